@@ -1,0 +1,2 @@
+"""clfuse."""
+from clfuse.tiling import Tiling

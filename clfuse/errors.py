@@ -1,0 +1,81 @@
+"""Every error that a user can cause."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+
+class ClfuseError(Exception):
+    """The base of all clfuse errors."""
+
+
+class OptionError(ClfuseError, ValueError):
+    """An option or parameter has a value that is not allowed."""
+
+
+class ShapeError(ClfuseError, ValueError):
+    """Shapes or strides do not fit together."""
+
+
+class DTypeError(ClfuseError, TypeError):
+    """A value has a type that does not fit."""
+
+
+class UnsupportedError(ClfuseError, TypeError):
+    """The request is reasonable, but clfuse or the device cannot do it."""
+
+
+class LimitError(ClfuseError, ValueError):
+    """The input is past a stated limit."""
+
+
+class WriterError(ClfuseError, ValueError):
+    """A `KernelWriter` was misused."""
+
+
+class DeviceError(ClfuseError, RuntimeError):
+    """There is no such device, or a kernel could not run on it."""
+
+
+class BuildError(DeviceError):
+    """The driver rejected a kernel's source."""
+
+
+class CheckError(ClfuseError, AssertionError):
+    """A kernel's result is wrong."""
+
+
+def whole_number(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """Return `value` as an int in [low, high], or raise an error that names it."""
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < low or (high is not None and number > high):
+        allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise OptionError(f"{name} is {value!r}, but must be a whole number {allowed}.")
+    return number
+
+
+def whole_pair(
+    name: str, value: Any, low: int, high: tuple[int | None, int | None] = (None, None)
+) -> tuple[int, int]:
+    """Return `value` as a (rows, columns) pair of ints."""
+    try:
+        rows, columns = value
+    except (TypeError, ValueError):
+        raise OptionError(
+            f"{name} is {value!r}, but must be a (rows, columns) pair such as (4, 8)."
+        ) from None
+    return (
+        whole_number(f"In {name}={value!r}, the number of rows", rows, low, high[0]),
+        whole_number(f"In {name}={value!r}, the number of columns", columns, low, high[1]),
+    )
+
+
+def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
+    """Return `value` if it is one of the `allowed` names."""
+    if not isinstance(value, str) or value not in allowed:
+        choices = ", ".join(map(repr, allowed))
+        raise OptionError(f"{name} is {value!r}, but must be one of {choices}.")
+    return value
