@@ -1,0 +1,61 @@
+"""The cells that one work-item touches, in each of its tensors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from clfuse.plots import style
+from clfuse.plots.cells import CellMap, show
+from clfuse.plots.layers import Cells, Strays, as_cells
+from clfuse.plots.style import Fill
+from clfuse.plots.window import WHOLE, Band, Indices, Window
+
+_MAX_RUNS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class FootprintPanel:
+    """A tensor's (rows, columns), and the (n, 2) cells that the work-item touched in each way."""
+
+    shape: tuple[int, int]
+    loaded: Cells = ()
+    via_local: Cells = ()
+    stored: Cells = ()
+    outside: Cells = ()
+
+
+def footprint_map(panels: Mapping[str, FootprintPanel], title: str) -> Figure:
+    """Draw one work-item's accesses, with a panel under each tensor's name."""
+    return show([_footprint(name, panel) for name, panel in panels.items()], title)
+
+
+def _footprint(name: str, panel: FootprintPanel) -> CellMap:
+    touched = [as_cells(cells) for cells in (panel.loaded, panel.via_local, panel.stored)]
+    rows, columns = np.concatenate(touched).T
+    strays = Strays(panel.shape, panel.outside)
+    window = strays.widen(Window(_band(panel.shape[0], rows), _band(panel.shape[1], columns)))
+    title = f"{name}: {panel.shape[0]} × {panel.shape[1]}{strays.note}"
+    cells = CellMap(title, panel.shape, window)
+    loaded, via_local, stored = map(window.mask, touched)
+    cells.fill(cells.inside & ~(loaded | via_local | stored), Fill("not touched", style.PALE))
+    cells.fill(loaded & ~via_local, Fill("loaded from global memory", style.BLUE))
+    cells.fill(via_local & ~loaded, Fill("read through local memory", style.MINT, "...."))
+    cells.fill(via_local & loaded, Fill("loaded, and read through local", style.BLUE, "...."))
+    cells.fill(stored & ~loaded, Fill("stored", style.ORANGE))
+    cells.fill(stored & loaded, Fill("loaded and stored", style.ORANGE, "////", style.NAVY))
+    strays.paint(cells)
+    return cells
+
+
+def _band(length: int, touched: Indices) -> Band:
+    """The ends of the axis, and the first and last few runs of touched cells."""
+    spans = list(Band.ends(length, edge=3).spans)
+    indices = np.unique(touched)
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) > 8) + 1) if len(indices) else []
+    for run in runs if len(runs) <= _MAX_RUNS else [*runs[: _MAX_RUNS - 1], runs[-1]]:
+        first, last = int(run[0]), int(run[-1])
+        span = range(min(first, max(first - 2, 0)), max(last + 1, min(last + 3, length)))
+        spans += [span] if len(span) <= WHOLE + 4 else [span[:12], span[-12:]]
+    return Band.of(*spans)

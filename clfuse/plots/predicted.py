@@ -1,0 +1,149 @@
+"""Maps of a `Tiling`, worked out for the shown cells only."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from clfuse.errors import one_of, whole_pair
+from clfuse.plots import style
+from clfuse.plots.cells import CellMap, show
+from clfuse.plots.layers import count_scale, paint_counts, paint_owners
+from clfuse.plots.style import Fill, Stroke
+from clfuse.plots.text import plural
+from clfuse.plots.window import EDGE, Band, Indices, Mask, Window
+from clfuse.tiling import REGIONS, Axis, Tiling
+
+_TITLES = {
+    "work_items": "Work-items",
+    "regions": "Store regions",
+    "compute_counts": "Times each cell is computed",
+    "store_counts": "Times each cell is stored",
+}
+KINDS = tuple(_TITLES)
+_REGION_COLOURS = (style.SKY, style.YELLOW, style.ORANGE, style.PURPLE)
+_DROPPED = Fill("overhang: not stored", style.WHITE, "xxxx", style.GREY)
+_MASKED = Fill("overhang: masked by the guard", style.WHITE, "\\\\\\\\", style.GREY)
+_PADDING = Fill("overhang: padding, really stored", style.PALE, "....", "#555555")
+
+
+def tiling_map(
+    tiling: Tiling,
+    kind: str = "work_items",
+    *,
+    ax: Axes | None = None,
+    work_group: Sequence[int] | None = None,
+) -> Figure:
+    """Draw one batch of a tiling. `kind` is one of `KINDS`."""
+    boundary = " / ".join(dict.fromkeys(tiling.boundary))
+    title = f"{_TITLES[one_of('kind', kind, KINDS)]} (predicted)\n{_sizes(tiling)}, {boundary}"
+    group = None if work_group is None else whole_pair("work_group", work_group, 1)
+    return show([predict(tiling, kind, title, group)], ax=ax)
+
+
+def tiling_maps(tilings: Mapping[str, Tiling], kind: str = "regions") -> Figure:
+    """Draw several tilings at one scale, each under its key."""
+    title = f"{_TITLES[one_of('kind', kind, KINDS)]} (predicted)"
+    sizes = {_sizes(tiling) for tiling in tilings.values()}
+    if len(sizes) == 1:
+        title += f": {sizes.pop()}"
+    return show([predict(tiling, kind, name) for name, tiling in tilings.items()], title)
+
+
+def predict(tiling: Tiling, kind: str, title: str, group: tuple[int, int] | None = None) -> CellMap:
+    """The layers of one kind of map."""
+    rows, columns = tiling.rows, tiling.columns
+    shape = (rows.length, columns.length)
+    if 0 in tiling.shape:
+        return CellMap(title, shape, Window(Band.of(), Band.of()))
+    per_group = group or (1, 1)
+    window = Window(_band(rows, per_group[0]), _band(columns, per_group[1]))
+    cells = CellMap(title, shape, window)
+    y, x = window.rows.cells[:, None], window.columns.cells
+    item_row, item_column = _items(rows, y), _items(columns, x)
+    busy = (item_row < rows.items) & (item_column < columns.items)
+    computed = rows.compute_counts(y) * columns.compute_counts(x)
+    stored = rows.store_counts(y) * columns.store_counts(x)
+    if kind == "work_items":
+        paint_owners(cells, item_row * columns.items + item_column, tiling.grid)
+    elif kind == "regions":
+        region = _is_partial(rows, item_row) + 2 * _is_partial(columns, item_column)
+        for index, (name, colour) in enumerate(zip(REGIONS, _REGION_COLOURS, strict=True)):
+            cells.fill(cells.inside & (region == index), Fill(name, colour))
+    else:
+        counts, verb = (computed, "computed") if kind == "compute_counts" else (stored, "stored")
+        paint_counts(cells, counts, count_scale([np.array([2, 4])], verb))
+    if kind == "regions":
+        twice = cells.inside & (computed > 1)
+        cells.fill(twice & (stored == 1), Fill("computed twice, stored once", hatch="////"))
+        cells.fill(twice & (stored > 1), Fill("computed and stored twice", hatch="xxx"))
+    _paint_overhang(cells, tiling, busy & ~cells.inside)
+    cells.outline(_distinct(item_row, item_column), style.TILE_BORDER)
+    if group:
+        launched = _launched(rows, group[0]) * _launched(columns, group[1])
+        idle = plural(launched - rows.items * columns.items, "idle work-item")
+        cells.fill(~busy, Fill(idle, "#CFCFCF"))
+        border = Stroke(f"work-group of {group[0]} × {group[1]}", style.NAVY, 2.2)
+        cells.outline(_distinct(item_row // group[0], item_column // group[1]), border)
+    return cells
+
+
+def tiling_band(axis: Axis) -> Band:
+    """The axis, or ends that are long enough to hold a whole tile."""
+    return Band.ends(axis.length, max(EDGE, axis.tile + 4))
+
+
+def _sizes(tiling: Tiling) -> str:
+    batch = f", first of {tiling.batches:,} batches" if tiling.batches > 1 else ""
+    plane = f"{tiling.rows.length} × {tiling.columns.length}"
+    return f"{plane} in tiles of {tiling.tile[0]} × {tiling.tile[1]}{batch}"
+
+
+def _reach(axis: Axis) -> int:
+    """Where the last tile ends."""
+    return axis.computed(axis.items - 1).stop
+
+
+def _launched(axis: Axis, group: int) -> int:
+    return -(-axis.items // group) * group
+
+
+def _band(axis: Axis, group: int) -> Band:
+    """The tensor, its overhang, and then the tiles that idle items would have."""
+    reach = _reach(axis)
+    idle = range(reach, reach + (_launched(axis, group) - axis.items) * axis.tile)
+    shown = [idle] if len(idle) <= 24 else [idle[:10], idle[-6:]]
+    return Band.of(*tiling_band(axis).spans, range(axis.length, reach), *shown)
+
+
+def _items(axis: Axis, cells: Indices) -> Indices:
+    """The item of each cell, continued through the overhang and the idle items."""
+    idle = axis.items + (cells - _reach(axis)) // axis.tile
+    return np.where(cells < _reach(axis), np.minimum(axis.owners(cells), axis.items - 1), idle)
+
+
+def _is_partial(axis: Axis, items: Indices) -> Indices:
+    # Under "pad" every item takes the whole-tile store, into the padding if need be.
+    partial = [axis.strategy != "pad" and axis.is_partial(item) for item in items.ravel().tolist()]
+    return np.array(partial, dtype=np.int64).reshape(items.shape)
+
+
+def _distinct(rows: Indices, columns: Indices) -> Indices:
+    """A positive number for each (row, column) pair."""
+    return rows * (int(columns.max()) + 1) + columns + 1
+
+
+def _paint_overhang(cells: CellMap, tiling: Tiling, overhang: Mask) -> None:
+    beyond = (
+        (tiling.rows, cells.window.rows.cells[:, None] >= tiling.rows.length),
+        (tiling.columns, cells.window.columns.cells >= tiling.columns.length),
+    )
+    # In the corner the stricter axis decides: a cell is stored only if both axes store it.
+    for fill in (_DROPPED, _MASKED, _PADDING):
+        mask = np.zeros_like(overhang)
+        for axis, past in beyond:
+            if {"guard": _MASKED, "pad": _PADDING}.get(axis.strategy, _DROPPED) is fill:
+                mask |= overhang & past
+        cells.fill(mask, fill)
+        overhang = overhang & ~mask

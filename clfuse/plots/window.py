@@ -1,0 +1,176 @@
+"""Which rows and columns of a plane a map shows, and where."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from clfuse.errors import OptionError
+
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+WHOLE = 64  # The longest axis that is shown without a break.
+EDGE = 16  # The cells shown at each end of a longer one.
+_AROUND = 5
+
+
+@dataclass(frozen=True)
+class Band:
+    """The shown spans of one axis. A cell is one unit wide, and a break lies between spans."""
+
+    spans: tuple[range, ...]
+
+    @classmethod
+    def of(cls, *spans: range) -> Band:
+        """Join the spans that overlap, or lie so close that a break would save nothing."""
+        joined: list[range] = []
+        for span in sorted(filter(None, spans), key=lambda span: span.start):
+            if joined and span.start <= joined[-1].stop + 3:
+                joined[-1] = range(joined[-1].start, max(joined[-1].stop, span.stop))
+            else:
+                joined.append(span)
+        return cls(tuple(joined))
+
+    @classmethod
+    def ends(cls, length: int, edge: int = EDGE, whole: int = WHOLE) -> Band:
+        """All of a short axis, or both ends of a long one."""
+        if length <= max(whole, 2 * edge):
+            return cls.of(range(length))
+        return cls.of(range(edge), range(length - edge, length))
+
+    def including(self, cell: int) -> Band:
+        """The band with the neighbours of a cell between its ends."""
+        if cell in self.cells:
+            return self
+        low, high = self.spans[0].start, self.spans[-1].stop
+        return Band.of(*self.spans, range(max(cell - _AROUND, low), min(cell + _AROUND + 1, high)))
+
+    @cached_property
+    def cells(self) -> Indices:
+        """The true index of each shown cell."""
+        return np.array([cell for span in self.spans for cell in span], dtype=np.int64)
+
+    @property
+    def gap(self) -> int:
+        """The width of a break."""
+        return 1 + (len(self.cells) > 24) + len(self.cells) // 80
+
+    @cached_property
+    def positions(self) -> Indices:
+        """The coordinate at which each shown cell starts."""
+        breaks = np.repeat(np.arange(len(self.spans)), [len(span) for span in self.spans] or 0)
+        return np.arange(len(self.cells)) + self.gap * breaks
+
+    @property
+    def size(self) -> int:
+        """The length of the band in coordinates."""
+        return int(self.positions[-1]) + 1 if self.spans else 0
+
+    def cell_at(self, coordinate: float) -> int | None:
+        """The true index shown at a coordinate, or None in a break or off the band."""
+        found = self.cells[self.positions == math.floor(coordinate)]
+        return int(found[0]) if found.size else None
+
+    def extents(self, cells: range) -> list[tuple[int, int]]:
+        """The (coordinate, length) of each shown piece of `cells`."""
+        pieces = [range(max(s.start, cells.start), min(s.stop, cells.stop)) for s in self.spans]
+        return [
+            (int(self.positions[np.searchsorted(self.cells, piece.start)]), len(piece))
+            for piece in pieces
+            if piece
+        ]
+
+
+@dataclass(frozen=True)
+class Window:
+    """The cells that a map shows. In its axes x runs along columns, and y down the rows.
+
+    Indices are true ones, so they can lie outside the tensor, where a map shows overhang.
+    """
+
+    rows: Band
+    columns: Band
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows.cells), len(self.columns.cells)
+
+    def cell_at(self, x: float, y: float) -> tuple[int, int] | None:
+        """The (row, column) shown at a point in data coordinates, if any."""
+        row, column = self.rows.cell_at(y), self.columns.cell_at(x)
+        return None if row is None or column is None else (row, column)
+
+    def boxes(self, rows: range, columns: range) -> list[tuple[int, int, int, int]]:
+        """The (x, y, width, height) of each shown piece of a region."""
+        return [
+            (x, y, width, height)
+            for y, height in self.rows.extents(rows)
+            for x, width in self.columns.extents(columns)
+        ]
+
+    def inside(self, shape: tuple[int, ...]) -> Mask:
+        """Which shown cells belong to a plane of this shape."""
+        rows, columns = self.rows.cells[:, None], self.columns.cells
+        return (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
+
+    def take(self, plane: NDArray[Any], outside: float) -> NDArray[Any]:
+        """The plane's values at the shown cells."""
+        values = np.full(self.shape, outside, dtype=plane.dtype)
+        inside = self.inside(plane.shape)
+        rows, columns = np.nonzero(inside)
+        values[inside] = plane[self.rows.cells[rows], self.columns.cells[columns]]
+        return values
+
+    def mask(self, cells: Indices) -> Mask:
+        """Which shown cells are among the (n, 2) `cells`."""
+        rows, columns = self.rows.cells, self.columns.cells
+        shown = cells[np.isin(cells[:, 0], rows) & np.isin(cells[:, 1], columns)]
+        mask = np.zeros(self.shape, dtype=bool)
+        mask[np.searchsorted(rows, shown[:, 0]), np.searchsorted(columns, shown[:, 1])] = True
+        return mask
+
+    def including(self, row: int, column: int) -> Window:
+        return Window(self.rows.including(int(row)), self.columns.including(int(column)))
+
+    def revealing(self, masks: Iterable[Mask]) -> Window:
+        """The window with at least one cell of each plane-sized mask that has any."""
+        window = self
+        for mask in masks:
+            if mask.any() and not window.take(mask, False).any():
+                window = window.including(*divmod(int(mask.argmax()), mask.shape[1]))
+        return window
+
+
+def corners(shape: tuple[int, ...]) -> Window:
+    """All of a small plane, or the corners of a large one."""
+    return Window(Band.ends(shape[0]), Band.ends(shape[1]))
+
+
+def attach(ax: Axes, window: Window) -> None:
+    vars(ax)["_clfuse_window"] = window
+
+
+def window_of(ax: Axes) -> Window:
+    """The window of the map drawn in `ax`, such as `figure.axes[0]`."""
+    window = vars(ax).get("_clfuse_window")
+    if not isinstance(window, Window):
+        raise OptionError(f"ax is {ax!r}, but must be axes that hold a map of cells.")
+    return window
+
+
+def pixel_box(ax: Axes) -> tuple[float, float, float, float]:
+    """The (left, top, width, height) of `ax` in the pixels of `to_png`.
+
+    A map's box spans x from 0 to `window.columns.size`, and y from 0 to `window.rows.size`.
+    """
+    ax.apply_aspect()
+    left, bottom, width, height = map(float, ax.bbox.bounds)
+    return left, round(ax.figure.figure.bbox.height) - bottom - height, width, height
