@@ -1,8 +1,12 @@
 """Every error that a user can cause."""
 
+import inspect
+import linecache
 import operator
 from collections.abc import Collection
 from typing import Any
+
+_LIBRARIES = ("clfuse", "numpy", "contextlib")
 
 
 class ClfuseError(Exception):
@@ -43,6 +47,17 @@ class BuildError(DeviceError):
 
 class CheckError(ClfuseError, AssertionError):
     """A kernel's result is wrong."""
+
+
+def at_user_line(message: str) -> str:
+    """Add the innermost line of the user's own code to `message`."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    if frame is None:
+        return message
+    path, number = frame.f_code.co_filename, frame.f_lineno
+    return f"{message}\n  at {path}, line {number}: {linecache.getline(path, number).strip()}"
 
 
 def whole_number(name: str, value: Any, low: int, high: int | None = None) -> int:

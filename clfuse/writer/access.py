@@ -1,0 +1,189 @@
+"""Loads and stores of whole tiles, with the edge code that a sampler's modes ask for."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from clfuse.tiling import REGIONS
+from clfuse.writer import arithmetic, ir
+from clfuse.writer.builder import Builder, misuse
+from clfuse.writer.sampler import Sampler
+from clfuse.writer.value import Shape, Value, first_lanes
+
+
+@dataclass(frozen=True)
+class Case:
+    """How many rows or columns move, if `condition` holds."""
+
+    condition: ir.Expr | None
+    count: int
+
+
+@dataclass(frozen=True)
+class Element:
+    """One vector of a transfer."""
+
+    start: int
+    width: int
+    index: tuple[ir.Expr, ...]
+    tests: list[ir.Expr]
+    skips: list[ir.Expr]  # the tests that leave a tile as it was, rather than give the border
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A tile's worth of cells at `at`. A coordinate with a value for each row is indirect."""
+
+    builder: Builder
+    sampler: Sampler
+    at: Sequence[Value]
+    shape: Shape
+    dilation: tuple[int, int] = (1, 1)
+    where: Value | None = None
+    mirrors: Transfer | None = None
+
+    @property
+    def _inputs(self) -> list[Value]:
+        return [*self.at, *([self.where] if self.where else [])]
+
+    @property
+    def _memory_type(self) -> ir.Type:
+        dtype = self.sampler.view.dtype
+        return ir.Type(ir.UCHAR if dtype == ir.BOOL else dtype)
+
+    def _cases(self, axis: int) -> list[Case]:
+        """The partial case, if any, and then the whole one. `axis` is -2 or -1."""
+        tile = self.shape[axis]
+        whole = Case(None, tile)
+        if len(self.at) < -axis or not self.sampler.modes[axis].is_partial:
+            return [whole]
+        action, length = self.sampler.modes[axis].action, self.sampler.shape[axis]
+        if self.at[axis].shape[0] > 1 or self.dilation[axis] > 1:
+            raise misuse(f"{action!r} needs neighbouring cells. Use 'skip' with this access.")
+        leftover = length % tile
+        if not leftover:
+            return [whole]
+        if isinstance(tile, ir.Size) and isinstance(tile.expr, ir.Name):
+            leftover = self.builder.define(f"PARTIAL_{tile.expr.name}", leftover)
+        if length < tile:
+            return [Case(None, leftover)]
+        start = self.at[axis].at()
+        if action == "overlapping_min":
+            return [Case(ir.compare("==", start, 0), leftover), whole]
+        return [Case(ir.compare(">=", ir.index_op("+", start, tile), length), leftover), whole]
+
+    def _branches(self) -> Iterator[tuple[int, int]]:
+        """Open one branch for each region, and yield its rows and columns."""
+        pairs = list(itertools.product(self._cases(-2), self._cases(-1)))
+        if len(pairs) == 1:
+            yield pairs[0][0].count, pairs[0][1].count
+            return
+        branches = []
+        for rows, columns in pairs:
+            with self.builder.nested() as block:
+                yield rows.count, columns.count
+            condition = ir.all_of(case.condition for case in (rows, columns) if case.condition)
+            region = REGIONS[(rows.count < self.shape[0]) + 2 * (columns.count < self.shape[1])]
+            branches.append(ir.Branch(condition, block.body, region))
+        self.builder.emit(ir.If(tuple(branches)))
+
+    def _element(self, row: ir.Expr, start: int, width: int, axes: range) -> Element:
+        """The coordinates of one vector, with the tests on `axes`."""
+        index, tests, skips = [], [], []
+        rank = len(self.at)
+        for axis, (value, mode) in enumerate(zip(self.at, self.sampler.modes, strict=True)):
+            coordinate, length = value.at(row), self.sampler.shape[axis]
+            if axis == rank - 1:
+                coordinate = ir.index_op("+", coordinate, start * self.dilation[1])
+            elif axis == rank - 2 and value.shape[0] == 1:
+                coordinate = ir.index_op("+", coordinate, ir.index_op("*", row, self.dilation[0]))
+            if mode.action == "clamp_to_nearest":
+                if mode.low:
+                    coordinate = ir.Op(ir.INDEX, "max", (coordinate, ir.ZERO))
+                if mode.high:
+                    coordinate = ir.Op(ir.INDEX, "min", (coordinate, ir.as_expr(length - 1)))
+            elif axis in axes:
+                own = [ir.compare(">=", coordinate, 0)] * mode.low
+                own += [ir.compare("<", coordinate, length)] * mode.high
+                tests += own
+                skips += own * (mode.action == "skip")
+            index.append(coordinate)
+        if self.where and 0 in axes:
+            tests.append(self.where.at(row))
+            skips.append(tests[-1])
+        return Element(start, width, tuple(index), tests, skips)
+
+    def _row_tests(self, row: ir.Expr) -> Element:
+        return self._element(row, 0, 1, range(len(self.at) - 1))
+
+    def _elements(
+        self, row: ir.Expr, segments: Sequence[tuple[int, int]], columns: int
+    ) -> list[Element]:
+        vectors = [(lane, 1) for lane in range(columns)]
+        if self.at:
+            mode, runs = self.sampler.modes[-1], self.sampler.view.layout.axes[-1]
+            if [stride for _, stride in runs] == [1] == [self.dilation[1]] and not (
+                mode.low or mode.high
+            ):
+                vectors = first_lanes(segments, columns)
+        last = range(max(len(self.at) - 1, 0), max(len(self.at), 1))
+        return [self._element(row, start, width, last) for start, width in vectors]
+
+    def _read(self, row: ir.Expr, element: Element) -> ir.Expr:
+        kind = self._memory_type._replace(width=element.width)
+        mirrors = None
+        if self.mirrors:
+            index = self.mirrors._element(row, element.start, element.width, range(0)).index
+            mirrors = ir.Load(kind, self.mirrors.sampler.view, index)
+        load = ir.Load(kind, self.sampler.view, element.index, mirrors)
+        if self.sampler.view.dtype != ir.BOOL:
+            return load
+        zero = ir.pack([ir.Const(self._memory_type, 0)], element.width)
+        return ir.Op(ir.Type(ir.BOOL, element.width), "!=", (load, zero))
+
+    def load(self, tile: Value, *, is_new: bool) -> None:
+        """Read into a variable. Cells that are not read hold the border, if the tile is new."""
+        builder = self.builder
+        border = arithmetic.constant(builder, self.sampler.border, tile.dtype)
+        actions = {mode.action for mode in self.sampler.modes}
+        tested = self.where is not None or bool(actions & {"skip", "clamp_to_border"})
+        if is_new and tested:
+            tile.write(border)
+
+        def load_row(row: ir.Expr, columns: int) -> None:
+            outer, elements = self._row_tests(row), self._elements(row, tile.segments, columns)
+            if not is_new and "clamp_to_border" in actions:
+                for element in elements:
+                    with builder.only_if(ir.all_of(outer.skips + element.skips)):
+                        target = tile.spell(row, element.start, element.width)
+                        builder.emit(ir.Assign(target, border.at(width=element.width)))
+            with builder.only_if(ir.all_of(outer.tests)):
+                for element in elements:
+                    with builder.only_if(ir.all_of(element.tests)):
+                        target = tile.spell(row, element.start, element.width)
+                        builder.emit(ir.Assign(target, self._read(row, element)))
+
+        rolls = self.shape[0] > 1 and all(value.rolls for value in self._inputs)
+        for rows, columns in self._branches():
+            if is_new and not tested and (rows, columns) != self.shape:
+                tile.write(border)
+            builder.each_row(rows, rolls, partial(load_row, columns=columns))
+        tile.mark_written(self.sampler.view.local or any(value.varies for value in self._inputs))
+
+    def store(self, tile: Value) -> None:
+        builder = self.builder
+        tile = arithmetic.cast(tile, ir.UCHAR) if tile.dtype == ir.BOOL else tile
+
+        def store_row(row: ir.Expr, columns: int) -> None:
+            with builder.only_if(ir.all_of(self._row_tests(row).tests)):
+                for element in self._elements(row, ir.pieces(self.shape[1]), columns):
+                    with builder.only_if(ir.all_of(element.tests)):
+                        value = tile.at(row, element.start, element.width)
+                        builder.emit(ir.Store(self.sampler.view, element.index, value))
+
+        rolls = self.shape[0] > 1 and all(value.rolls for value in [tile, *self._inputs])
+        for rows, columns in self._branches():
+            builder.each_row(rows, rolls, partial(store_row, columns=columns))

@@ -1,0 +1,231 @@
+"""Arithmetic on values. Where NumPy and C disagree, it follows NumPy."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from clfuse.layout import DType
+from clfuse.writer import ir
+from clfuse.writer.builder import Builder, misuse
+from clfuse.writer.value import Value, named
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
+_KEEPS_SIGN = ("+", "*", "/", "%", "min")
+
+
+def constant(builder: Builder, number: Any, dtype: DType) -> Value:
+    """A Python or NumPy number as a 1×1 value of this dtype."""
+    if not isinstance(number, int | float | np.bool_ | np.integer | np.floating):
+        raise misuse(f"Expected a tile or a number, but got {number!r}.")
+    if dtype.kind != "f" and isinstance(number, float | np.floating):
+        raise misuse(f"{number!r} is a float, but the tile is {dtype}. Convert it with w.cast().")
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= int(number) <= np.iinfo(dtype).max:
+        raise misuse(f"{number!r} does not fit {dtype}. Widen the tile with w.cast().")
+    with np.errstate(over="ignore"):
+        exact = dtype.type(number).item()
+    expr: ir.Expr = ir.Const(ir.Type(dtype), exact)
+    if isinstance(number, ir.Size) and dtype == ir.INT:
+        expr = number.expr
+    value = Value(builder, (1, 1), dtype, lambda *_: expr)
+    value.constant, value.never_negative = exact, exact >= 0
+    return value
+
+
+def require(what: str, kinds: str, *values: Value) -> None:
+    """Raise unless the values share one dtype, of one of these kinds."""
+    dtypes = list(dict.fromkeys(value.dtype for value in values))
+    if len(dtypes) > 1:
+        raise misuse(
+            f"{what} got {' and '.join(map(str, dtypes))} tiles, but needs one type. "
+            "Convert one with w.cast()."
+        )
+    if dtypes[0].kind not in kinds:
+        allowed = " or ".join(dict.fromkeys(_KINDS[kind] for kind in kinds))
+        remedy = "Use // for integers, or w.cast()" if what == "/" else "Convert it with w.cast()"
+        raise misuse(f"{what} takes {allowed} tiles, but got {dtypes[0]}. {remedy}.")
+
+
+def apply(op: str, *values: Value, dtype: DType | None = None) -> Value:
+    """C's `op` on each cell, with broadcasting."""
+    builder = values[0].builder
+    values = tuple(value.ready(builder) for value in values)
+    shape = (max(v.shape[0] for v in values), max(v.shape[1] for v in values))
+    if any(n not in (1, full) for v in values for n, full in zip(v.shape, shape, strict=True)):
+        shapes = " and ".join(f"{v.shape[0]}×{v.shape[1]}" for v in values)
+        raise misuse(f"Tiles of {shapes} do not broadcast: on each axis, sizes must match or be 1.")
+    result = dtype or (ir.BOOL if op in COMPARISONS else values[-1].dtype)
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        args = tuple(value.at(row, start, width) for value in values)
+        if (result, width, len(args)) == (ir.INT, 1, 2) and op in "+-*/%":
+            return ir.index_op(op, *args)
+        return ir.Op(ir.Type(result, width), op, args)
+
+    value = Value(builder, shape, result, spell, values)
+    signs = [operand.never_negative for operand in values]
+    if result.kind == "i":
+        value.never_negative = any(signs) if op == "max" else op in _KEEPS_SIGN and all(signs)
+    return value
+
+
+def _like(value: Value, number: float) -> Value:
+    return constant(value.builder, number, value.dtype)
+
+
+def _test(value: Value, op: str, number: float) -> Value:
+    return apply(op, value, _like(value, number))
+
+
+def _reused(name: str, value: Value) -> Value:
+    """A value that is about to be read several times."""
+    value.ready(value.builder)
+    return named(name, value) if value.terms > 1 else value
+
+
+def compare(op: str, a: Value, b: Value) -> Value:
+    require(op, "biuf", a, b)
+    if a.dtype == ir.BOOL and op not in ("==", "!="):
+        a, b = cast(a, ir.UCHAR), cast(b, ir.UCHAR)
+    return apply(op, a, b)
+
+
+def bitwise(op: str, a: Value, b: Value) -> Value:
+    require(op, "biu", a, b)
+    return apply({"&": "&&", "|": "||", "^": "!="}[op] if a.dtype == ir.BOOL else op, a, b)
+
+
+def shift(op: str, a: Value, b: Value) -> Value:
+    """C takes the count modulo the width; NumPy shifts every bit out."""
+    require(op, "iu", a, b)
+    bits = 8 * a.dtype.itemsize
+    unsigned = np.dtype(f"uint{bits}")
+    if op == "<<" and a.dtype != unsigned:
+        return cast(shift(op, cast(a, unsigned), cast(b, unsigned)), a.dtype)
+    if b.constant is not None and 0 <= b.constant < bits:
+        return apply(op, a, b)
+    a, b = _reused("bits", a), _reused("count", b)
+    emptied = _like(a, 0) if a.dtype == unsigned else apply(">>", a, _like(a, bits - 1))
+    return apply("select", _test(cast(b, unsigned), "<", bits), apply(op, a, b), emptied)
+
+
+def divide(op: str, a: Value, b: Value) -> Value:
+    """NumPy's // (for "/") or % (for "%"): rounded down, with the divisor's sign."""
+    require("//" if op == "/" else op, "iuf", a, b)
+    if a.dtype.kind != "f" and a.never_negative and (b.constant or 0) > 0:
+        return apply(op, a, b)
+    a, b = _reused("dividend", a), _reused("divisor", b)
+    if a.dtype.kind == "f":
+        return _divide_floats(op, a, b)
+    safe = b
+    if b.constant in (None, 0, -1):
+        # x / 0 and INT_MIN / -1 can kill the process on a CPU.
+        traps = _test(b, "==", 0)
+        if a.dtype.kind == "i":
+            lowest = _test(a, "==", np.iinfo(a.dtype).min)
+            traps = apply("||", traps, apply("&&", lowest, _test(b, "==", -1)))
+        safe = named("safe_divisor", apply("select", traps, _like(b, 1), b))
+    result = apply(op, a, safe)
+    if a.dtype.kind == "i":
+        rest = named("rest", apply("%", a, safe))
+        truncated = _signs_differ(rest, safe)
+        if op == "%":
+            return apply("+", rest, apply("select", truncated, safe, _like(a, 0)))
+        result = apply("-", result, cast(truncated, a.dtype))
+    if op == "%" or safe is b:
+        return result
+    return apply("select", _test(b, "==", 0), _like(a, 0), result)
+
+
+def _signs_differ(rest: Value, divisor: Value) -> Value:
+    opposed = apply("!=", _test(rest, "<", 0), _test(divisor, "<", 0))
+    return apply("&&", _test(rest, "!=", 0), opposed)
+
+
+def _divide_floats(op: str, a: Value, b: Value) -> Value:
+    if a.dtype == ir.HALF:
+        return cast(_divide_floats(op, cast(a, ir.FLOAT), cast(b, ir.FLOAT)), ir.HALF)
+    rest = named("rest", apply("fmod", a, b))
+    truncated = _signs_differ(rest, b)
+    if op == "%":
+        wrapped = apply("select", truncated, apply("+", rest, b), rest)
+        return apply("copysign", wrapped, b)
+    exact = apply("-", apply("/", apply("-", a, rest), b), cast(truncated, a.dtype))
+    quotient, ratio = named("quotient", exact), named("ratio", apply("/", a, b))
+    # The quotient is whole but for the rounding of its division.
+    whole = named("whole", apply("floor", quotient))
+    low = cast(_test(apply("-", quotient, whole), ">", 0.5), a.dtype)
+    return apply(
+        "select", _test(b, "==", 0), ratio, apply("copysign", apply("+", whole, low), ratio)
+    )
+
+
+def extreme(op: str, a: Value, b: Value) -> Value:
+    """NumPy's "min" or "max", which unlike fmin and fmax pass a NaN on."""
+    require(op, "biuf", a, b)
+    if a.dtype == ir.BOOL:
+        return apply("&&" if op == "min" else "||", a, b)
+    if a.dtype.kind != "f":
+        return apply(op, a, b)
+    if a.constant is not None:
+        a, b = b, a
+    a, b = _reused("left", a), _reused("right", b)
+    takes_b = apply(">" if op == "min" else "<", a, b)
+    if b.constant is None or math.isnan(b.constant):
+        takes_b = apply("||", takes_b, apply("isnan", b, dtype=ir.BOOL))
+    return apply("select", takes_b, b, a)
+
+
+def absolute(a: Value) -> Value:
+    require("abs", "biuf", a)
+    if a.dtype.kind == "i":
+        # OpenCL's abs is undefined at the lowest value in some compilers; NumPy's wraps.
+        a = _reused("signed_value", a)
+        negated = cast(apply("-", cast(a, np.dtype(f"u{a.dtype.itemsize}"))), a.dtype)
+        return apply("select", _test(a, "<", 0), negated, a)
+    return apply("fabs", a) if a.dtype.kind == "f" else a
+
+
+def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
+    if saturate and dtype.kind not in "iu":
+        raise misuse(f"A saturating cast needs an integer type, but got {dtype}.")
+    if dtype == a.dtype != ir.HALF:
+        return a
+    if dtype == ir.BOOL:
+        return _test(a, "!=", 0)
+    if a.dtype == ir.BOOL:
+        return apply("select", a, constant(a.builder, 1, dtype), constant(a.builder, 0, dtype))
+    if a.constant is not None and dtype.kind == "f" and isinstance(a.at(), ir.Const):
+        return constant(a.builder, a.constant, dtype)
+    # Out of range, a plain float-to-integer conversion is undefined, so these always saturate.
+    saturate = saturate or (a.dtype.kind == "f" and dtype.kind != "f")
+    result = apply("saturate" if saturate else "convert", a, dtype=dtype)
+    if (a.dtype, dtype) == (ir.HALF, ir.FLOAT):
+        result.terms = a.terms  # Nothing is printed for it.
+    return result
+
+
+def product(a: Value, b: Value) -> Value:
+    require("@", "iuf", a, b)
+    a, b = a.ready(a.builder), b.ready(a.builder)
+    if a.shape[1] != b.shape[0]:
+        raise misuse(
+            f"@ got tiles of {a.shape[0]}×{a.shape[1]} and {b.shape[0]}×{b.shape[1]}, but the "
+            "first's columns must match the second's rows. Use .T to transpose either."
+        )
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        kind = ir.Type(a.dtype, width)
+        terms = (
+            ir.Op(kind, "*", (ir.pack([a.at(row, k)], width), b.at(ir.as_expr(k), start, width)))
+            for k in range(a.shape[1])
+        )
+        return functools.reduce(lambda total, term: ir.Op(kind, "+", (total, term)), terms)
+
+    value = Value(a.builder, (a.shape[0], b.shape[1]), a.dtype, spell, [a, b])
+    value.reads_at(None)
+    value.rolls, value.terms = a.rolls, value.terms * a.shape[1]
+    value.factors = (a, b) if a.dtype.kind == "f" else None
+    return value

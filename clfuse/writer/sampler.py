@@ -1,0 +1,99 @@
+"""Tensor arguments, and samplers, which say what an access does at a tensor's edges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from clfuse.errors import one_of, whole_number
+from clfuse.layout import DType
+from clfuse.writer import ir
+from clfuse.writer.builder import misuse
+
+
+class Mode(NamedTuple):
+    action: str = "none"
+    low: bool = False  # whether it tests for coordinates under 0
+    high: bool = False  # and for those past the end
+
+    @property
+    def is_partial(self) -> bool:
+        return self.action in ("overlapping_min", "partial_last")
+
+
+_EDGES = {"": (True, True), "_min": (True, False), "_max": (False, True)}
+MODES = {name: Mode(name) for name in ("none", "overlapping_min", "partial_last")} | {
+    action + edge: Mode(action, *tests)
+    for action in ("skip", "clamp_to_nearest", "clamp_to_border")
+    for edge, tests in _EDGES.items()
+}
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A tensor with an address mode for each axis."""
+
+    view: ir.View
+    modes: tuple[Mode, ...]
+    writable: bool
+    border: float = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.view.layout.shape
+
+
+@dataclass(frozen=True, repr=False)
+class Tensor:
+    """An array in global or local memory. Tiles are loaded from it and stored to it."""
+
+    name: str
+    _view: ir.View
+    _writable: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.name} {self.shape} {self.dtype}>"
+
+    def __getitem__(self, key: object) -> None:
+        raise misuse(f"{self.name} is in memory. Read it with w.load({self.name}, (row, col)).")
+
+    def __setitem__(self, key: object, value: object) -> None:
+        raise misuse(f"{self.name} is in memory. Write it with w.store({self.name}, at, tile).")
+
+    def sampler(
+        self,
+        *,
+        cols: str = "none",
+        rows: str = "none",
+        planes: str = "none",
+        batch: str = "none",
+        collapse: int = 1,
+        border: float = 0,
+    ) -> Sampler:
+        """Give address modes to the last four axes, of which `cols` is the last.
+
+        `collapse` axes before the last merge into the rows, which then take one coordinate.
+        """
+        layout, rank = self._view.layout, len(self.shape)
+        if whole_number("collapse", collapse, 1, max(rank - 1, 1)) > 1:
+            first = rank - 1 - collapse
+            groups = [*([axis] for axis in range(first)), range(first, rank - 1), [rank - 1]]
+            layout, rank = layout.grouped(groups), first + 2
+        names = {"cols": cols, "rows": rows, "planes": planes, "batch": batch}
+        modes = [MODES[one_of(axis, name, MODES)] for axis, name in names.items()]
+        for place, (axis, name) in enumerate(names.items()):
+            if place >= rank and name != "none":
+                raise misuse(f"{axis}={name!r} names an axis that {self!r} does not have.")
+            if place >= 2 and modes[place].is_partial:
+                raise misuse(f"{name!r} is for rows and cols, which a tile spans; not for {axis}.")
+        modes += [Mode()] * rank
+        view = replace(self._view, layout=layout)
+        return Sampler(view, tuple(reversed(modes[:rank])), self._writable, border)

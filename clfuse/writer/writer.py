@@ -1,0 +1,327 @@
+"""`KernelWriter`: write a tiled OpenCL kernel as Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from clfuse.errors import whole_number, whole_pair
+from clfuse.layout import DType, Layout, element_type
+from clfuse.tiling import whole_shape
+from clfuse.writer import arithmetic, ir
+from clfuse.writer.access import Transfer
+from clfuse.writer.builder import Builder, misuse
+from clfuse.writer.functions import Functions, Operand
+from clfuse.writer.sampler import Sampler, Tensor
+from clfuse.writer.tile import Tile, fitted, values_of
+from clfuse.writer.value import Shape, Value, declare, named
+
+Index = Tile | int
+_MAX_SIDE = 64
+
+
+def _tile_shape(shape: Any) -> Shape:
+    whole_pair("A tile's shape", shape, 1, (_MAX_SIDE, _MAX_SIDE))
+    rows, columns = (size if isinstance(size, int) else int(size) for size in shape)
+    return rows, columns
+
+
+class KernelWriter(Functions):
+    """Each call adds statements to one kernel. `cf.kernel` makes a writer and hands it over.
+
+    `tile_shape` and `work_group` hold those options, as (rows, columns).
+    """
+
+    def __init__(self, tile: Shape = (1, 1), work_group: Shape = (1, 1)) -> None:
+        self._builder = Builder()
+        self._arguments: list[ir.Argument] = []
+        self._local_arrays: list[ir.View] = []
+        self._last_if: ir.Statement | None = None
+        self._divergent_if = self._some_returned = False
+        self.tile_shape = (self.define("M0", tile[0]), self.define("N0", tile[1]))
+        self.work_group = work_group
+
+    # Names and values
+
+    def define(self, name: str, value: int) -> int:
+        """An int that appears in the source as a #define."""
+        return self._builder.define(name, whole_number(name, value, 1 - 2**31, 2**31 - 1))
+
+    def tile(
+        self, name: str, shape: Shape = (1, 1), dtype: DTypeLike = np.float32, value: Operand = 0
+    ) -> Tile:
+        """A variable. Change it in place: `t += x`, `t[:] = x`, `t[0, 1] = x`."""
+        shape, dtype = _tile_shape(shape), element_type(dtype)
+        source = fitted(value, shape, dtype, self._builder)
+        return Tile(declare(self._builder, self._builder.name(name), shape, dtype, source))
+
+    def let(self, name: str, value: Operand) -> Tile:
+        """Give a value a name in the source. It cannot change."""
+        return Tile(named(name, *values_of(self._builder, value)))
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32) -> Tile:
+        """A number, a row of numbers, or rows of numbers."""
+        dtype, table = element_type(dtype), np.atleast_2d(np.array(values, object))
+        shape = _tile_shape(table.shape)
+        cells = [[arithmetic.constant(self._builder, n, dtype) for n in row] for row in table]
+        if shape == (1, 1):
+            return Tile(cells[0][0])
+
+        def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+            own = cells[row.value if isinstance(row, ir.Const) else 0]
+            return ir.pack([cell.at() for cell in own[start : start + width]], width)
+
+        value = Value(self._builder, shape, dtype, spell)
+        value.rolls = shape[0] == 1
+        return Tile(named("table", value))
+
+    def row_numbers(self, rows: int) -> Tile:
+        """The column 0, 1, ... `rows` - 1, from which to compute coordinates for each row."""
+        value = Value(self._builder, _tile_shape((rows, 1)), ir.INT, lambda row, *_: row)
+        value.never_negative = True
+        return Tile(value)
+
+    # The work-item's place
+
+    def _id(self, function: str, dimension: int) -> Tile:
+        number = ir.as_expr(whole_number("The dimension", dimension, 0, 2))
+        call = ir.Op(ir.INDEX, function, (number,))
+        value = Value(self._builder, (1, 1), ir.INT, lambda *_: call)
+        value.never_negative, value.varies = True, function != "get_group_id" and dimension < 2
+        return Tile(value)
+
+    def global_id(self, dimension: int) -> Tile:
+        """In OpenCL's order: dimension 0 runs along the columns, 1 the rows, and 2 the batch."""
+        return self._id("get_global_id", dimension)
+
+    def local_id(self, dimension: int) -> Tile:
+        """The work-item's place in its work-group, in OpenCL's order."""
+        return self._id("get_local_id", dimension)
+
+    def group_id(self, dimension: int) -> Tile:
+        """The work-group's place in the launch, in OpenCL's order."""
+        return self._id("get_group_id", dimension)
+
+    def coordinate(self, name: str, dimension: int, step: int) -> Tile:
+        """Where this item's tile starts: its global id times `step`."""
+        return self.let(name, self.global_id(dimension) * step)
+
+    def overlapping_coordinate(self, name: str, dimension: int, step: int, length: int) -> Tile:
+        """The same with the partial tile first, as the mode "overlapping_min" expects."""
+        shift = -int(length) % whole_number("step", step, 1)
+        return self.let(name, self.max(self.global_id(dimension) * step - shift, 0))
+
+    # Memory
+
+    def local(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
+        """A tensor that the items of one work-group share. Its first contents are undefined."""
+        if 0 in whole_shape(shape):
+            raise misuse(f"{name} has shape {shape}, but local memory cannot be empty.")
+        sizes = shape if isinstance(shape, tuple) else whole_shape(shape)
+        layout = Layout.dense([n if isinstance(n, int) else int(n) for n in sizes])
+        own = self._builder.name(name, everywhere=True)
+        self._local_arrays.append(ir.View(own, element_type(dtype), layout, local=True))
+        return Tensor(name, self._local_arrays[-1], True)
+
+    def load(
+        self,
+        source: Tensor | Sampler,
+        at: Sequence[Index],
+        shape: Shape = (1, 1),
+        *,
+        name: str | None = None,
+        into: Tile | None = None,
+        dilation: Shape = (1, 1),
+        where: Tile | None = None,
+    ) -> Tile:
+        """Read the tile whose first cell is `at` into a new variable, or `into` an old one.
+
+        A coordinate that is a column of int32 gives each row of the tile its own place.
+        Rows for which `where` is false are skipped.
+        """
+        transfer = self._transfer(
+            source, at, into.shape if into is not None else shape, dilation, where
+        )
+        view = transfer.sampler.view
+        if into is None:
+            name = name or f"{view.buffer.rstrip('_')}_tile"
+            value = self._unset_tile(name, transfer.shape, view.dtype)._value
+        else:
+            value = into._value.ready(self._builder)
+            if value.variable is None or value.dtype != view.dtype:
+                raise misuse(f"into= needs a {view.dtype} variable from w.tile(), not {into!r}.")
+        transfer.load(value, is_new=into is None)
+        return Tile(value)
+
+    def store(
+        self,
+        target: Tensor | Sampler,
+        at: Sequence[Index],
+        tile: Operand,
+        *,
+        dilation: Shape = (1, 1),
+        where: Tile | None = None,
+    ) -> None:
+        """Write a tile with its first cell at `at`. The coordinates are as in `load`."""
+        shape = tile.shape if isinstance(tile, Tile) else (1, 1)
+        transfer = self._transfer(target, at, shape, dilation, where)
+        view = transfer.sampler.view
+        if not transfer.sampler.writable:
+            raise misuse(f"{view.buffer} is an input, which a kernel never changes. Store to out.")
+        # The store itself rounds to float16, so a float32 tile needs no cast.
+        narrows = isinstance(tile, Tile) and (tile.dtype, view.dtype) == (ir.FLOAT, ir.HALF)
+        transfer.store(fitted(tile, shape, ir.FLOAT if narrows else view.dtype, self._builder))
+
+    def _transfer(
+        self, tensor: Any, at: Any, shape: Any, dilation: Any = (1, 1), where: Tile | None = None
+    ) -> Transfer:
+        sampler = tensor.sampler() if isinstance(tensor, Tensor) else tensor
+        if not isinstance(sampler, Sampler):
+            raise misuse(f"Expected a tensor argument or its .sampler(), but got {tensor!r}.")
+        at, shape = at if isinstance(at, tuple | list) else (at,), _tile_shape(shape)
+        rank, name = len(sampler.shape), sampler.view.buffer
+        if len(at) != rank:
+            raise misuse(
+                f"{name} has shape {sampler.shape}: give {rank} coordinates, not {len(at)}."
+            )
+        places = [fitted(place, (shape[0], 1), ir.INT, self._builder) for place in at]
+        indirect = any(place.shape[0] > 1 for place in places)
+        if (shape[0] > 1 and rank < 2 and not indirect) or (shape[1] > 1 and rank < 1):
+            raise misuse(f"{name} has shape {sampler.shape}: too few axes for a {shape} tile.")
+        mask = None if where is None else fitted(where, (shape[0], 1), ir.BOOL, self._builder)
+        steps = whole_pair("dilation", dilation, 1)
+        return Transfer(self._builder, sampler, places, shape, steps, mask)
+
+    def barrier(self) -> None:
+        """Wait for the whole work-group, and make its stores to local memory visible."""
+        if self._builder.block.divergent or self._some_returned:
+            raise misuse(
+                "Every item of a work-group must reach a barrier, but some may miss this one. "
+                "Move it out of the branch or loop that differs by item, and ahead of w.return_()."
+            )
+        self._builder.emit(ir.Barrier())
+
+    # Control flow
+
+    def _scalar(self, what: str, operand: Any, dtype: DType) -> Value:
+        (value,) = values_of(self._builder, operand, dtype=dtype)
+        if (value.shape, value.dtype) != ((1, 1), dtype):
+            remedy = " Use w.select() to choose cell by cell." if dtype == ir.BOOL else ""
+            raise misuse(f"{what} needs a 1×1 {dtype} tile, but got {operand!r}.{remedy}")
+        return value
+
+    @contextmanager
+    def _branch(self, what: str, condition: Any) -> Iterator[None]:
+        builder = self._builder
+        test = None if what == "else_" else self._scalar(what, condition, ir.BOOL)
+        earlier: tuple[ir.Branch, ...] = ()
+        divergent = bool(test and test.varies)
+        if what != "if_":
+            entries = builder.block.entries
+            last = next((entry for entry in reversed(entries) if not isinstance(entry, list)), None)
+            if not isinstance(last, ir.If) or last is not self._last_if:
+                raise misuse(
+                    f"w.{what}() must come right after a w.if_() or w.elif_() block. Load or name "
+                    "what its condition needs before the w.if_()."
+                )
+            entries.remove(last)
+            earlier, divergent = last.branches, divergent or self._divergent_if
+        spelt = test.at() if test else None
+        with builder.nested(divergent=divergent) as block:
+            yield
+        builder.emit(ir.If((*earlier, ir.Branch(spelt, block.body))))
+        added = builder.block.entries[-1]
+        self._last_if = added if test and isinstance(added, ir.If) else None
+        self._divergent_if = divergent
+
+    def if_(self, condition: Tile) -> AbstractContextManager[None]:
+        """`with w.if_(row < M):` runs its block only where the condition holds."""
+        return self._branch("if_", condition)
+
+    def elif_(self, condition: Tile) -> AbstractContextManager[None]:
+        """A further branch, right after an `if_` or `elif_` block."""
+        return self._branch("elif_", condition)
+
+    def else_(self) -> AbstractContextManager[None]:
+        """The last branch, right after an `if_` or `elif_` block."""
+        return self._branch("else_", None)
+
+    @contextmanager
+    def for_(
+        self, name: str, start: Index, stop: Index, step: int = 1, *, unroll: bool = False
+    ) -> Iterator[Tile]:
+        """`with w.for_("k", 0, K) as k:` is a loop on the device over `range(start, stop, step)`."""
+        builder = self._builder
+        first, last, stride = (self._scalar("for_", n, ir.INT) for n in (start, stop, step))
+        if not stride.constant:
+            raise misuse(f"The step of for_ is {step!r}, but must be a Python int other than 0.")
+        if last.reads:
+            last = named("stop", last)
+        bounds = first.at(), last.at(), stride.at()
+        with builder.nested(loop=True, divergent=first.varies or last.varies) as block:
+            multiple = ir.multiple_of(ir.Op(ir.INDEX, "+", (bounds[0], bounds[2])))
+            counter = ir.Name(ir.INDEX, builder.name(name), multiple)
+            value = Value(builder, (1, 1), ir.INT, lambda *_: counter)
+            value.never_negative = first.never_negative and step > 0
+            value.varies = first.varies
+            yield Tile(value)
+        builder.emit(ir.For(counter, *bounds, block.body, unroll, descending=step < 0))
+
+    def return_(self) -> None:
+        """End this work-item."""
+        self._some_returned |= self._builder.block.divergent
+        self._builder.emit(ir.Return())
+
+    # Words
+
+    def comment(self, text: str) -> None:
+        """Start a section of the source with a comment."""
+        self._builder.emit(ir.Comment(str(text)))
+
+    def print(self, label: str, *tiles: Operand) -> None:
+        """Print a line from the device. Every work-item that gets here prints."""
+        parts: list[str | ir.Expr] = [str(label)]
+        for tile in tiles:
+            (value,) = values_of(self._builder, tile)
+            rows, columns = value.shape
+            parts.append(" " + "[" * (rows > 1))
+            for row in range(rows):
+                parts.append(" " * (row > 0) + "[" * (value.shape != (1, 1)))
+                for column in range(columns):
+                    parts += [" " * (column > 0), value.at(ir.as_expr(row), column)]
+                parts.append("]" * (value.shape != (1, 1)))
+            parts.append("]" * (rows > 1))
+        self._builder.emit(ir.Print((*parts, "\n")))
+
+    # For the code that hands a writer out
+
+    def _argument(self, tensor: str, buffer: str, dtype: DType, kind: str) -> str:
+        for argument in self._arguments:
+            if (argument.buffer, argument.kind) == (buffer, kind):
+                return argument.name
+        name = self._builder.name(tensor, everywhere=True)
+        self._arguments.append(ir.Argument(name, tensor, buffer, dtype, kind))
+        return name
+
+    def _unset_tile(self, name: str, shape: Shape, dtype: DType) -> Tile:
+        return Tile(declare(self._builder, self._builder.name(name), shape, dtype))
+
+    def _scalar_argument(self, name: str, dtype: DType) -> Tile:
+        spelt = ir.Name(ir.Type(dtype), self._argument(name, name, dtype, "scalar"))
+        return Tile(Value(self._builder, (1, 1), dtype, lambda *_: spelt))
+
+    def _finish(self, name: str, summary: str, rank: int) -> ir.Function:
+        self._builder.block.is_open = False
+        return ir.Function(
+            self._builder.name(name, everywhere=True),
+            summary,
+            tuple(sorted(self._arguments, key=lambda argument: argument.kind == "out")),
+            tuple(self._builder.defines.values()),
+            tuple(self._local_arrays),
+            self._builder.block.body,
+            (self.work_group[1], self.work_group[0], 1)[:rank],
+        )
