@@ -1,0 +1,87 @@
+"""Call a user's function on symbolic tensors, and keep the graph."""
+
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import clfuse.graph.numpy_api  # noqa: F401 - registers NumPy's functions
+from clfuse.errors import DTypeError, UnsupportedError
+from clfuse.graph.nodes import Graph, Input, ancestry
+from clfuse.graph.recording import Recording, free_name
+from clfuse.graph.symbolic import Scalar, Symbolic, Tensor, node_of, recording_of
+from clfuse.layout import Array, Spec
+
+Argument = Spec | bool | int | float
+
+
+def parameter_names(fn: Callable[..., Any], count: int, skip: int = 0) -> list[str]:
+    """Names for `count` arguments of `fn`, after its first `skip`; none is a result's name."""
+    if not callable(fn):
+        raise DTypeError(f"Expected a function, such as lambda a, b: a @ b, but got {fn!r}.")
+    try:
+        signature = inspect.signature(fn)
+    except ValueError:  # NumPy's ufuncs have none.
+        return [f"x{place}" for place in range(count)]
+    try:
+        bound = signature.bind(*range(skip + count)).arguments
+    except TypeError as error:
+        raise DTypeError(
+            f"{function_name(fn)}{signature} cannot take {count} arguments: {error}. Pass one "
+            "array, scalar or cf.Spec for each parameter."
+        ) from None
+    wanted = [
+        spelt
+        for name, value in bound.items()
+        for spelt in (
+            [f"{name}{n}" for n in range(len(value))] if isinstance(value, tuple) else [name]
+        )
+    ]
+    taken: set[str] = set()
+    return [free_name(name, taken) for name in wanted[skip:]]
+
+
+def function_name(fn: Callable[..., Any]) -> str:
+    return str(getattr(fn, "__name__", "function"))
+
+
+def result_names(result: Any) -> tuple[dict[str, Any], bool]:
+    """The results by name, and whether they came as a tuple."""
+    if not isinstance(result, tuple | list):
+        return {"out": result}, False
+    return {f"out{place}": value for place, value in enumerate(result)}, True
+
+
+def capture(
+    fn: Callable[..., Any],
+    arguments: Mapping[str, Argument],
+    stand_ins_for_captured: Iterable[Array] = (),
+) -> Graph:
+    recording = Recording(fn, set(arguments), stand_ins_for_captured)
+    parameters = {
+        name: Input(name, given.shape, given.dtype, (), given) if isinstance(given, Spec) else given
+        for name, given in arguments.items()
+    }
+    stand_ins = [
+        Tensor(recording, given)
+        if isinstance(given, Input)
+        else Scalar(recording, name, given, operator.itemgetter(name))
+        for name, given in parameters.items()
+    ]
+    try:
+        results, returns_tuple = result_names(fn(*stand_ins))
+        for result in results.values() or [()]:
+            if result is None or isinstance(result, tuple | list | dict | str):
+                raise UnsupportedError(
+                    f"{function_name(fn)} returned {result!r}, but must return a tensor or a flat "
+                    "tuple of tensors."
+                )
+            if isinstance(result, Symbolic):
+                recording_of([result, *stand_ins])
+        outputs = {name: node_of(recording, result) for name, result in results.items()}
+    finally:
+        recording.is_open = False
+    nodes = tuple(ancestry(outputs.values()))
+    return Graph(
+        function_name(fn), parameters, outputs, returns_tuple, nodes, tuple(recording.captured)
+    )

@@ -1,0 +1,144 @@
+"""The operators that take more than a line: each in NumPy, and on tiles."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clfuse.layout import Array, DType
+from clfuse.writer import ir
+from clfuse.writer.tile import Tile
+from clfuse.writer.writer import KernelWriter
+
+Lowering = Callable[..., Tile]
+
+
+def unsigned(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def builtin(name: str) -> Lowering:
+    return lambda w, *tiles: w._call(name, *tiles)
+
+
+def on_floats(name: str) -> Lowering:
+    """A rounding function, which leaves integers as they are."""
+    return lambda w, x: w._call(name, x) if x.dtype.kind == "f" else x
+
+
+def wrapping(
+    operation: Callable[..., Tile], on_bool: Callable[..., Tile] | None = None
+) -> Lowering:
+    """Signed overflow is undefined in C, and wraps in NumPy; so compute without the sign."""
+
+    def lower(w: KernelWriter, *tiles: Tile) -> Tile:
+        dtype = tiles[0].dtype
+        if dtype == ir.BOOL and on_bool:
+            return on_bool(*tiles)
+        if dtype.kind != "i":
+            return operation(*tiles)
+        return w.cast(operation(*(w.cast(tile, unsigned(dtype)) for tile in tiles)), dtype)
+
+    return lower
+
+
+def comparison(operation: Callable[[Any, Any], Tile]) -> Lowering:
+    """NumPy compares int64 with uint64 by value."""
+
+    def lower(w: KernelWriter, a: Tile, b: Tile) -> Tile:
+        if a.dtype == b.dtype:
+            return operation(a, b)
+        as_unsigned = operation(w.cast(a, np.uint64), w.cast(b, np.uint64))
+        if a.dtype.kind == "i":
+            return w.select(a < 0, operation(-1, 0), as_unsigned)
+        return w.select(b < 0, operation(0, -1), as_unsigned)
+
+    return lower
+
+
+def logical(operation: Callable[..., Tile]) -> Lowering:
+    return lambda w, *tiles: operation(*(w.cast(tile, bool) for tile in tiles))
+
+
+def float_test(name: str) -> Lowering:
+    return lambda w, x: (
+        w._call(name, x, result=ir.BOOL) if x.dtype.kind == "f" else w.constant(False, bool)
+    )
+
+
+def sign(w: KernelWriter, x: Tile) -> Tile:
+    step = w.cast(x > 0, x.dtype) - w.cast(x < 0, x.dtype)
+    return w.select(w._call("isnan", x, result=ir.BOOL), x, step) if x.dtype.kind == "f" else step
+
+
+def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
+    if base.dtype.kind == "f":
+        return w._call("pow", base, exponent)
+    shape = (max(base.shape[0], exponent.shape[0]), max(base.shape[1], exponent.shape[1]))
+    dtype = unsigned(base.dtype)
+    result = w.tile("result", shape, dtype, 1)
+    square = w.tile("square", base.shape, dtype, w.cast(base, dtype))
+    bits = w.tile("bits", exponent.shape, dtype, w.cast(w.max(exponent, 0), dtype))
+    known = exponent._value.constant
+    with w.for_("bit", 0, 8 * dtype.itemsize if known is None else int(known).bit_length()):
+        result[:] = w.select((bits & 1) != 0, result * square, result)
+        square *= square
+        bits >>= 1
+    return w.cast(result, base.dtype)
+
+
+def power_reference(base: Array, exponent: Array) -> Any:
+    """A kernel cannot raise, so it takes a negative integer exponent as 0."""
+    return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
+
+
+def reciprocal(w: KernelWriter, x: Tile) -> Tile:
+    return 1 / x if x.dtype.kind == "f" else w.select(abs(x) == 1, x, 0)
+
+
+def saturating_cast(x: Array, dtype: DType) -> Array:
+    """Clamp to the range of an integer `dtype`. NaN becomes 0."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if x.dtype.kind == "f":
+        x = np.trunc(np.where(np.isnan(x), 0, x).astype(np.float64))
+    elif x.dtype.kind == "b":
+        return x.astype(dtype)
+    inside = np.where((x > low) & (x < high), x, 0).astype(dtype)
+    return np.where(x >= high, dtype.type(high), np.where(x <= low, dtype.type(low), inside))
+
+
+def in_float64(formula: Callable[..., Any]) -> Callable[..., Array]:
+    """A reference that is right to its dtype's last place, and quiet at extreme inputs."""
+
+    def reference(x: Array, *more: Array) -> Array:
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            wide = (np.asarray(operand, np.float64) for operand in (x, *more))
+            return np.asarray(formula(*wide)).astype(x.dtype)
+
+    return reference
+
+
+def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    """NumPy has no error function, so Python's is called on each element."""
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), float, x.size).reshape(x.shape)
+
+
+erf, erfc = _each(math.erf), _each(math.erfc)
+
+
+def gated_reference(gate: Callable[[Array], Array]) -> Callable[..., Array]:
+    return in_float64(lambda x: np.maximum(x, np.finfo(float).min) * gate(x))
+
+
+def gated(gate: Lowering) -> Lowering:
+    """x times a gate that closes far to the left, where -inf × 0 must not become NaN."""
+    return lambda w, x: w.max(x, float(np.finfo(x.dtype).min)) * gate(w, x)
+
+
+def sigmoid_reference(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def sigmoid(w: KernelWriter, x: Tile) -> Tile:
+    return 1 / (1 + w.exp(-x))

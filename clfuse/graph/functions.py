@@ -1,0 +1,180 @@
+"""The operators that NumPy lacks. Each works on symbolic tensors and on plain arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clfuse.errors import DTypeError, ShapeError, at_user_line
+from clfuse.graph import roots
+from clfuse.graph.nodes import Sliding
+from clfuse.graph.operators import OPERATORS, Operator, cast_to
+from clfuse.graph.recording import as_array
+from clfuse.graph.symbolic import (
+    Scalar,
+    Symbolic,
+    elementwise,
+    promoted,
+    tensor,
+    typed,
+    weak_kind,
+)
+from clfuse.layout import element_type
+
+
+def _is_symbolic(*operands: Any) -> bool:
+    return any(isinstance(operand, Symbolic) for operand in operands)
+
+
+def _operand(value: Any) -> Any:
+    return value if _is_symbolic(value) else as_array(value, "an operand")
+
+
+def _apply(entry: Operator, *operands: Any) -> Any:
+    if _is_symbolic(*operands):
+        return elementwise(entry, *operands)
+    arrays = [x if weak_kind(x) else as_array(x, f"an operand of {entry.name}") for x in operands]
+    *types, _ = promoted(entry, [weak_kind(x) or x.dtype for x in arrays])
+    converted = (
+        np.asarray(typed(x, dtype) if weak_kind(x) else x, dtype)
+        for x, dtype in zip(arrays, types, strict=True)
+    )
+    return np.asarray(entry.reference(*converted))[()]
+
+
+def relu(x: Any) -> Any:
+    """max(x, 0)."""
+    return _apply(OPERATORS["relu"], x)
+
+
+def bounded_relu(x: Any, upper: Any, lower: Any = 0) -> Any:
+    """min(max(x, lower), upper)."""
+    return _apply(OPERATORS["bounded_relu"], x, lower, upper)
+
+
+def leaky_relu(x: Any, slope: Any = 0.01) -> Any:
+    """x where it is positive, and slope × x elsewhere."""
+    return _apply(OPERATORS["leaky_relu"], x, slope)
+
+
+def soft_relu(x: Any) -> Any:
+    """log(1 + exp(x)), without overflow."""
+    return _apply(OPERATORS["soft_relu"], x)
+
+
+def elu(x: Any, alpha: Any = 1.0) -> Any:
+    """x where it is positive, and alpha × (exp(x) − 1) elsewhere."""
+    return _apply(OPERATORS["elu"], x, alpha)
+
+
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(−x))."""
+    return _apply(OPERATORS["sigmoid"], x)
+
+
+def swish(x: Any) -> Any:
+    """x × sigmoid(x)."""
+    return _apply(OPERATORS["swish"], x)
+
+
+def hard_swish(x: Any) -> Any:
+    """x × clip(x + 3, 0, 6) / 6."""
+    return _apply(OPERATORS["hard_swish"], x)
+
+
+def gelu(x: Any) -> Any:
+    """x × (1 + erf(x / √2)) / 2: the exact form, not the one with tanh."""
+    return _apply(OPERATORS["gelu"], x)
+
+
+def erf(x: Any) -> Any:
+    """The error function."""
+    return _apply(OPERATORS["erf"], x)
+
+
+def cast(x: Any, dtype: DTypeLike, saturate: bool = False) -> Any:
+    """`x.astype(dtype)`. With `saturate`, values are clamped to an integer dtype; NaN gives 0."""
+    dtype = element_type(dtype)
+    if saturate and dtype.kind not in "iu":
+        message = (
+            f"A saturating cast needs an integer dtype, but got {dtype}. Use np.clip for floats."
+        )
+        raise DTypeError(at_user_line(message))
+    return _apply(cast_to(dtype, bool(saturate)), x)
+
+
+def _is_literally(number: Any, value: int) -> bool:
+    return not _is_symbolic(number) and np.ndim(number) == 0 and bool(number == value)
+
+
+def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any:
+    """alpha × (a @ b) + beta × c. With beta = 0, `c` has no effect, even if it holds NaN."""
+    a, b = _operand(a), _operand(b)
+    result = a @ b
+    if not _is_literally(alpha, 1):
+        result = alpha * result
+    if c is None or _is_literally(beta, 0):
+        return result
+    c = c if weak_kind(c) else _operand(c)
+    if isinstance(beta, Scalar) and not weak_kind(c):
+        c = np.where(beta == 0, False, c)
+    return result + (c if _is_literally(beta, 1) else beta * c)
+
+
+def _shifted(x: Any, axis: Any) -> Any:
+    x = _operand(x)
+    if x.dtype.kind != "f":
+        x = x.astype(np.result_type(x.dtype, np.float16))
+    return x - np.max(x, axis=axis, keepdims=True)
+
+
+def softmax(x: Any, axis: Any = -1) -> Any:
+    """exp(x) / sum(exp(x)) along `axis`, without overflow."""
+    weights = np.exp(_shifted(x, axis))
+    return weights / np.sum(weights, axis=axis, keepdims=True)
+
+
+def log_softmax(x: Any, axis: Any = -1) -> Any:
+    """log(softmax(x)), without underflow."""
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
+
+
+def _window(name: str, how: Sliding, *operands: Any) -> Any:
+    if _is_symbolic(*operands):
+        return tensor(lambda *nodes: roots.window(name, how, *nodes), *operands)
+    return roots.window_reference(name, how, *map(_operand, operands))
+
+
+def _convolve(name: str, x: Any, w: Any, *sliding: Any) -> Any:
+    shape = np.shape(w)
+    if len(shape) != 4 or 0 in shape[:2]:
+        last = "out" if name == "conv2d" else "multiplier"
+        raise ShapeError(
+            at_user_line(f"{name} takes weights as (kh, kw, in, {last}), but got {shape}.")
+        )
+    return _window(name, roots.sliding(shape[:2], *sliding), x, w)
+
+
+def conv2d(x: Any, w: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Any:
+    """Cross-correlate NHWC images with weights of shape (kh, kw, in, out), padding with zeros."""
+    return _convolve("conv2d", x, w, stride, padding, dilation)
+
+
+def depthwise_conv2d(x: Any, w: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Any:
+    """Filter each channel on its own, with weights of shape (kh, kw, in, multiplier)."""
+    return _convolve("depthwise_conv2d", x, w, stride, padding, dilation)
+
+
+def max_pool2d(x: Any, size: Any, stride: Any = None, padding: Any = 0) -> Any:
+    """The largest value in each window of NHWC images. `stride` defaults to `size`."""
+    return _window(
+        "max_pool2d", roots.sliding(size, size if stride is None else stride, padding), x
+    )
+
+
+def avg_pool2d(x: Any, size: Any, stride: Any = None, padding: Any = 0) -> Any:
+    """The mean of each window, not counting its padding. `stride` defaults to `size`."""
+    return _window(
+        "avg_pool2d", roots.sliding(size, size if stride is None else stride, padding), x
+    )

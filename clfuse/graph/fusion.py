@@ -1,0 +1,247 @@
+"""Divide a graph into groups, each of which becomes one kernel.
+
+A product, window or reduction is a root, and starts a group. An elementwise operator joins the
+group that made its operand, if it has that shape and needs nothing from a later group. Otherwise
+it floats, and is computed inside whichever kernel uses it, or in an elementwise kernel if it must
+be in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from clfuse.graph import views
+from clfuse.graph.nodes import (
+    COMPUTED,
+    Elementwise,
+    Graph,
+    Literal,
+    Matmul,
+    Node,
+    Reduce,
+    Shape,
+    View,
+    ancestry,
+    base_of,
+)
+from clfuse.layout import Layout, Spec, layout_of
+
+# A value may be computed again, rather than stored, if it takes no more operators than this.
+_MAX_RECOMPUTED = 16
+# OpenCL promises room for 128 arguments; this leaves half of it for the results.
+_MAX_READS = 64
+
+
+@dataclass(eq=False)
+class Group:
+    shape: Shape
+    root: Node | None
+    # Why it could not be part of an earlier kernel.
+    reason: str
+    nodes: list[Node] = field(default_factory=list)
+    # For each reduction, the elementwise operators that run inside its loop.
+    prologues: dict[Node, list[Node]] = field(default_factory=dict)
+    reads: set[Node] = field(default_factory=set)
+    stores: list[Store] = field(default_factory=list)
+
+    @property
+    def operators(self) -> list[Node]:
+        return [step for node in self.nodes for step in (*self.prologues.get(node, ()), node)]
+
+
+@dataclass(frozen=True)
+class Store:
+    node: Node
+    tensor: str
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Fusion:
+    groups: list[Group]
+    # The tensor from which later kernels read each computed node.
+    tensor_of: dict[Node, str]
+    temporaries: dict[str, Spec]
+
+
+class _Fuser:
+    def __init__(self, fuse: bool) -> None:
+        self.fuse = fuse
+        self.groups: list[Group] = []
+        self.home: dict[Node, int] = {}
+        self.leaves: dict[Node, frozenset[Node]] = {}
+
+    def floats(self, node: Node) -> bool:
+        return isinstance(node, Elementwise) and node not in self.home
+
+    def behind(self, node: Node) -> tuple[list[Node], list[Node]]:
+        """The floating operators that make `node`, and the values that they read."""
+        found = ancestry([node], self.floats)
+        reads = [n for n in found if not self.floats(n) and not isinstance(n, Literal)]
+        return [n for n in found if self.floats(n)], reads
+
+    def earliest(self, reads: list[Node], shape: Shape | None) -> int:
+        """The first group that could use these values in tiles of a tensor of this shape."""
+        return max(
+            (
+                self.home[base_of(node)] + (isinstance(node, View) or node.shape != shape)
+                for node in reads
+                if base_of(node) in self.home
+            ),
+            default=0,
+        )
+
+    def outside(self, place: int, reads: list[Node]) -> set[Node]:
+        return {node for node in reads if self.home.get(node) != place}
+
+    def has_room(self, place: int, reads: list[Node]) -> bool:
+        return len(self.groups[place].reads | self.outside(place, reads)) <= _MAX_READS
+
+    def add(self, place: int, operators: list[Node], reads: list[Node]) -> None:
+        group = self.groups[place]
+        group.reads |= self.outside(place, reads)
+        for node in operators:
+            if node.shape == group.shape:
+                self.home[node] = place
+            if node in self.home or node not in group.nodes:
+                group.nodes.append(node)
+
+    def start(self, shape: Shape, root: Node | None, reason: str) -> int:
+        if not self.fuse:
+            reason = "Fusion is off, so each operator has a kernel of its own."
+        self.groups.append(Group(shape, root, reason if self.groups else ""))
+        return len(self.groups) - 1
+
+    def settle(self, node: Node) -> None:
+        """Give a floating node a group, so that it can be stored."""
+        if not self.floats(node):
+            return
+        operators, reads = self.behind(node)
+        used = {self.home.get(read) for read in reads}
+        for place in range(self.earliest(reads, node.shape), len(self.groups)) if self.fuse else ():
+            group = self.groups[place]
+            fits = group.shape == node.shape and (group.root is None or place in used)
+            if fits and self.has_room(place, reads):
+                break
+        else:
+            place = self.start(node.shape, None, self.why_apart(node, reads))
+        self.add(place, operators, reads)
+
+    def why_apart(self, node: Node, reads: list[Node]) -> str:
+        computed = [read for read in reads if base_of(read) in self.home]
+        if not computed:
+            return f"It needs no earlier result, and no elementwise kernel has its shape, {node.shape}."
+        last = max(computed, key=lambda read: self.earliest([read], node.shape))
+        source = base_of(last).name
+        if isinstance(last, View):
+            return (
+                f"It reads the result of {source} through a {last.name}, so a work-item needs "
+                "cells that other work-items computed."
+            )
+        if last.shape != node.shape:
+            return (
+                f"It broadcasts the result of {source} from {last.shape} to {node.shape}, and a "
+                "kernel has tiles of one tensor shape."
+            )
+        return f"A kernel may read {_MAX_READS} tensors and scalars at most."
+
+    def elementwise(self, node: Node) -> None:
+        for operand in node.inputs:
+            is_broadcast = operand.shape != node.shape and self.floats(operand)
+            if is_broadcast and len(self.behind(operand)[0]) > _MAX_RECOMPUTED:
+                self.settle(operand)
+        if len(self.count_leaves(node)) > _MAX_READS:
+            for operand in node.inputs:
+                self.settle(operand)
+            self.count_leaves(node)
+        homes = [self.home[x] for x in node.inputs if x in self.home and x.shape == node.shape]
+        if not self.fuse:
+            self.settle(node)
+        elif homes:
+            operators, reads = self.behind(node)
+            place = max(homes)
+            if self.earliest(reads, node.shape) <= place and self.has_room(place, reads):
+                self.add(place, operators, reads)
+
+    def count_leaves(self, node: Node) -> frozenset[Node]:
+        own = (
+            self.leaves[x] if self.floats(x) else {x}
+            for x in node.inputs
+            if not isinstance(x, Literal)
+        )
+        self.leaves[node] = frozenset().union(*own)
+        return self.leaves[node]
+
+    def reduction(self, node: Reduce) -> None:
+        (operand,) = node.inputs
+        if len(self.behind(operand)[0]) > _MAX_RECOMPUTED:
+            self.settle(operand)
+        prologue, reads = self.behind(operand)
+        first = self.earliest(reads, node.shape if node.keepdims else None)
+        for place in range(first, len(self.groups)) if self.fuse else ():
+            if _reduces_alike(self.groups[place].root, node) and self.has_room(place, reads):
+                break
+        else:
+            reason = f"{node.name} combines many cells into each of its own, so it starts a kernel."
+            place = self.start(node.shape, node, reason)
+        self.groups[place].prologues[node] = prologue
+        self.add(place, [node], reads)
+
+    def root(self, node: Node) -> None:
+        for operand in node.inputs:
+            self.settle(operand)
+        reach = "whole rows and columns" if isinstance(node, Matmul) else "a window of neighbours"
+        reason = f"Each cell of {node.name} reads {reach}, which must be in memory, so it starts a kernel."
+        self.add(self.start(node.shape, node, reason), [node], list(node.inputs))
+
+    def visit(self, node: Node) -> None:
+        if isinstance(node, View):
+            self.settle(node.base)
+        elif isinstance(node, Elementwise):
+            self.elementwise(node)
+        elif isinstance(node, Reduce):
+            self.reduction(node)
+        elif node.inputs:
+            self.root(node)
+
+    def store(self, name: str, node: Node, spec: Spec) -> Store:
+        """Store a result. A reshape of a computed value is written straight into place."""
+        base, layout = base_of(node), layout_of(spec)
+        if isinstance(base, COMPUTED) and views.is_whole_reshape(node):
+            direct = layout if base.shape == node.shape else layout.reshaped(base.shape)
+            if direct:
+                self.settle(base)
+                return Store(base, name, direct)
+        copy = views.copy(node)
+        self.visit(copy)
+        self.settle(copy)
+        return Store(copy, name, layout)
+
+
+def _reduces_alike(root: Node | None, node: Reduce) -> bool:
+    return isinstance(root, Reduce) and all(
+        a == b
+        for a, b in [
+            (root.axes, node.axes),
+            (root.keepdims, node.keepdims),
+            (root.inputs[0].shape, node.inputs[0].shape),
+        ]
+    )
+
+
+def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fusion:
+    fuser = _Fuser(enabled)
+    for node in graph.nodes:
+        fuser.visit(node)
+    stores = [fuser.store(name, node, results[name]) for name, node in graph.outputs.items()]
+    tensor_of = {store.node: store.tensor for store in stores if store.layout.is_dense}
+    temporaries: dict[str, Spec] = {}
+    read = {base_of(node) for group in fuser.groups for node in group.reads}
+    for node in sorted(read & fuser.home.keys() - tensor_of.keys(), key=lambda n: n.number):
+        name = tensor_of[node] = f"tmp{len(temporaries)}"
+        temporaries[name] = Spec(node.shape, node.dtype)
+        stores.append(Store(node, name, Layout.dense(node.shape)))
+    for store in stores:
+        fuser.groups[fuser.home[store.node]].stores.append(store)
+    return Fusion(fuser.groups, tensor_of, temporaries)

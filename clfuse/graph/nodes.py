@@ -1,0 +1,136 @@
+"""The graph that a user's function leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, NamedTuple
+
+from clfuse.graph.operators import Operator
+from clfuse.layout import Array, DType, Layout, Spec, check_extent, layout_of
+
+Shape = tuple[int, ...]
+Scalars = Mapping[str, Any]
+
+_numbers = count()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    name: str  # a tensor's name, or an operator's
+    shape: Shape
+    dtype: DType
+    inputs: tuple[Node, ...]
+    # Inputs are made first, so sorting by this gives an order in which to compute.
+    number: int = field(default_factory=lambda: next(_numbers), init=False)
+
+    def __post_init__(self) -> None:
+        check_extent(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.shape} {self.dtype}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Node):
+    spec: Spec
+    # For an array captured from the enclosing scope, a copy of it.
+    value: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Literal(Node):
+    value: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HostValue(Node):
+    """A number that Python works out from the scalar arguments at each call."""
+
+    compute: Callable[[Scalars], Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View(Node):
+    """The same memory as `base`, seen another way."""
+
+    base: Node
+    layout: Layout
+    apply: Callable[[Array], Array]
+    # The input's axis behind each axis, where one is kept whole.
+    sources: tuple[int | None, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Elementwise(Node):
+    operator: Operator
+    operand_types: tuple[DType, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matmul(Node):
+    pass
+
+
+@dataclass(frozen=True)
+class Sliding:
+    """How a window moves over the height and width of an image."""
+
+    size: tuple[int, int]
+    stride: tuple[int, int]
+    padding: tuple[tuple[int, int], tuple[int, int]]
+    dilation: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Window(Node):
+    sliding: Sliding
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduce(Node):
+    axes: tuple[int, ...]
+    keepdims: bool
+
+
+COMPUTED = Elementwise | Matmul | Window | Reduce
+
+
+def base_of(node: Node) -> Node:
+    return node.base if isinstance(node, View) else node
+
+
+def memory_layout(node: Node) -> Layout:
+    """How the node lies in its base's buffer. Computed values are dense."""
+    if isinstance(node, View):
+        return node.layout
+    return layout_of(node.spec) if isinstance(node, Input) else Layout.dense(node.shape)
+
+
+def ancestry(nodes: Iterable[Node], follow: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+    """These nodes and all behind them, as far as `follow` allows, inputs first."""
+    found, pending = set(), list(nodes)
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending.extend(node.inputs if follow(node) else ())
+    return sorted(found, key=lambda node: node.number)
+
+
+class Captured(NamedTuple):
+    node: Input
+    copy: Array
+    original: Any
+
+
+@dataclass(frozen=True)
+class Graph:
+    name: str
+    # Each argument by name: a tensor, or the Python scalar that it was fused with.
+    parameters: Mapping[str, Input | bool | int | float]
+    outputs: Mapping[str, Node]
+    returns_tuple: bool
+    nodes: tuple[Node, ...]
+    captured: tuple[Captured, ...]  # in the order of capture

@@ -1,0 +1,193 @@
+"""The table of elementwise operators. Adding one is one entry here."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator as op
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clfuse.graph import formulas as f
+from clfuse.layout import Array, DType
+
+# An operand's dtype, or `int` or `float` for a weakly typed Python number.
+Kind = DType | type
+# From the operands' kinds to the dtypes they are converted to, and last the result's.
+Promotion = Callable[[Sequence[Kind]], tuple[DType, ...]]
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    reference: Callable[..., Any]  # on NumPy arrays
+    lower: f.Lowering  # on a KernelWriter and its tiles
+    promote: Promotion
+    # How far OpenCL may be from the true value, in units in the last place.
+    ulps: float | Callable[[Array], Array] = 0
+    # Where it turns, besides at zero. Between these points it is monotone in each operand.
+    turns: tuple[float, ...] = ()
+    # Whether its results are whole numbers, so that a rounding error can move one by a step.
+    steps: bool = False
+    # The name of its rule in `bounds`, if it is not monotone in pieces.
+    rule: str = "monotone"
+
+
+def common_type(kinds: Sequence[Kind]) -> DType:
+    return np.result_type(*(kind(0) if isinstance(kind, type) else kind for kind in kinds))
+
+
+def _same(kinds: Sequence[Kind]) -> tuple[DType, ...]:
+    return (common_type(kinds),) * (len(kinds) + 1)
+
+
+def _floating(kinds: Sequence[Kind]) -> tuple[DType, ...]:
+    """As np.exp promotes: the narrowest float that holds the operands."""
+    return (np.result_type(common_type(kinds), np.float16),) * (len(kinds) + 1)
+
+
+def _choosing(kinds: Sequence[Kind]) -> tuple[DType, ...]:
+    return (np.dtype(bool), *_same(kinds[1:]))
+
+
+def _ufunc(ufunc: np.ufunc, lower: f.Lowering, reference: Any = None, **facts: Any) -> Operator:
+    def promote(kinds: Sequence[Kind]) -> tuple[DType, ...]:
+        return tuple(np.dtype(found.name) for found in ufunc.resolve_dtypes((*kinds, None)))
+
+    return Operator(ufunc.__name__, reference or ufunc, lower, promote, **facts)
+
+
+def _plain(operation: Callable[..., Any]) -> f.Lowering:
+    return lambda _, *tiles: operation(*tiles)
+
+
+def _clip_reference(x: Array, low: Array, high: Array) -> Any:
+    return np.minimum(np.maximum(x, low), high)
+
+
+_NUMPY = [
+    _ufunc(np.add, f.wrapping(op.add, op.or_)),
+    _ufunc(np.subtract, f.wrapping(op.sub)),
+    _ufunc(np.multiply, f.wrapping(op.mul, op.and_)),
+    _ufunc(np.divide, _plain(op.truediv), ulps=2.5),
+    _ufunc(np.floor_divide, _plain(op.floordiv), turns=(-1, 1), steps=True),
+    _ufunc(np.remainder, _plain(op.mod), rule="remainder"),
+    _ufunc(np.power, f.power, f.power_reference, ulps=16, turns=(1,), rule="power"),
+    _ufunc(np.negative, f.wrapping(op.neg)),
+    _ufunc(np.positive, lambda _, x: x),
+    _ufunc(np.absolute, _plain(abs)),
+    _ufunc(np.sign, f.sign, steps=True),
+    _ufunc(np.square, f.wrapping(lambda x: x * x)),
+    _ufunc(np.reciprocal, f.reciprocal, ulps=2.5, rule="reciprocal"),
+    _ufunc(np.minimum, lambda w, a, b: w.min(a, b), rule="extreme"),
+    _ufunc(np.maximum, lambda w, a, b: w.max(a, b), rule="extreme"),
+    _ufunc(np.floor, f.on_floats("floor"), steps=True),
+    _ufunc(np.ceil, f.on_floats("ceil"), steps=True),
+    _ufunc(np.trunc, f.on_floats("trunc"), steps=True),
+    _ufunc(np.rint, f.on_floats("rint"), steps=True),
+    _ufunc(np.sqrt, f.builtin("sqrt"), ulps=3),
+    _ufunc(np.exp, f.builtin("exp"), ulps=3),
+    _ufunc(np.expm1, f.builtin("expm1"), ulps=3),
+    _ufunc(np.log, f.builtin("log"), ulps=3),
+    _ufunc(np.log1p, f.builtin("log1p"), ulps=2, turns=(-1,)),
+    _ufunc(np.sin, f.builtin("sin"), ulps=4, rule="wave"),
+    _ufunc(np.cos, f.builtin("cos"), ulps=4, rule="wave"),
+    _ufunc(np.tanh, f.builtin("tanh"), ulps=5),
+    _ufunc(np.isnan, f.float_test("isnan"), steps=True),
+    _ufunc(np.isinf, f.float_test("isinf"), steps=True),
+    _ufunc(np.less, f.comparison(op.lt), steps=True),
+    _ufunc(np.less_equal, f.comparison(op.le), steps=True),
+    _ufunc(np.greater, f.comparison(op.gt), steps=True),
+    _ufunc(np.greater_equal, f.comparison(op.ge), steps=True),
+    _ufunc(np.equal, f.comparison(op.eq), steps=True, rule="equality"),
+    _ufunc(np.not_equal, f.comparison(op.ne), steps=True, rule="equality"),
+    _ufunc(np.logical_and, f.logical(op.and_), steps=True),
+    _ufunc(np.logical_or, f.logical(op.or_), steps=True),
+    _ufunc(np.logical_xor, f.logical(op.xor), steps=True),
+    _ufunc(np.logical_not, f.logical(op.invert), steps=True),
+    _ufunc(np.bitwise_and, _plain(op.and_), rule="bits"),
+    _ufunc(np.bitwise_or, _plain(op.or_), rule="bits"),
+    _ufunc(np.bitwise_xor, _plain(op.xor), rule="bits"),
+    _ufunc(np.invert, _plain(op.invert), rule="bits"),
+    _ufunc(np.left_shift, _plain(op.lshift), rule="bits"),
+    _ufunc(np.right_shift, _plain(op.rshift), rule="bits"),
+    Operator("where", np.where, lambda w, c, a, b: w.select(c, a, b), _choosing),
+    Operator("clip", _clip_reference, lambda w, *x: w.clamp(*x), _same, rule="extreme"),
+    Operator("copy", np.array, lambda _, x: x, _same),
+]
+
+_ACTIVATIONS = [
+    Operator(
+        "relu",
+        lambda x: np.maximum(x, x.dtype.type(0)),
+        lambda w, x: w.max(x, 0),
+        _same,
+        rule="extreme",
+    ),
+    Operator("bounded_relu", _clip_reference, lambda w, *x: w.clamp(*x), _same, rule="extreme"),
+    Operator(
+        "leaky_relu",
+        lambda x, slope: np.where(x > 0, x, slope * np.minimum(x, 0)),
+        lambda w, x, slope: w.select(x > 0, x, slope * x),
+        _floating,
+        rule="extreme",
+    ),
+    Operator(
+        "soft_relu",
+        f.in_float64(lambda x: np.logaddexp(x, 0)),
+        lambda w, x: w.max(x, 0) + w._call("log1p", w.exp(-abs(x))),
+        _floating,
+        ulps=8,
+    ),
+    Operator(
+        "elu",
+        f.in_float64(lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x))),
+        lambda w, x, alpha: w.select(x > 0, x, alpha * w._call("expm1", x)),
+        _floating,
+        ulps=4,
+    ),
+    Operator("sigmoid", f.in_float64(f.sigmoid_reference), f.sigmoid, _floating, ulps=7),
+    Operator(
+        "swish",
+        f.gated_reference(f.sigmoid_reference),
+        f.gated(f.sigmoid),
+        _floating,
+        ulps=8,
+        turns=(-1.278464542761074,),
+    ),
+    Operator(
+        "hard_swish",
+        f.gated_reference(lambda x: np.clip(x + 3, 0, 6) / 6),
+        f.gated(lambda w, x: w.clamp(x + 3, 0, 6) / 6),
+        _floating,
+        ulps=4,
+        turns=(-1.5,),
+    ),
+    Operator(
+        "gelu",
+        f.gated_reference(lambda x: 0.5 * f.erfc(x * -math.sqrt(0.5))),
+        f.gated(lambda w, x: 0.5 * w._call("erfc", x * -math.sqrt(0.5))),
+        _floating,
+        # erfc's tail magnifies the rounding of its argument.
+        ulps=lambda x: 18 + 2 * np.square(np.clip(x, -40, 0)),
+        turns=(-0.7517915246935645,),
+    ),
+    Operator("erf", f.in_float64(f.erf), f.builtin("erf"), _floating, ulps=16),
+]
+
+OPERATORS = {entry.name: entry for entry in _NUMPY + _ACTIVATIONS}
+
+
+@functools.cache
+def cast_to(dtype: DType, saturate: bool) -> Operator:
+    return Operator(
+        "saturating_cast" if saturate else "cast",
+        lambda x: f.saturating_cast(x, dtype) if saturate else x.astype(dtype),
+        lambda w, x: w.cast(x, dtype, saturate),
+        lambda kinds: (common_type(kinds), dtype),
+        steps=dtype.kind != "f",
+        rule="saturate" if saturate else "cast",
+    )

@@ -1,0 +1,91 @@
+"""The state of one call of a user's function on symbolic tensors."""
+
+import contextlib
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from clfuse.errors import DTypeError, LimitError, ShapeError, at_user_line
+from clfuse.graph.nodes import Captured, Input, Literal, Node
+from clfuse.layout import Array, Spec, element_type
+
+MAX_OPERATORS = 10_000
+
+
+def as_array(value: Any, what: str) -> Array:
+    """`value` as an array of a dtype that kernels take, in native byte order."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise DTypeError(
+            f"{what} is a masked array, and kernels have no masks. Pass its .filled(value), or "
+            "pass its .data and .mask and use np.where."
+        )
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ShapeError(f"{what} is not a rectangular array: {error}") from None
+    except TypeError as error:
+        raise DTypeError(f"{what} cannot become a NumPy array: {error}") from None
+    return array.astype(element_type(array.dtype, f"The dtype of {what}"), copy=False)
+
+
+def free_name(wanted: str, taken: set[str]) -> str:
+    """Claim `wanted`, with underscores added until it is free and like no result's name."""
+    while wanted in taken or re.fullmatch(r"out\d*|tmp\d+", wanted):
+        wanted += "_"
+    taken.add(wanted)
+    return wanted
+
+
+def _names_in_scope(fn: Callable[..., Any]) -> dict[int, str]:
+    if not inspect.isfunction(fn):
+        return {}
+    scope = {name: fn.__globals__.get(name) for name in fn.__code__.co_names}
+    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The variable may have no value yet.
+            scope[name] = cell.cell_contents
+    return {id(value): name for name, value in scope.items()}
+
+
+class Recording:
+    """`stand_ins` take the place of the captured arrays, in the order of their capture."""
+
+    def __init__(
+        self, fn: Callable[..., Any], taken: set[str], stand_ins: Iterable[Array] = ()
+    ) -> None:
+        self.taken = taken
+        self.captured: list[Captured] = []
+        self.is_open = True
+        self._scope = _names_in_scope(fn)
+        self._stand_ins = iter(stand_ins)
+        self._operators = 0
+        self._by_id: dict[int, tuple[Input, Array]] = {}
+
+    def count(self) -> None:
+        self._operators += 1
+        if self._operators > MAX_OPERATORS:
+            raise LimitError(
+                at_user_line(
+                    f"The function has over {MAX_OPERATORS:,} operators, which is the limit. Fuse "
+                    "the body of its loop, and call that program in the loop."
+                )
+            )
+
+    def capture(self, value: Any) -> Node:
+        """A copy of an array, list or number that the function takes from its surroundings."""
+        array = as_array(value, "a captured value")
+        if not array.ndim:
+            return Literal("literal", (), array.dtype, (), array[()])
+        node, seen = self._by_id.get(id(value), (None, array))
+        if node and seen.shape == array.shape and seen.tobytes() == array.tobytes():
+            return node
+        name = free_name(self._scope.get(id(value), f"const{len(self.captured)}"), self.taken)
+        stand_in = next(self._stand_ins, None)
+        copy = np.array(array, order="C") if stand_in is None else stand_in
+        spec = Spec(copy.shape, copy.dtype)
+        node = Input(name, spec.shape, spec.dtype, (), spec, copy)
+        self._by_id[id(value)] = node, copy if stand_in is None else array
+        self.captured.append(Captured(node, copy, value))
+        return node
