@@ -1,0 +1,1 @@
+"""From a group and its schedule to a kernel: one root, the operators after it, and the stores."""

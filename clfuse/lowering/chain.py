@@ -1,0 +1,79 @@
+"""Elementwise operators, each updating the tile that the one before it left."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from clfuse.graph.interval import register_type
+from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node
+from clfuse.layout import DType
+from clfuse.lowering.frame import Frame
+from clfuse.writer.tile import Tile
+
+
+class Chain:
+    """The tiles of the values computed so far. `uses` lists every read that is still to come."""
+
+    def __init__(
+        self, frame: Frame, load: Callable[[Node], Tile], uses: Iterable[Node], name: str = "acc"
+    ) -> None:
+        self.frame, self.w, self.name = frame, frame.w, name
+        self._load, self._uses = load, Counter(uses)
+        self.tiles: dict[Node, Tile] = {}
+        self._loaded: set[Node] = set()
+        self._variables: set[Node] = set()
+
+    def keep(self, node: Node, tile: Tile) -> None:
+        """Note a root's result. If it is a variable, later operators may overwrite it."""
+        self.tiles[node] = tile
+        if tile._value.variable:
+            self._variables.add(node)
+
+    def convert(self, tile: Tile, dtype: DType) -> Tile:
+        """float16 is computed in float, so nothing is rounded here."""
+        return self.w.cast(tile, register_type(dtype))
+
+    def value(self, node: Node) -> Tile:
+        if isinstance(node, Literal):
+            return self.w.constant(node.value.item(), register_type(node.dtype))
+        if node not in self.tiles:
+            if isinstance(node, HostValue):
+                tile = self.w._scalar_argument(self.frame.workspace.scalar(node), node.dtype)
+            else:
+                tile = self._load(node)
+                self._loaded.add(node)
+            self.tiles[node] = self.convert(tile, node.dtype)
+        return self.tiles[node]
+
+    def _words(self, node: Node) -> str:
+        if isinstance(node, Literal):
+            return str(node.value)
+        if isinstance(node, HostValue):
+            return node.name
+        if node in self._loaded or node not in self.tiles:
+            return self.frame.workspace.place(node).tensor
+        variables = self.tiles[node]._value.reads
+        return next((variable.name for variable in variables), node.name)
+
+    def apply(self, node: Elementwise) -> None:
+        tag = self.frame.workspace.tags.get(node, node.name)
+        with self.frame.section(tag, f"{node.name}({', '.join(map(self._words, node.inputs))})"):
+            operands = [
+                self.convert(self.value(operand), dtype)
+                for operand, dtype in zip(node.inputs, node.operand_types, strict=True)
+            ]
+            result = self.convert(node.operator.lower(self.w, *operands), node.dtype)
+            self._uses.subtract(node.inputs)
+            if node.name == "copy" and node.inputs[0] not in self._variables:
+                self.tiles[node] = result
+                return
+            for operand in node.inputs:
+                old = self.tiles[operand] if operand in self._variables else None
+                if (
+                    old is not None
+                    and not self._uses[operand]
+                    and (old.shape, old.dtype) == (result.shape, result.dtype)
+                ):
+                    old[:] = result
+                    self.keep(node, old)
+                    return
+            self.keep(node, self.w.tile(self.name, result.shape, result.dtype, result))

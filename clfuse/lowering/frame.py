@@ -1,0 +1,192 @@
+"""What every generated kernel has: its place in the grid, its operands, and their edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from operator import and_, or_
+
+from clfuse.layout import Layout
+from clfuse.lowering.edges import Edge
+from clfuse.lowering.schedule import Schedule, streaming_group
+from clfuse.lowering.workspace import Launch, Place, Workspace, with_names
+from clfuse.tiling import Tiling
+from clfuse.writer import ir
+from clfuse.writer.sampler import Tensor
+from clfuse.writer.tile import Tile
+from clfuse.writer.writer import Index, KernelWriter
+
+# What an axis of an operand is: a tiled axis, a named size, or neither.
+Role = Edge | int | None
+
+
+class Frame:
+    def __init__(self, workspace: Workspace, schedule: Schedule) -> None:
+        self.workspace, self.schedule, self.tiling = workspace, schedule, schedule.tiling
+        self.w = KernelWriter(self.tiling.tile, schedule.work_group)
+        self.rows, self.columns = self._edge(0, "M"), self._edge(1, "N")
+        self.resizable = True
+        self.row: Index = 0
+        self.col: Index = 0
+        self.batch: Index = 0
+        self._before: list[Launch] = []
+        self._after: list[Launch] = []
+        self._padded: dict[tuple[Place, str, tuple[int, ...]], str] = {}
+
+    def _edge(self, axis: int, letter: str) -> Edge:
+        tile = step = self.w.tile_shape[axis]
+        if self.schedule.gemm == "local":
+            step = self.w.define(f"BLOCK_{letter}", tile * self.schedule.work_group[axis])
+        length = self.size(letter, (self.tiling.rows, self.tiling.columns)[axis].length, step)
+        return Edge(self.w, letter, length, tile, self.tiling.boundary[axis], self.schedule.mistake)
+
+    def size(self, name: str, value: int, step: int) -> int:
+        """A size that -D may change to any other with the same leftover by `step`."""
+        return self.w._builder.define(name, value, step)
+
+    @contextmanager
+    def section(self, tag: str, comment: str) -> Iterator[None]:
+        builder = self.w._builder
+        outer, builder.tag = builder.tag, tag
+        self.w.comment(comment)
+        yield
+        builder.tag = outer
+
+    def axis_groups(self) -> list[range]:
+        """The result's axes that make up the batch, the rows and the columns."""
+        return [range(len(self.tiling.shape))[part] for part in self.tiling._split]
+
+    def find_batch(self) -> None:
+        if self.tiling.batches > 1:
+            self.batch = self.w.let("batch", self.w.global_id(2))
+
+    def find_tile(self) -> None:
+        """End the idle work-items, and give the others their row and column."""
+        w = self.w
+        stories = {edge.letter: edge.strategy.story for edge in (self.rows, self.columns)}
+        told = "".join(
+            f"\nOn {' and '.join(letter for letter in stories if stories[letter] == story)}, {story}."
+            for story in dict.fromkeys(stories.values())
+            if story
+        )
+        with self.section("place", "Find this work-item's tile." + told.replace("\n", " ", 1)):
+            idle = [
+                edge.is_idle(w.global_id(edge.dimension))
+                for edge, group in zip((self.rows, self.columns), w.work_group, strict=True)
+                if edge.items % group
+            ]
+            if idle:
+                with w.if_(reduce(or_, idle)):
+                    w.return_()
+            self.row = w.let("row", self.rows.start(w.global_id(1)))
+            self.col = w.let("col", self.columns.start(w.global_id(0)))
+            if isinstance(self.batch, int):
+                self.find_batch()
+
+    def inside_or_at_edge(self, edges: Sequence[Edge], write: Callable[[bool], None]) -> None:
+        """Write a loop twice if it must: `write(False)` for the tiles that need no tests."""
+        tested = [edge for edge in edges if edge.overhangs]
+        if not tested or any(edge.length < edge.tile for edge in tested):
+            write(True)
+            return
+        starts = (self.row if edge is self.rows else self.col for edge in tested)
+        inside = (start + e.tile <= e.length for start, e in zip(starts, tested, strict=True))
+        with self.w.if_(reduce(and_, inside)):  # type: ignore[arg-type]
+            self.w.comment("Inside the tensor, the loop needs no tests.")
+            write(False)
+        with self.w.else_():
+            write(True)
+
+    def tensor(self, place: Place, roles: Sequence[Role], kind: str = "in") -> Tensor:
+        """A kernel argument. Under "pad" it is a padded copy, made by a kernel of its own."""
+        sizes = [role.extent if isinstance(role, Edge) else role for role in roles]
+        shape = tuple(
+            int(n if size is None else size)
+            for n, size in zip(place.layout.shape, sizes, strict=True)
+        )
+        buffer, layout, unpadded = place.tensor, place.layout, None
+        if shape != layout.shape:
+            buffer, layout, unpadded = (
+                self._padded_copy(place, shape, kind),
+                Layout.dense(shape),
+                layout,
+            )
+        layout, is_general = with_names(layout, sizes)
+        self.resizable &= is_general
+        name = self.w._argument(place.tensor, buffer, place.dtype, kind)
+        return Tensor(name, ir.View(name, place.dtype, layout, unpadded=unpadded), kind == "out")
+
+    def _padded_copy(self, place: Place, shape: tuple[int, ...], kind: str) -> str:
+        key = (place, kind, shape)
+        if key not in self._padded:
+            name = self.workspace.temporary(f"{place.tensor}_padded", shape, place.dtype)
+            strides = [stride for _, stride in Layout.dense(shape).runs]
+            inside = Place(name, place.dtype, Layout.strided(place.layout.shape, strides))
+            if kind == "in":
+                self._before.append(_copy(self.workspace, f"pad_{place.tensor}", place, inside))
+            else:
+                self._after.append(_copy(self.workspace, f"crop_{place.tensor}", inside, place))
+            self._padded[key] = name
+        return self._padded[key]
+
+    def load(
+        self,
+        place: Place,
+        roles: Sequence[Role],
+        at: Sequence[Index],
+        shape: tuple[int, int],
+        tested: Sequence[bool] = (True, True),
+    ) -> Tile:
+        """A tile of an operand. Along an axis that the operand is broadcast on, it is one cell."""
+        spread = [not any(stride for _, stride in axis) for axis in place.layout.axes]
+        axes = [
+            ((1, 0),) if flat else axis
+            for flat, axis in zip(spread, place.layout.axes, strict=True)
+        ]
+        roles = [None if flat else role for flat, role in zip(spread, roles, strict=True)]
+        tensor = self.tensor(place._replace(layout=Layout(tuple(axes), place.layout.offset)), roles)
+        rows, cols = (
+            role.strategy.load if isinstance(role, Edge) and test else "none"
+            for role, test in zip(roles[-2:], tested, strict=True)
+        )
+        return self.w.load(
+            tensor.sampler(rows=rows, cols=cols),
+            [0 if flat else coordinate for flat, coordinate in zip(spread, at, strict=True)],
+            (1 if spread[-2] else shape[0], 1 if spread[-1] else shape[1]),
+        )
+
+    def load_tile(self, place: Place, test_columns: bool = True) -> Tile:
+        """This work-item's tile of an operand that broadcasts to the result."""
+        layout = place.layout.broadcast(self.tiling.shape).grouped(self.axis_groups())
+        roles, at = (None, self.rows, self.columns), (self.batch, self.row, self.col)
+        return self.load(
+            place._replace(layout=layout), roles, at, self.w.tile_shape, (True, test_columns)
+        )
+
+    def store_tile(self, place: Place, tile: Tile) -> None:
+        """The one boundary-aware store."""
+        place = place._replace(layout=place.layout.grouped(self.axis_groups()))
+        tensor = self.tensor(place, (None, self.rows, self.columns), "out")
+        sampler = tensor.sampler(rows=self.rows.store_mode, cols=self.columns.store_mode)
+        transfer = self.w._transfer(sampler, (self.batch, self.row, self.col), self.w.tile_shape)
+        transfer.store(tile._ready())
+
+    def finish(self, name: str, summary: str) -> Launch:
+        grid = (self.columns.items, self.rows.items, self.tiling.batches)
+        grid_rank = 2 if self.tiling.batches == 1 else 3
+        function = self.w._finish(self.workspace.kernel_name(name), summary, grid_rank)
+        launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], self.resizable)
+        return replace(launch, before=tuple(self._before), after=tuple(self._after))
+
+
+def _copy(workspace: Workspace, name: str, source: Place, target: Place) -> Launch:
+    shape = source.layout.shape
+    width = min(16 if workspace.target.kind == "cpu" else 4, max(shape[-1], 1))
+    tiling = Tiling(shape, (1, width), "partial_last")
+    frame = Frame(workspace, Schedule(tiling, streaming_group(tiling, workspace.target)))
+    frame.find_tile()
+    with frame.section("store", "Copy the tile."):
+        frame.store_tile(target, frame.load_tile(source))
+    return frame.finish(name, f"Copies {source.tensor} to {target.tensor}.")

@@ -1,0 +1,77 @@
+"""Lower one group: its root makes a tile, its other operators update it, and stores write it."""
+
+from dataclasses import replace
+
+from clfuse.graph.fusion import Group
+from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, Window
+from clfuse.lowering.chain import Chain
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.gemm import gemm
+from clfuse.lowering.gemm_local import gemm_local
+from clfuse.lowering.mistakes import is_bias
+from clfuse.lowering.reduction import reduction
+from clfuse.lowering.schedule import Schedule
+from clfuse.lowering.window import window
+from clfuse.lowering.workspace import Launch, Place, Workspace
+from clfuse.options import MISTAKES
+from clfuse.writer.tile import Tile
+
+_NAMED_OPERATORS = 5
+
+
+def _name(group: Group, schedule: Schedule) -> str:
+    form = "gemm" if schedule.gemm == "native" else f"gemm_{schedule.gemm}"
+    names = [form if isinstance(node, Matmul) else node.name for node in group.operators]
+    if len(names) > _NAMED_OPERATORS + 1:
+        names[_NAMED_OPERATORS:] = [f"and_{len(names) - _NAMED_OPERATORS}_more"]
+    # On its own, an operator's name may be that of an OpenCL function.
+    return "_".join(names) + "_kernel" * (len(names) == 1 and not isinstance(group.root, Matmul))
+
+
+def _summary(group: Group, schedule: Schedule) -> str:
+    results = ", ".join(store.tensor for store in group.stores)
+    tiling = schedule.tiling
+    text = f"Each work-item computes one M0 x N0 tile of {results}, of shape {tiling.shape}."
+    if schedule.mistake:
+        text += f"\nWRONG ON PURPOSE ({schedule.mistake}). " + MISTAKES[schedule.mistake].replace(
+            ". ", ".\n"
+        )
+    return text
+
+
+def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch]:
+    """The group's kernel, after any that rearrange its operands."""
+    frame = Frame(workspace, schedule)
+    launches: list[Launch] = []
+
+    def load(node: Node) -> Tile:
+        overreads = schedule.mistake == "bias_overread" and is_bias(node, schedule.tiling)
+        return frame.load_tile(workspace.place(node), test_columns=not overreads)
+
+    uses = [operand for node in group.operators for operand in node.inputs]
+    chain = Chain(frame, load, uses + [store.node for store in group.stores])
+    if 0 in group.shape:
+        frame.w.comment("The result is empty, so there is nothing to do.")
+        for store in group.stores:
+            frame.w._argument(store.tensor, store.tensor, store.node.dtype, "out")
+    else:
+        if not isinstance(group.root, Matmul | Window):
+            frame.find_tile()
+        for node in group.nodes:
+            if isinstance(node, Elementwise):
+                chain.apply(node)
+            elif isinstance(node, Reduce):
+                chain.keep(node, reduction(frame, node, group, chain))
+            elif isinstance(node, Window):
+                chain.keep(node, window(frame, node))
+            elif schedule.gemm == "local":
+                chain.keep(node, gemm_local(frame, node))
+            else:
+                chain.keep(node, gemm(frame, node, launches))
+        for store in group.stores:
+            with frame.section("store", f"Store the tile in {store.tensor}."):
+                frame.store_tile(
+                    Place(store.tensor, store.node.dtype, store.layout), chain.tiles[store.node]
+                )
+    main = frame.finish(_name(group, schedule), _summary(group, schedule))
+    return [*launches, replace(main, group=group)]

@@ -1,0 +1,161 @@
+"""The tensors of a program, and the kernels that lowering makes for it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from clfuse.errors import LimitError, UnsupportedError
+from clfuse.graph.fusion import Group
+from clfuse.graph.nodes import HostValue, Node, base_of, memory_layout
+from clfuse.graph.recording import free_name
+from clfuse.layout import DType, Layout, Spec
+from clfuse.lowering.schedule import Schedule
+from clfuse.target import Target
+from clfuse.writer import ir
+from clfuse.writer.printer import Listing, listing
+
+MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
+
+
+class Place(NamedTuple):
+    """Some elements of a named tensor."""
+
+    tensor: str
+    dtype: DType
+    layout: Layout
+
+
+class Packing(NamedTuple):
+    """What an interleave or transpose kernel does: `factor` tiles share a row of `packed`."""
+
+    source: str
+    packed: str
+    along_rows: bool
+    factor: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel, and the sizes it is launched with, in OpenCL's order."""
+
+    function: ir.Function
+    listing: Listing
+    schedule: Schedule
+    grid: tuple[int, ...]  # the work-items that have a tile
+    group: Group | None = None
+    packing: Packing | None = None
+    # The copies into and out of padded buffers.
+    before: tuple[Launch, ...] = ()
+    after: tuple[Launch, ...] = ()
+    # The user's own text in place of the listing's, and -D options for it.
+    edited: str | None = None
+    definitions: tuple[str, ...] = ()
+
+    @property
+    def source(self) -> str:
+        return self.listing.text if self.edited is None else self.edited
+
+    @property
+    def local_size(self) -> tuple[int, ...]:
+        return self.function.local_size
+
+    @property
+    def global_size(self) -> tuple[int, ...]:
+        return tuple(
+            -(-n // size) * size for n, size in zip(self.grid, self.local_size, strict=True)
+        )
+
+    @cached_property
+    def config_id(self) -> str:
+        """Readable, and different for any two kernels that are built or launched differently."""
+        tiling = self.schedule.tiling
+        digest = hashlib.sha256(repr((self.source, self.global_size, self.local_size)).encode())
+        results = (a.dtype for a in self.function.arguments if a.kind == "out")
+        parts = [
+            self.function.name,
+            *dict.fromkeys(f"{dtype.kind}{8 * dtype.itemsize}" for dtype in results),
+            "x".join(map(str, tiling.shape)) or "scalar",
+            "tile{}x{}".format(*tiling.tile),
+            *dict.fromkeys(tiling.boundary),
+            digest.hexdigest()[:8],
+        ]
+        return "_".join(parts)
+
+
+@dataclass
+class Workspace:
+    target: Target
+    tensors: dict[str, Spec]
+    tensor_of: Mapping[Node, str] = field(default_factory=dict)
+    # Each operator's tag in the line map, such as "relu#2".
+    tags: Mapping[Node, str] = field(default_factory=dict)
+    scalars: dict[str, HostValue] = field(default_factory=dict)
+    _kernel_names: set[str] = field(default_factory=set)
+
+    def place(self, node: Node) -> Place:
+        base = base_of(node)
+        return Place(self.tensor_of.get(base, base.name), node.dtype, memory_layout(node))
+
+    def temporary(self, wanted: str, shape: Sequence[int], dtype: DType) -> str:
+        name = free_name(wanted, {*self.tensors, *self.scalars})
+        self.tensors[name] = Spec(shape, dtype)
+        return name
+
+    def scalar(self, node: HostValue) -> str:
+        known = next((name for name, seen in self.scalars.items() if seen is node), None)
+        name = known or free_name(node.name, {*self.tensors, *self.scalars})
+        self.scalars[name] = node
+        return name
+
+    def kernel_name(self, wanted: str) -> str:
+        name, number = wanted, 1
+        while name in self._kernel_names:
+            number += 1
+            name = f"{wanted}_{number}"
+        self._kernel_names.add(name)
+        return name
+
+    def launch(
+        self, function: ir.Function, schedule: Schedule, grid: Sequence[int], resizable: bool
+    ) -> Launch:
+        if len(function.arguments) > MAX_ARGUMENTS:
+            raise LimitError(
+                f"The kernel {function.name} needs {len(function.arguments)} arguments; the limit is "
+                f"{MAX_ARGUMENTS}. Return fewer results from one function, or set fusion=False."
+            )
+        if not resizable:
+            function = replace(
+                function, defines=tuple(d._replace(step=None) for d in function.defines)
+            )
+        printed = listing(function, wide_casts=self.target.casts_for_wide_access)
+        if printed.uses_double and not self.target.has_float64:
+            raise UnsupportedError(
+                f"The kernel {function.name} computes in float64, which {self.target.name} lacks. "
+                "Convert the arrays with .astype(np.float32) (and integers too, before / or mean), "
+                "or choose another of cf.devices() with device=."
+            )
+        return Launch(function, printed, schedule, tuple(grid))
+
+
+def with_names(layout: Layout, sizes: Sequence[int | None]) -> tuple[Layout, bool]:
+    """Spell a layout in named sizes, and say whether it is then right for any values of them."""
+    runs = [
+        [(n if size is None or len(axis) > 1 else size, stride) for n, stride in axis]
+        for axis, size in zip(layout.axes, sizes, strict=True)
+    ]
+    is_general = not layout.offset and all(
+        len(axis) == 1 or size is None for axis, size in zip(layout.axes, sizes, strict=True)
+    )
+    places = [(axis, n) for axis in reversed(runs) for n in reversed(range(len(axis)))]
+    inner = 1
+    for axis, n in sorted(places, key=lambda place: abs(place[0][place[1]][1])):
+        size, stride = axis[n]
+        if stride == inner:
+            axis[n], inner = (size, inner), size * inner
+        elif stride and size != 1:
+            is_general = False
+    return Layout(tuple(map(tuple, runs)), layout.offset), is_general
