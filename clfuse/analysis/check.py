@@ -1,0 +1,81 @@
+"""Run a plan against NumPy."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from clfuse.analysis.bench import Bench, Evidence
+from clfuse.analysis.diagnosis import about_evidence, diagnose
+from clfuse.analysis.reference import Reference, reference
+from clfuse.analysis.report import Report
+from clfuse.analysis.verdict import judge
+from clfuse.errors import DeviceError
+from clfuse.plan import Plan
+from clfuse.samples import sample_arguments
+
+
+def _gather(bench: Bench, plan: Plan, arguments: Mapping[str, Any], sweeping: bool) -> Evidence:
+    evidence = bench.run(plan, arguments, contain=plan.may_stray or sweeping)
+    if plan.build and not (evidence.strays or sweeping or plan.is_edited):
+        # It has proved safe on this data, so judge the very source that the user reads.
+        return bench.run(plan, arguments, contain=False)
+    return evidence
+
+
+def check_once(
+    bench: Bench,
+    plan: Plan,
+    arguments: Mapping[str, Any],
+    *,
+    sweeping: bool = False,
+    known: Reference | None = None,
+    simulate: bool = True,
+) -> Report:
+    """In a sweep, every kernel logs its stray accesses, and stray loads are failures too."""
+    try:
+        evidence = _gather(bench, plan, arguments, sweeping)
+        failure = []
+    except DeviceError as error:
+        if not plan.is_edited:
+            raise
+        evidence, failure = Evidence([]), [str(error)]
+    if plan.is_edited and simulate and (not failure or "crashed" in failure[0]):
+        findings, notes = bench.simulate(plan, arguments)
+        evidence = replace(evidence, findings=findings, notes=notes)
+    others = list(about_evidence(plan, evidence, ("store", "load") if sweeping else ("store",)))
+    if failure:
+        return Report(plan, {}, failure + others, evidence.notes, evidence.findings)
+    known = known or reference(plan, arguments)
+    judged = judge(evidence.outcomes, known)
+    problems = [*diagnose(bench, plan, arguments, judged, evidence, not sweeping), *others]
+    return Report(
+        plan, judged, problems, evidence.notes + known.notes * (not sweeping), evidence.findings
+    )
+
+
+def check(
+    bench: Bench,
+    plan: Plan,
+    arguments: Mapping[str, Any] | None,
+    *,
+    sweeping: bool = False,
+    seed: int = 0,
+) -> Report:
+    """With no arguments: random ones, and then small integers, whose sums must be exact."""
+    if arguments is not None:
+        return check_once(bench, plan, arguments)
+    report = check_once(bench, plan, sample_arguments(plan.parameters, seed), sweeping=sweeping)
+    if not report.ok:
+        return report
+    whole = sample_arguments(plan.parameters, seed + 1, whole=True)
+    exact = check_once(bench, plan, whole, sweeping=sweeping, simulate=False)
+    if not exact.ok:
+        exact._notes.append(
+            "Random inputs hid this within their rounding; small integers showed it."
+        )
+        return exact
+    if exact.inconclusive < report.inconclusive:
+        report._notes.append(
+            f"On small integers nothing was wrong either, with {exact.inconclusive:,} inconclusive."
+        )
+    return report

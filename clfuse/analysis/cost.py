@@ -1,0 +1,104 @@
+"""What a program costs, counted from its kernels' IR with no device."""
+
+import math
+from dataclasses import dataclass
+
+from clfuse.analysis.words import in_bytes, text_table
+from clfuse.graph import roots
+from clfuse.graph.nodes import COMPUTED, Elementwise
+from clfuse.layout import span_of
+from clfuse.lowering.workspace import Launch
+from clfuse.plan import Plan
+from clfuse.tiling import Axis
+from clfuse.writer import dryrun, ir
+
+
+@dataclass(frozen=True, repr=False)
+class Cost:
+    """Bytes are those that work-items ask of global memory, before any cache."""
+
+    launches: int
+    work_items: int  # idle ones included
+    idle_work_items: int
+    cells_computed_twice: int
+    bytes_loaded: int
+    bytes_stored: int
+    padding_bytes: int
+    temporary_bytes: int  # padded and packed copies included
+    flops: int  # those that the function needs, with a multiply-add as two
+
+    @property
+    def arithmetic_intensity(self) -> float:
+        """Operations for each byte loaded or stored."""
+        return self.flops / max(self.bytes_loaded + self.bytes_stored, 1)
+
+    def __repr__(self) -> str:
+        return text_table(list(cost_rows(self).items()))
+
+
+def cost_rows(cost: Cost) -> dict[str, str]:
+    return {
+        "launches": f"{cost.launches:,}",
+        "work-items": f"{cost.work_items:,}",
+        "idle work-items": f"{cost.idle_work_items:,}",
+        "cells computed twice": f"{cost.cells_computed_twice:,}",
+        "loaded": in_bytes(cost.bytes_loaded),
+        "stored": in_bytes(cost.bytes_stored),
+        "padding": in_bytes(cost.padding_bytes),
+        "temporaries": in_bytes(cost.temporary_bytes),
+        "flops per byte": f"{cost.arithmetic_intensity:.3g}",
+    }
+
+
+def flops(plan: Plan) -> int:
+    return sum(
+        math.prod(node.shape)
+        * (1 if isinstance(node, Elementwise) else roots.terms(node) * len(node.inputs))
+        for node in (plan.graph.nodes if plan.graph else ())
+        if isinstance(node, COMPUTED) and node.name != "copy"
+    )
+
+
+def tensor_bytes(plan: Plan, name: str) -> int:
+    spec = plan.tensors[name]
+    return min(math.prod(spec.shape), span_of(spec)) * spec.dtype.itemsize
+
+
+def least_bytes(plan: Plan) -> int:
+    """Each input read once, and each result written once."""
+    used = {a.tensor for k in plan.kernels for a in k.function.arguments if a.kind != "scalar"}
+    return sum(tensor_bytes(plan, name) for name in used.difference(plan.temporaries))
+
+
+def _once(axis: Axis) -> int:
+    """How many cells of an axis one item alone computes."""
+    overlaps = axis.items > 1 and axis.strategy in ("partial_first", "overlap")
+    return axis.length - axis.shift * overlaps
+
+
+def _computed_twice(launch: Launch) -> int:
+    tiling = launch.schedule.tiling
+    return math.prod(tiling.shape) - tiling.batches * _once(tiling.rows) * _once(tiling.columns)
+
+
+def cost(plan: Plan) -> Cost:
+    moved, padded = {ir.Load: 0, ir.Store: 0}, {}
+    for launch in plan.launches:
+        for visit in dryrun.visits(launch.function, [range(n) for n in launch.global_size]):
+            if (access := ir.access_in(visit.statement)) and not (view := access.view).local:
+                moved[type(access)] += visit.count() * access.type.width * view.dtype.itemsize
+                if view.unpadded:
+                    extra = int(math.prod(view.layout.shape)) - math.prod(view.unpadded.shape)
+                    padded[id(launch), view.buffer] = extra * view.dtype.itemsize
+    items = sum(math.prod(launch.global_size) for launch in plan.launches)
+    return Cost(
+        launches=sum(0 not in launch.global_size for launch in plan.launches),
+        work_items=items,
+        idle_work_items=items - sum(math.prod(launch.grid) for launch in plan.launches),
+        cells_computed_twice=sum(_computed_twice(k) for k in plan.kernels if not k.packing),
+        bytes_loaded=int(moved[ir.Load]),
+        bytes_stored=int(moved[ir.Store]),
+        padding_bytes=sum(padded.values()),
+        temporary_bytes=sum(tensor_bytes(plan, name) for name in plan.temporaries),
+        flops=flops(plan),
+    )

@@ -1,0 +1,108 @@
+"""Which operators share each kernel, and why each kernel ends where it does."""
+
+import math
+import textwrap
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from clfuse import plots
+from clfuse.analysis.words import counted, html_page, in_bytes
+from clfuse.errors import OptionError
+from clfuse.graph.capture import function_name
+from clfuse.graph.fusion import fuse
+from clfuse.graph.nodes import Graph, HostValue, Node, base_of
+from clfuse.layout import Array
+from clfuse.lowering.workspace import Launch
+from clfuse.plan import Plan
+
+
+def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:
+    """Kernels and bytes, if each kernel reads each operand once and writes each result once."""
+    groups = fuse(graph, {name: plan.tensors[name] for name in plan.results}, fused).groups
+
+    def size(node: Node) -> int:
+        return min(math.prod(node.shape), math.prod(base_of(node).shape)) * node.dtype.itemsize
+
+    moved = (node for group in groups for node in (*group.reads, *(s.node for s in group.stores)))
+    return len(groups), sum(size(node) for node in moved if not isinstance(node, HostValue))
+
+
+def _box(launch: Launch) -> plots.KernelBox:
+    reads, writes = (
+        tuple(dict.fromkeys(a.tensor for a in launch.function.arguments if a.kind == kind))
+        for kind in ("in", "out")
+    )
+    if launch.packing:
+        reason = f"It rearranges {launch.packing.source}, so that the product reads it in order."
+        return plots.KernelBox(launch.function.name, ("rearrange",), reads, writes, reason)
+    operators = (
+        tuple(node.name for node in launch.group.operators)
+        if launch.group
+        else ("written by hand",)
+    )
+    return plots.KernelBox(
+        launch.function.name, operators, reads, writes, launch.group.reason if launch.group else ""
+    )
+
+
+class Explanation:
+    """`groups` has each kernel's name, operators, reads, writes and the reason for its cut."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._name = function_name(plan.build or plan.fn)
+        self.groups = [_box(launch) for launch in plan.kernels]
+        self.launches_saved = self.bytes_saved = 0
+        if plan.graph and not plan.build:
+            own, apart = (
+                _traffic(plan, plan.graph, fused)
+                for fused in (plan.options.fusion is not False, False)
+            )
+            self.launches_saved, self.bytes_saved = apart[0] - own[0], apart[1] - own[1]
+
+    def _headline(self) -> str:
+        saved = (
+            f"{counted(self.launches_saved, 'launch')} and {in_bytes(self.bytes_saved)} of traffic"
+        )
+        return f"{self._name} runs as {counted(len(self.groups), 'kernel')}. Fusion saved {saved}."
+
+    def __repr__(self) -> str:
+        lines = [self._headline()]
+        for number, box in enumerate(self.groups, start=1):
+            flow = f"{', '.join(box.reads) or 'no tensor'} -> {', '.join(box.writes)}"
+            lines += [f"{number}. {box.name}: {flow}"]
+            for text in filter(None, [", ".join(box.operators), box.reason]):
+                lines += textwrap.wrap(text, 96, initial_indent="   ", subsequent_indent="   ")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return html_page(repr(self), [self.plot()])
+
+    def plot(self) -> Figure:
+        return plots.fusion_map(self.groups, self._headline())
+
+
+def packed_cells(launch: Launch) -> Array:
+    """For each slot of one batch of a packed copy, the flat index of its source cell, or -1."""
+    packing, tiling = launch.packing, launch.schedule.tiling
+    assert packing
+    axis, other = (
+        (tiling.rows, tiling.columns) if packing.along_rows else (tiling.columns, tiling.rows)
+    )
+    rows = -(-axis.items // packing.factor)
+    cells: Array = np.full((rows * packing.factor, axis.tile), axis.length)
+    cells[: axis.items] = [axis.computed(item) for item in range(axis.items)]
+    cells, k = cells.reshape(rows, 1, -1), np.arange(other.length)[:, None]
+    flat = cells * other.length + k if packing.along_rows else k * axis.length + cells
+    return np.where(cells < axis.length, flat, -1).reshape(rows, -1)
+
+
+def plot_packing(plan: Plan) -> Figure:
+    panels = {
+        launch.packing.source: ((tiling.rows.length, tiling.columns.length), packed_cells(launch))
+        for launch in plan.kernels
+        if launch.packing and (tiling := launch.schedule.tiling)
+    }
+    if not panels:
+        raise OptionError('This program rearranges no operand. Use gemm="reshaped" or "packed".')
+    return plots.packing_map(panels)

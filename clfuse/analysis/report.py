@@ -1,0 +1,90 @@
+"""The result of a check."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from clfuse import plots
+from clfuse.analysis import verdict
+from clfuse.analysis.diagnosis import worst_cell, writer_of
+from clfuse.analysis.footprint import plane_shape
+from clfuse.analysis.verdict import Cells
+from clfuse.analysis.words import counted, html_page
+from clfuse.errors import CheckError, one_of
+from clfuse.plan import Plan
+from clfuse.runtime.oclgrind import Finding
+
+
+class Report:
+    """True if nothing is wrong. `results` has each result's cells, and is empty if none ran."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        results: dict[str, Cells],
+        problems: list[str],
+        notes: list[str],
+        findings: list[Finding],
+    ) -> None:
+        self._plan, self._notes = plan, notes
+        self.results, self.problems, self.findings = results, problems, findings
+        totals = sum(
+            np.bincount(c._codes.ravel(), minlength=len(plots.STATUSES)) for c in results.values()
+        )
+        counts = np.broadcast_to(totals, len(plots.STATUSES)).tolist()
+        self._cells: int = sum(counts)
+        self.on_a_step: int = counts[verdict.ON_A_STEP]
+        self.inconclusive: int = counts[verdict.INCONCLUSIVE]
+        self.wrong: int = counts[verdict.WRONG]
+        self.unwritten: int = counts[verdict.UNWRITTEN]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def raise_if_wrong(self) -> None:
+        if not self.ok:
+            raise CheckError(repr(self))
+
+    def __repr__(self) -> str:
+        if self.problems:
+            head = "Wrong." if self.results else "The kernel did not run to its end."
+        elif self.inconclusive and self.inconclusive == self._cells:
+            head = "Inconclusive: nothing is wrong, but these inputs could not show it."
+        else:
+            head = f"Right: {counted(self._cells - self.inconclusive, 'cell')} within the bound of NumPy's result."
+        lines = list(self.problems)
+        if self.on_a_step:
+            lines.append(
+                f"{counted(self.on_a_step, 'cell')} on a step, where rounding may rightly fall either way."
+            )
+        if self.inconclusive:
+            lines.append(
+                f"{counted(self.inconclusive, 'cell')} inconclusive: the bound exceeds the result's typical size."
+            )
+        return "\n  ".join([head, *lines, *self._notes])
+
+    def _repr_html_(self) -> str:
+        return html_page(repr(self), [self.plot()] if self._cells else [])
+
+    def plot(self, result: str | None = None, *, ax: Axes | None = None) -> Figure:
+        """The error map of one result, by default the worst, in the batch with its worst cell."""
+        if not self.results:
+            raise CheckError(f"There is no result to draw. {self!r}")
+        name = max(self.results, key=lambda name: self.results[name]._codes.max(initial=0))
+        name = name if result is None else one_of("result", result, self.results)
+        cells, tiling = self.results[name], writer_of(self._plan, name).schedule.tiling
+        with np.errstate(all="ignore"):
+            ratio = np.where(cells.error == 0, 0, cells.error / cells.bound)
+        title = f"Error of {name}, measured"
+        if tiling.column_axes > 1 or not ratio.size or ratio.size != np.prod(tiling.shape):
+            shape = plane_shape(ratio.shape)
+            return plots.error_map(ratio.reshape(shape), cells._codes.reshape(shape), title, ax=ax)
+        planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
+        batch = worst_cell(cells) // (planes[1] * planes[2])
+        title += f" in batch {batch}" * (tiling.batches > 1)
+        ratio, codes = (values.reshape(planes)[batch] for values in (ratio, cells._codes))
+        return plots.error_map(ratio, codes, title, ax=ax, tiling=tiling)

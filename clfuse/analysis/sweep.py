@@ -1,0 +1,265 @@
+"""Run a program at every leftover size."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from clfuse import plots
+from clfuse.analysis.bench import Bench
+from clfuse.analysis.check import check
+from clfuse.analysis.report import Report
+from clfuse.analysis.words import Progress, counted, html_page
+from clfuse.errors import ClfuseError, ShapeError, UnsupportedError
+from clfuse.graph.capture import capture
+from clfuse.handwritten import handwritten_extents, plan_by_hand
+from clfuse.layout import Spec
+from clfuse.plan import Plan, plan
+from clfuse.sizes import Extent, graph_extents, resized
+from clfuse.writer.printer import LEFTOVER_GUARD
+
+Sizes = tuple[int, int, int]  # M, N and K; 1 for a size that the program lacks
+_LETTERS = "MNK"
+# A larger grid is sampled so that each M and each N is still tried.
+_MAX_GRID = 256
+
+
+class Sweep:
+    """`results` says for each size tried, as (M, N, K) or (M, N), whether it passed."""
+
+    def __init__(
+        self,
+        base: Plan,
+        letters: str,
+        ranges: list[list[int]],
+        reports: Mapping[Sizes, Report | None],
+        grid_depth: int,
+        is_complete: bool,
+    ) -> None:
+        self._schedule, self._letters, self._ranges = base.main.schedule, letters, ranges
+        self._passed = {sizes: report is None for sizes, report in reports.items()}
+        self._grid_depth = grid_depth
+        length = 3 if "K" in letters else 2
+        self.results = {sizes[:length]: passed for sizes, passed in self._passed.items()}
+        self.interrupted = not is_complete
+        failed = [sizes for sizes, passed in self._passed.items() if not passed]
+        smallest = min(failed, key=_smallness, default=None)
+        self.smallest_failure = smallest and smallest[:length]
+        # The check at that size.
+        self.report = reports[smallest] if smallest else None
+
+    @property
+    def ok(self) -> bool:
+        return not self.interrupted and all(self.results.values())
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        failures = sum(not passed for passed in self.results.values())
+        shapes = counted(len(self.results), "shape")
+        text = f"{failures} of {shapes} fail." if failures else f"All {shapes} pass."
+        if self.interrupted:
+            text = f"Interrupted. So far: {text}"
+        if self.smallest_failure:
+            sizes = zip(_LETTERS, self.smallest_failure, strict=False)
+            named = ", ".join(
+                f"{letter} = {size}" for letter, size in sizes if letter in self._letters
+            )
+            text += f" The smallest is {named}:\n{self.report!r}"
+        return text
+
+    def _repr_html_(self) -> str:
+        return html_page(
+            repr(self),
+            [
+                self.plot(),
+                *([self.report.plot()] if self.report is not None and self.report.results else []),
+            ],
+        )
+
+    def plot(self, *, ax: Axes | None = None) -> Figure:
+        """Pass or fail over M and N, and a strip for K."""
+        rows, columns, depths = self._ranges
+        grid = [[self._passed.get((m, n, self._grid_depth), -1) for n in columns] for m in rows]
+        corner = _ragged_corner(self._ranges)
+        depths = depths if "K" in self._letters else []
+        strip = np.array([self._passed.get((*corner, k), -1) for k in depths], int)
+        tile, k0 = self._schedule.tiling.tile, self._schedule.k0
+        return plots.sweep_map(
+            rows, columns, np.array(grid, int), depths, strip, tile=tile, k0=k0, ax=ax
+        )
+
+
+def _smallness(sizes: Sizes) -> tuple[int, Sizes]:
+    return math.prod(sizes), sizes
+
+
+def _ragged_corner(ranges: list[list[int]]) -> tuple[int, int]:
+    m, n = (sizes[max(len(sizes) - 2, 0)] for sizes in ranges[:2])
+    return m, n
+
+
+def _extents(base: Plan) -> dict[str, Extent]:
+    group, tiling = base.main.group, base.main.schedule.tiling
+    if group is None or base.graph is None:
+        return handwritten_extents(base.graph, base.tensors, tiling)
+    return graph_extents(base.graph, group.stores[0].node, group.root, tiling)
+
+
+def _keeps_leftovers(base: Plan) -> bool:
+    """Whether edited text still says that it is generated for one set of leftovers."""
+    return any(LEFTOVER_GUARD in (launch.edited or "") for launch in base.kernels)
+
+
+def _ranges(base: Plan, extents: Mapping[str, Extent]) -> list[list[int]]:
+    schedule = base.main.schedule
+    tiles = (*schedule.tiling.tile, schedule.k0)
+    groups = (*schedule.work_group, 1)
+    ranges = []
+    for letter, tile, group in zip(_LETTERS, tiles, groups, strict=True):
+        size = extents[letter].size if letter in extents else 1
+        if letter not in extents:
+            ranges.append([1])
+        elif not _keeps_leftovers(base):
+            ranges.append(list(range(1, max(2 * tile, 3) + 1)))
+        elif size < max(tile, 2):
+            ranges.append([size])
+        else:
+            # A step of whole work-groups also keeps the number of idle items.
+            step = tile * group
+            first = next(
+                n for n in itertools.count(size % step, step) if n >= min(max(tile, 2), size)
+            )
+            ranges.append([first + step * n for n in range(3)])
+    return ranges
+
+
+def _refused(base: Plan, extents: Mapping[str, Extent], sizes: Mapping[str, int]) -> Plan:
+    """The same function and schedule at other sizes."""
+    options = base.resolved if base.build is None else base.options
+    if base.is_edited and not _keeps_leftovers(base):
+        # Unless the user chose a work-group, their text need not expect idle work-items.
+        options = replace(options, work_group=base.options.work_group or (1, 1))
+    if options.out is not None:
+        specs = tuple(resized(name, base.tensors[name], extents, sizes) for name in base.results)
+        options = replace(options, out=specs)
+    parameters = {
+        name: resized(name, given, extents, sizes) if isinstance(given, Spec) else given
+        for name, given in base.parameters.items()
+    }
+    if base.build is not None or base.graph is None:
+        assert base.build
+        return plan_by_hand(base.build, base.fn, parameters, options, base.target)
+    captured = [
+        np.resize(copy, resized(n.name, n.spec, extents, sizes).shape)
+        for n, copy, _ in base.graph.captured
+    ]
+    return plan(
+        base.fn, capture(base.fn, parameters, captured), options, base.target, must_show=False
+    )
+
+
+def _at(base: Plan, extents: Mapping[str, Extent], sizes: Sizes) -> Plan:
+    new = _refused(base, extents, dict(zip(_LETTERS, sizes, strict=True)))
+    if not base.is_edited:
+        return new
+    if len(new.kernels) != len(base.kernels):
+        raise ShapeError("At this size the function fuses into other kernels.")
+    kernels = []
+    for old, launch in zip(base.kernels, new.kernels, strict=True):
+        if old.edited is not None:
+            values = (d for d in launch.function.defines if d.name in _LETTERS)
+            options = tuple(f"-D{define.name}={define.value}" for define in values)
+            function = replace(
+                launch.function, arguments=old.function.arguments, name=old.function.name
+            )
+            launch = replace(launch, function=function, edited=old.edited, definitions=options)
+        kernels.append(launch)
+    return replace(new, kernels=tuple(kernels), time_limit=base.time_limit)
+
+
+def _cases(ranges: list[list[int]], depth: int) -> list[Sizes]:
+    rows, columns, depths = ranges
+    pairs = list(itertools.product(rows, columns))
+    if len(pairs) > _MAX_GRID:
+        longest = range(max(len(rows), len(columns)))
+        pairs = [(rows[n % len(rows)], columns[n % len(columns)]) for n in longest]
+    cases = [(m, n, depth) for m, n in pairs] + [(*_ragged_corner(ranges), k) for k in depths]
+    return sorted(set(cases), key=_smallness)
+
+
+def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
+    extents = _extents(base)
+    if not extents:
+        raise UnsupportedError(
+            "The function fixes every size of its main kernel, by a reshape, a slice or a stride, "
+            "so there is nothing to sweep. Do that step outside the function."
+        )
+    for launch in base.kernels:
+        missing = [
+            x
+            for x in extents
+            if launch.edited
+            and f"#define {x} " in launch.edited
+            and f"#ifndef {x}" not in launch.edited
+        ]
+        if missing:
+            raise UnsupportedError(
+                f"A sweep sets sizes by -D, but the source fixes {', '.join(missing)}. Put each "
+                f"#define between `#ifndef {missing[0]}` and `#endif`."
+            )
+    ranges = _ranges(base, extents)
+    depth = ranges[2][max(len(ranges[2]) - 2, 0)]  # A whole step, and the longest tail.
+    cases = _cases(ranges, depth)
+    reports: dict[Sizes, Report | None] = {}
+
+    def fails(sizes: Sizes) -> bool:
+        if sizes not in reports:
+            progress(
+                len(reports) / len(cases),
+                "sweeping " + "×".join(map(str, sizes[: 2 + ("K" in extents)])),
+            )
+            try:
+                case = _at(base, extents, sizes)
+            except ClfuseError as error:
+                if base.build and not isinstance(error, ShapeError):
+                    raise
+                return False  # The function itself does not take this size.
+            report = check(bench, case, None, sweeping=True, seed=hash(sizes) % 2**16)
+            reports[sizes] = None if report.ok else report
+        return reports[sizes] is not None
+
+    is_complete = False
+    with contextlib.suppress(KeyboardInterrupt):
+        for sizes in cases:
+            # Text that does not build, or never ends, would cost its time limit at every size.
+            if fails(sizes) and (report := reports[sizes]) is not None and not report.results:
+                break
+        else:
+            if failed := [sizes for sizes in cases if fails(sizes)]:
+                m, n, k = failed[0]
+                smaller = [(m, n, other) for other in ranges[2] if other < k]
+                m, n, k = next(filter(fails, smaller), (m, n, k))
+                if not any(reports.get((*sizes[:2], depth)) is not None for sizes in failed):
+                    next(
+                        filter(
+                            fails,
+                            sorted(
+                                ((a, b, k) for a in ranges[0] for b in ranges[1]), key=_smallness
+                            ),
+                        )
+                    )
+        is_complete = True
+    if is_complete and not reports:
+        raise UnsupportedError(
+            "The function takes none of the sweep's sizes, so there is nothing to sweep."
+        )
+    return Sweep(base, "".join(extents), ranges, reports, depth, is_complete)

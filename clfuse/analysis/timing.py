@@ -1,0 +1,64 @@
+"""How long a plan takes, with its data already on the device."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from clfuse.analysis.bench import Bench
+from clfuse.analysis.cost import flops, least_bytes
+from clfuse.analysis.touches import all_violations
+from clfuse.analysis.words import in_seconds
+from clfuse.errors import UnsupportedError
+from clfuse.plan import Plan
+from clfuse.runtime.direct import time_job
+from clfuse.runtime.guarded import POISONS
+from clfuse.runtime.job import job_inputs, plain_job
+
+
+@dataclass(frozen=True, repr=False)
+class Timing:
+    """Seconds for all of a program's launches. GB/s counts each input and result once."""
+
+    samples: tuple[float, ...]
+    device: str
+    _bytes: int
+    _flops: int
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range, in seconds."""
+        low, _, high = statistics.quantiles(self.samples * 2, n=4)
+        return high - low
+
+    @property
+    def gbps(self) -> float:
+        return self._bytes / self.median / 1e9
+
+    @property
+    def gflops(self) -> float:
+        return self._flops / self.median / 1e9
+
+    def __repr__(self) -> str:
+        rates = f"{self.gbps:,.2f} GB/s" + f", {self.gflops:,.2f} GFLOP/s" * bool(self._flops)
+        return (
+            f"{in_seconds(self.median)} ± {in_seconds(self.spread / 2)} ({rates}) on {self.device}"
+        )
+
+
+def measure(bench: Bench, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
+    samples = bench.call(plan, time_job, plain_job(plan), job_inputs(plan, arguments), repeats)
+    return Timing(tuple(samples), plan.target.name, least_bytes(plan), flops(plan))
+
+
+def time(bench: Bench, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
+    if plan.may_stray and (strays := bench.run(plan, arguments, True, POISONS[:1]).strays):
+        raise UnsupportedError(
+            "Timing runs a kernel without guards, and this one is not safe to: "
+            f"{all_violations(strays, most=1)[0]}. Mend that first; trace() shows every such access."
+        )
+    return measure(bench, plan, arguments, repeats)

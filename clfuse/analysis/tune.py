@@ -1,0 +1,194 @@
+"""Search for a faster schedule, by climbing from the current one."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from matplotlib.figure import Figure
+
+from clfuse import plots
+from clfuse.analysis.bench import Bench
+from clfuse.analysis.check import check_once
+from clfuse.analysis.reference import reference
+from clfuse.analysis.roofline import roof
+from clfuse.analysis.timing import Timing, measure
+from clfuse.analysis.words import Progress, counted, html_page, in_seconds
+from clfuse.errors import ClfuseError
+from clfuse.graph.nodes import Matmul, Reduce
+from clfuse.lowering.schedule import is_product
+from clfuse.options import GEMM_FORMS
+from clfuse.plan import Plan
+from clfuse.runtime.devices import Device
+
+P = TypeVar("P")
+
+_ROWS, _COLUMNS = (1, 2, 4, 6, 8, 12, 16), (1, 2, 4, 8, 16, 24, 32, 48, 64)
+_GROUPS = ((1, 1), (16, 16), (8, 16), (16, 8), (8, 32), (32, 2), (8, 8), (4, 32), (1, 64), (1, 256))
+_SCHEDULE = ("tile", "gemm", "k0", "work_group")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One schedule. It has a `timing`, or else a `failure` that says why not."""
+
+    options: Mapping[str, Any]
+    timing: Timing | None
+    failure: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.timing.median if self.timing else math.inf
+
+
+class Search(NamedTuple):
+    best: Plan
+    winner: Trial | None
+    trials: list[Trial]
+    interrupted: bool
+
+
+class Tuning(Generic[P]):
+    """`best` is the fastest program that passed its check; `trials` begins with the original."""
+
+    def __init__(self, best: P, search: Search, device: Device) -> None:
+        self.best, self.trials, self.interrupted = best, search.trials, search.interrupted
+        self._winner, self._device = search.winner, device
+
+    @property
+    def speedup(self) -> float:
+        """How many times faster `best` is than the original."""
+        return self.trials[0].seconds / self._winner.seconds if self._winner else 1.0
+
+    def __repr__(self) -> str:
+        if (best := self._winner) is None:
+            return "Interrupted before the first timing."
+        failed = sum(trial.timing is None for trial in self.trials)
+        return (
+            f"{'Interrupted after' if self.interrupted else 'Tried'} {counted(len(self.trials), 'schedule')}"
+            + f", of which {failed} failed" * bool(failed)
+            + f". The best takes {in_seconds(best.seconds)}, {self.speedup:.2f}× the original's speed:\n  "
+            + ", ".join(f"{name}={value!r}" for name, value in best.options.items())
+        )
+
+    def _repr_html_(self) -> str:
+        return html_page(repr(self), [self.plot()] if self.trials else [])
+
+    def plot(self) -> Figure:
+        """The best speed for each tile, and the program under the device's measured roofline."""
+        if self._winner is None or (fastest := self._winner.timing) is None:
+            return plots.tuning_map({}, "GB/s", None)
+        ceiling = roof(self._device)
+        intensity = fastest.gflops / max(fastest.gbps, 1e-30)
+        is_memory_bound = intensity * ceiling.gbps < ceiling.gflops
+        speeds: dict[tuple[int, int], float] = {}
+        for trial in sorted(self.trials, key=lambda trial: trial.seconds):
+            timing = trial.timing
+            speed = (
+                math.nan if timing is None else timing.gbps if is_memory_bound else timing.gflops
+            )
+            speeds.setdefault(trial.options["tile"], speed)
+        named = {"original": self.trials[0].timing or fastest, "best": fastest}
+        points = {
+            name: (intensity, timing.gflops) for name, timing in named.items() if timing.gflops
+        }
+        unit, title = (
+            "GB/s" if is_memory_bound else "GFLOP/s",
+            f"Roofline of {fastest.device}, measured",
+        )
+        return plots.tuning_summary(
+            speeds, unit, self._winner.options["tile"], *ceiling, points, title
+        )
+
+
+def _tiles(plan: Plan) -> list[tuple[float, tuple[int, int]]]:
+    """The tiles worth a try, by their distance from the plan's."""
+    tiling, group = plan.main.schedule.tiling, plan.main.group
+    # A product's accumulator must fit in registers; other kernels gain nothing from size.
+    most = 128 if plan.target.kind != "cpu" else 8 * plan.target.vector_bytes
+    most = most if group is None or is_product(group.root) else 64
+    return sorted(
+        (abs(math.log2(m0 / tiling.tile[0])) + abs(math.log2(n0 / tiling.tile[1])), (m0, n0))
+        for m0 in _ROWS
+        for n0 in _COLUMNS
+        if m0 * n0 <= most and m0 < 2 * tiling.rows.length and n0 < 2 * tiling.columns.length
+    )
+
+
+def _neighbours(best: Plan, original: Plan) -> Iterator[dict[str, Any]]:
+    """Changes to the best so far, the most promising first."""
+    root, tiles = best.main.group.root if best.main.group else None, _tiles(best)
+    form = {"gemm": best.main.schedule.gemm} if isinstance(root, Matmul) else {}
+    yield from ({**form, "tile": tile} for distance, tile in tiles if distance <= 1)
+    if form and original.options.gemm is None:
+        yield from ({**dict.fromkeys(_SCHEDULE), "gemm": other} for other in GEMM_FORMS)
+    if is_product(root) or isinstance(root, Reduce):
+        yield from ({**form, "k0": k0} for k0 in (1, 2, 4, 8, 16))
+    if best.build is None:  # A hand-written kernel may count on its work-group.
+        rows, columns = best.main.schedule.tiling.grid
+        yield from (
+            {**form, "work_group": g} for g in _GROUPS if g[0] <= 2 * rows and g[1] <= 2 * columns
+        )
+    yield from ({**form, "tile": tile} for distance, tile in tiles if distance > 1)
+
+
+def tune(
+    bench: Bench,
+    original: Plan,
+    arguments: Mapping[str, Any],
+    replan: Callable[[Plan, Mapping[str, Any]], Plan],
+    budget: float,
+    progress: Progress,
+) -> Search:
+    start, best, interrupted = time.monotonic(), original, False
+    trials: dict[tuple[str, ...], Trial] = {}
+    asked: set[tuple[Any, ...]] = set()
+
+    def key(plan: Plan) -> tuple[str, ...]:
+        return tuple(launch.config_id for launch in plan.kernels)
+
+    def attempt(plan: Plan) -> Trial:
+        names = _SCHEDULE if plan.build is None else ("tile",)
+        options = {name: plan.resolved[name] for name in names}
+        progress(
+            (time.monotonic() - start) / budget, f"tuning {', '.join(map(str, options.values()))}"
+        )
+        try:
+            check_once(
+                bench, plan, arguments, known=known, sweeping=plan.may_stray
+            ).raise_if_wrong()
+            return Trial(options, measure(bench, plan, arguments, 7))
+        except ClfuseError as error:
+            if plan is original:
+                raise
+            return Trial(options, None, str(error))
+
+    def untried() -> Plan | None:
+        for change in _neighbours(best, original):
+            wanted = tuple({**best.options, **change}[name] for name in _SCHEDULE)
+            if wanted not in asked:
+                asked.add(wanted)
+                with contextlib.suppress(ClfuseError):  # It does not fit the device or the shape.
+                    if key(plan := replan(best, change)) not in trials:
+                        return plan
+        return None
+
+    try:
+        known = reference(original, arguments)
+        trials[key(original)] = attempt(original)
+        while time.monotonic() - start < budget and (plan := untried()):
+            trial = attempt(plan)
+            if trial.seconds < trials[key(best)].seconds:
+                # One lucky timing must not win, so time the two again, close together.
+                old, new = (measure(bench, each, arguments, 15) for each in (best, plan))
+                trials[key(best)] = Trial(trials[key(best)].options, old)
+                trial = Trial(trial.options, new)
+                best = plan if new.median < old.median else best
+            trials[key(plan)] = trial
+    except KeyboardInterrupt:
+        interrupted = True
+    return Search(best, trials.get(key(best)), list(trials.values()), interrupted)

@@ -1,0 +1,297 @@
+"""`Program`, the facade over a plan, and the functions that make one."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from clfuse import export
+from clfuse.analysis import check, cost, explain, sweep, timing, trace, tune
+from clfuse.analysis.bench import Bench
+from clfuse.analysis.compare import Comparison
+from clfuse.analysis.report import Report
+from clfuse.analysis.touches import all_violations
+from clfuse.analysis.words import Progress, counted, progress_line
+from clfuse.errors import DeviceError, DTypeError, OptionError, UnsupportedError, whole_number
+from clfuse.graph.capture import Argument, capture, function_name, parameter_names
+from clfuse.handwritten import plan_by_hand
+from clfuse.layout import Array
+from clfuse.lowering.workspace import Launch
+from clfuse.options import Options
+from clfuse.plan import Plan, plan, source_of
+from clfuse.runtime import arguments as held
+from clfuse.runtime import devices
+from clfuse.runtime.direct import Runner
+from clfuse.runtime.guarded import POISONS
+from clfuse.runtime.job import plain_job, scalar_values
+from clfuse.runtime.session import session_on
+from clfuse.samples import sample_arguments
+from clfuse.tiling import Tiling
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One kernel of a program. Its sizes are in OpenCL's order: columns, rows, then any batch."""
+
+    name: str
+    config_id: str = field(repr=False)
+    source: str = field(repr=False)
+    tiling: Tiling = field(repr=False)
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+
+
+def _seconds(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= 86_400:
+        raise OptionError(
+            f"{name} is {value!r}, but must be a number of seconds above 0, up to a day."
+        )
+    return float(value)
+
+
+class Program:
+    """Fused kernels for arguments of fixed shapes and dtypes. It never changes.
+
+    The methods that take `*args` use seeded random arrays if none are given.
+    """
+
+    def __init__(self, plan: Plan, device: devices.Device | None) -> None:
+        self._plan, self._device = plan, device
+        self._runners: dict[Any, tuple[Runner, Plan]] = {}
+
+    def __repr__(self) -> str:
+        names = ", ".join(launch.function.name for launch in self._plan.kernels)
+        name = function_name(self._plan.build or self._plan.fn)
+        return f"<Program {name}: {counted(len(self._plan.kernels), 'kernel')} ({names})>"
+
+    @property
+    def source(self) -> str:
+        """Self-contained OpenCL C 1.2."""
+        return source_of(self._plan)
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        return tuple(
+            Kernel(
+                k.function.name,
+                k.config_id,
+                k.source,
+                k.schedule.tiling,
+                k.global_size,
+                k.local_size,
+            )
+            for k in self._plan.kernels
+        )
+
+    @property
+    def options(self) -> Options:
+        """The options, with the defaults of the kernel that has the most work."""
+        return replace(self._plan.resolved, device=self._device)
+
+    def replace(self, **options: Any) -> Program:
+        """A new program with these options. Those never set, or set to None, are derived again."""
+        if options.keys() - {"device"}:
+            self._needs_ir("a new schedule")
+        changed = self._plan.options.updated(options)
+        device = devices.choose(changed.device) if "device" in options else self._device
+        if self._plan.is_edited:
+            return Program(
+                replace(self._plan, options=changed, target=devices.target_of(device)), device
+            )
+        return Program(_replanned(self._plan, changed, device), device)
+
+    def with_source(self, text: str, kernel: int = -1, *, time_limit: float = 10) -> Program:
+        """A program that runs `text` in place of one kernel, in a child process."""
+        if not isinstance(text, str) or not text.strip() or "\0" in text:
+            raise DTypeError(f"with_source takes OpenCL source as a string, but got {text!r:.60}.")
+        old = self._kernel(kernel)
+        kernels = tuple(replace(k, edited=text) if k is old else k for k in self._plan.kernels)
+        limit = _seconds("time_limit", time_limit)
+        return Program(replace(self._plan, kernels=kernels, time_limit=limit), self._device)
+
+    # Running
+
+    def __call__(self, *args: Any) -> Any:
+        """The result as a new ndarray, or a tuple of them if the function returns one."""
+        plan, arguments = self._plan, held.bind(self._plan.parameters, args)
+        if plan.may_stray or plan.is_edited:
+            results = self._run_guarded(held.on_host(arguments))
+        else:
+            runner, plan = self._runner(held.device_arrays(arguments))
+            arrays = {name: value for name, value in arguments.items() if name in plan.tensors}
+            results = runner(arrays | scalar_values(plan, arguments))
+        return tuple(results.values()) if plan.returns_tuple else results["out"]
+
+    def _runner(self, on_device: Mapping[str, held.DeviceArray]) -> tuple[Runner, Plan]:
+        """Arrays on the device are used where they lie, so their strides need their own kernels."""
+        specs = {name: held.device_spec(array, name) for name, array in on_device.items()}
+        context = next((array.context for array in on_device.values()), None)
+        key = (context, *specs.items())
+        if key not in self._runners:
+            device, plan = self._ready_device(), self._plan
+            if context and device not in context.devices:
+                raise DeviceError(
+                    f"The arrays are on another device than {devices.describe(device)}. Fuse with "
+                    "these arrays, or use .replace(device=array.queue.device)."
+                )
+            if (parameters := {**plan.parameters, **specs}) != plan.parameters:
+                plan = _replanned(plan, plan.options, device, parameters)
+            runner = Runner(session_on(device, context), plain_job(plan), plan.constants)
+            self._runners = dict(list(self._runners.items())[-7:]) | {key: (runner, plan)}
+        return self._runners[key]
+
+    def _run_guarded(self, arguments: Mapping[str, Any]) -> dict[str, Array]:
+        with self._bench() as bench:
+            evidence = bench.run(self._plan, arguments, self._plan.may_stray, POISONS[:1])
+        if self._plan.build and evidence.strays:
+            first = all_violations(evidence.strays, most=1)[0]
+            warnings.warn(
+                f"The kernel strays outside a tensor: {first}. See trace().", stacklevel=3
+            )
+        return evidence.outcomes[0].results
+
+    def check(self, *args: Any) -> Report:
+        """Compare with NumPy, cell by cell, within what rounding can explain."""
+        with self._bench() as bench:
+            return check.check(bench, self._plan, self._arguments(args) if args else None)
+
+    def trace(self, *args: Any, kernel: int = -1) -> trace.Trace:
+        """Measure on the device which work-item touches which cell, on which line."""
+        self._needs_ir("trace")
+        with self._bench() as bench:
+            return trace.trace(
+                bench, self._plan, self._kernel(kernel), lambda: self._arguments(args)
+            )
+
+    def sweep(self, *, progress: bool | Progress = True) -> sweep.Sweep:
+        """Check every leftover size on M, N and K. An interrupt returns what is known so far."""
+        with self._bench() as bench, progress_line(progress) as show:
+            return sweep.sweep(bench, self._plan, show)
+
+    def time(self, *args: Any, repeats: int = 21) -> timing.Timing:
+        """Time all the launches, with the data already on the device."""
+        repeats = whole_number("repeats", repeats, 1, 10_000)
+        with self._bench() as bench:
+            return timing.time(bench, self._plan, self._arguments(args), repeats)
+
+    def tune(
+        self, *args: Any, budget: float = 30, progress: bool | Progress = True
+    ) -> tune.Tuning[Program]:
+        """Search for `budget` seconds for a faster schedule. An interrupt returns the best so far."""
+        self._needs_ir("tune")
+        budget = _seconds("budget", budget)
+
+        def replan(old: Plan, change: Mapping[str, Any]) -> Plan:
+            return _replanned(old, old.options.updated(change), self._device)
+
+        with self._bench() as bench, progress_line(progress) as show:
+            search = tune.tune(bench, self._plan, self._arguments(args), replan, budget, show)
+        return tune.Tuning(Program(search.best, self._device), search, bench.device)
+
+    # With no device
+
+    def cost(self) -> cost.Cost:
+        """Launches, work-items and bytes. For edited source, those of the kernel it replaced."""
+        return cost.cost(self._plan)
+
+    def explain(self) -> explain.Explanation:
+        """Which operators share each kernel, why each ends where it does, and what that saved."""
+        return explain.Explanation(self._plan)
+
+    def plot_packing(self) -> Figure:
+        """Where each element of A and B goes, under gemm="reshaped" or "packed"."""
+        return explain.plot_packing(self._plan)
+
+    def export(self, folder: str | os.PathLike[str], *args: Any) -> Path:
+        """Write the source, a manifest, test vectors and a C host that runs and verifies them."""
+        return export.export(self._plan, self._device, folder, self._arguments(args))
+
+    def _arguments(self, args: Sequence[Any]) -> dict[str, Any]:
+        parameters = self._plan.parameters
+        return held.on_host(held.bind(parameters, args)) if args else sample_arguments(parameters)
+
+    def _kernel(self, number: int) -> Launch:
+        count = len(self._plan.kernels)
+        return self._plan.kernels[whole_number("kernel", number, -count, count - 1)]
+
+    def _ready_device(self) -> devices.Device:
+        return devices.require(self._device, was_chosen=self._plan.options.device is not None)
+
+    def _bench(self) -> Bench:
+        return Bench(self._ready_device())
+
+    def _needs_ir(self, what: str) -> None:
+        if self._plan.is_edited:
+            raise UnsupportedError(
+                f"Edited source is only text, and {what} needs the generator's IR. Use check() on "
+                "this program, or go back to the one that with_source was called on."
+            )
+
+
+def _replanned(
+    old: Plan,
+    options: Options,
+    device: devices.Device | None,
+    parameters: Mapping[str, Argument] | None = None,
+) -> Plan:
+    target = devices.target_of(device)
+    if old.build or old.graph is None:
+        assert old.build
+        return plan_by_hand(old.build, old.fn, old.parameters, options, target)
+    graph = old.graph
+    if parameters:
+        graph = capture(old.fn, parameters, [each.copy for each in graph.captured])
+    return plan(old.fn, graph, options, target)
+
+
+def _prepare(
+    names: Sequence[str], args: Sequence[Any], given: Mapping[str, Any]
+) -> tuple[dict[str, Argument], Options, devices.Device | None]:
+    options, arguments = Options().updated(given), dict(zip(names, args, strict=True))
+    parameters = {name: held.describe_argument(value, name) for name, value in arguments.items()}
+    own = [held.device_of(array) for array in held.device_arrays(arguments).values()]
+    return (
+        parameters,
+        options,
+        own[0] if own and options.device is None else devices.choose(options.device),
+    )
+
+
+def fuse(fn: Callable[..., Any], /, *args: Any, **options: Any) -> Program:
+    """Call `fn` once on symbolic tensors, and fuse what it does into tiled OpenCL kernels.
+
+    An argument is an array, a Python scalar or a `Spec`. The options are tile, boundary,
+    work_group, k0, gemm, v0, h0, accumulate, collapse, out, fusion, mistake and device.
+    """
+    parameters, checked, device = _prepare(parameter_names(fn, len(args)), args, options)
+    return Program(plan(fn, capture(fn, parameters), checked, devices.target_of(device)), device)
+
+
+def kernel(
+    build: Callable[..., Any], /, *args: Any, reference: Callable[..., Any], **options: Any
+) -> Program:
+    """A program from `build(writer, *arguments, *results)`, which writes one kernel by hand.
+
+    `reference` is the NumPy function that it must equal, and gives the results' shapes. There is
+    one work-item for each `tile` of the first result. The options are tile, boundary (for the
+    predicted pictures only), work_group, collapse, out and device.
+    """
+    parameters, checked, device = _prepare(parameter_names(reference, len(args)), args, options)
+    return Program(
+        plan_by_hand(build, reference, parameters, checked, devices.target_of(device)), device
+    )
+
+
+def compare(*programs: Program) -> Comparison:
+    """Set programs side by side, with their maps, their costs and the differences in source."""
+    if len(programs) < 2 or not all(isinstance(program, Program) for program in programs):
+        raise DTypeError(
+            "compare takes two or more programs, as in cf.compare(prog, prog.replace(tile=(2, 4)))."
+        )
+    return Comparison([program._plan for program in programs])

@@ -1,0 +1,1 @@
+"""The only importer of pyopencl: devices, builds, buffers, launches and the child process."""

@@ -1,0 +1,105 @@
+"""Run generated kernels at full speed, in this process."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from clfuse.layout import Array, layout_of, span_of, view_of
+from clfuse.runtime.arguments import DeviceArray, wait_for
+from clfuse.runtime.job import Job, flat_array
+from clfuse.runtime.session import Buffer, Session
+
+
+class Runner:
+    """Keeps a job's constants and temporaries on the device from call to call."""
+
+    def __init__(self, session: Session, job: Job, constants: Mapping[str, Array]) -> None:
+        self.session, self.job = session, job
+        self._constants = constants
+        self._kept: dict[str, Buffer] = {}
+        self._lock = threading.Lock()  # Two calls at once would share the temporaries.
+        self._spans = {name: span_of(spec) for name, spec in job.tensors.items()}
+        self._dense = {name for name, spec in job.tensors.items() if layout_of(spec).is_dense}
+
+    def _buffer(self, name: str) -> Buffer:
+        if name not in self._kept:
+            spec = self.job.tensors[name]
+            if name in self._constants:
+                self._kept[name] = self.session.upload(flat_array(self._constants[name], spec))
+            else:
+                self._kept[name] = self.session.filled(self._spans[name] * spec.dtype.itemsize, 0)
+        return self._kept[name]
+
+    def _given(
+        self, inputs: Mapping[str, Any], upload: Callable[[Array], Buffer]
+    ) -> dict[str, Any]:
+        given = {}
+        for name, value in inputs.items():
+            if isinstance(value, DeviceArray):
+                wait_for(value)
+                given[name] = value.base_data or self.session.empty(0)
+            elif name not in self.job.tensors:
+                given[name] = value
+            elif name not in self._constants:
+                given[name] = upload(flat_array(value, self.job.tensors[name]))
+        return given
+
+    def _enqueue(self, given: Mapping[str, Any]) -> None:
+        for call in self.job.calls:
+            names = (argument.buffer for argument in call.arguments)
+            self.session.launch(call, [given[n] if n in given else self._buffer(n) for n in names])
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        session, specs = self.session, self.job.tensors
+        with self._lock, session.errors():
+            given = self._given(inputs, lambda flat: session.lend(flat, writable=False))
+            flats = {}
+            for name in self.job.results:
+                is_dense = name in self._dense
+                flat = flats[name] = (np.empty if is_dense else np.zeros)(
+                    self._spans[name], specs[name].dtype
+                )
+                given[name] = (
+                    session.lend(flat, writable=True) if is_dense else session.upload(flat)
+                )
+            try:
+                self._enqueue(given)
+                return {
+                    name: view_of(session.download(flat, given[name]), specs[name])
+                    for name, flat in flats.items()
+                }
+            finally:
+                session.finish()  # The kernels may be using the host's arrays.
+
+    def stopwatch(self, inputs: Mapping[str, Any]) -> Callable[[int], float]:
+        """A function that runs the job n times, with its data on the device, for seconds a run."""
+        session, specs = self.session, self.job.tensors
+        with session.errors():
+            given = self._given(inputs, session.upload)
+            given |= {
+                n: session.empty(self._spans[n] * specs[n].dtype.itemsize) for n in self.job.results
+            }
+
+        def run(times: int) -> float:
+            with self._lock, session.errors():
+                session.finish()
+                start = time.perf_counter()
+                for _ in range(times):
+                    self._enqueue(given)
+                session.finish()
+                return (time.perf_counter() - start) / times
+
+        return run
+
+
+def time_job(session: Session, job: Job, inputs: Mapping[str, Any], repeats: int) -> list[float]:
+    """Wall-clock seconds, since some drivers' event times are zero. A slow job has fewer runs."""
+    run = Runner(session, job, {}).stopwatch(inputs)
+    run(1)  # The build and the first touch of each page are not timed.
+    once = max(run(1), 1e-6)
+    # Short kernels run in batches, so that waiting for the queue is a small part of the time.
+    batch = min(max(int(0.003 / once), 1), 100)
+    return [run(batch) for _ in range(min(repeats, max(int(2 / once), 3)))]

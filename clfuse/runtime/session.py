@@ -1,0 +1,132 @@
+"""A context and queue on one device, with each kernel built once."""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from clfuse.errors import BuildError, DeviceError
+from clfuse.layout import Array
+from clfuse.runtime import devices
+from clfuse.runtime.job import Call
+
+Buffer = cl.Buffer
+
+# Drivers name the source file as they please, and PoCL puts "error:" before the place.
+_ERROR = re.compile(
+    r"^(?=.*error)(?:.*?error: )??[^\n]*?:(\d+):(\d+)(?: <[^>]*>)?: (?:fatal )?(?:error: )?(.*)$",
+    re.M,
+)
+
+
+def explain_build_log(source: str, log: str) -> str:
+    """The first few errors, each with its line and a caret."""
+    lines, found = source.splitlines(), []
+    for number, column, message in dict.fromkeys(_ERROR.findall(log)):
+        if 0 < int(number) <= len(lines):
+            text = lines[int(number) - 1]
+            indent = re.sub(r"[^\t]", " ", text.encode()[: int(column) - 1].decode(errors="ignore"))
+            found.append(f"line {number}: {message}\n    {text}\n    {indent}^")
+    return "The kernel does not build.\n" + ("\n".join(found[:5]) or log.strip())
+
+
+class Session:
+    def __init__(self, device: cl.Device, context: cl.Context) -> None:
+        self.device, self.context = device, context
+        self.queue = cl.CommandQueue(context, device)
+        self.shares_memory = devices.target_of(device).kind == "cpu"
+        # A kernel holds its arguments, so setting them and launching must not be interleaved.
+        self._launching = threading.Lock()
+        # The bound keeps a long session of distinct kernels within the system's limit on mappings.
+        self.kernel = functools.lru_cache(4096)(self._build)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except cl.Error as error:
+            raise DeviceError(
+                f"{devices.describe(self.device)} could not run the kernel: {error}. If it is short "
+                "of resources, use a smaller tile, work_group or tensor."
+            ) from None
+
+    def _build(self, source: str, name: str, options: tuple[str, ...]) -> cl.Kernel:
+        try:
+            program = devices.build(self.context, self.device, source, options)
+        except cl.Error as error:
+            raise BuildError(explain_build_log(source, str(error))) from None
+        names = [found for found in program.kernel_names.split(";") if found]
+        if name not in names and len(names) != 1:
+            raise BuildError(
+                f"The source must define the kernel {name}, but has {names or 'none'}."
+            )
+        return cl.Kernel(program, name if name in names else names[0])
+
+    def launch(self, call: Call, arguments: Sequence[Any]) -> None:
+        if 0 in call.global_size:
+            return
+        kernel = self.kernel(call.source, call.name, call.options)
+        if call.is_edited and kernel.num_args != len(arguments):
+            raise BuildError(
+                f"The kernel takes {kernel.num_args} arguments, but is launched with "
+                f"{len(arguments)}: {', '.join(a.name for a in call.arguments)}. Keep its parameters."
+            )
+        with self._launching:
+            for place, argument in enumerate(arguments):
+                kernel.set_arg(place, argument)
+            cl.enqueue_nd_range_kernel(self.queue, kernel, call.global_size, call.local_size)
+
+    def empty(self, size: int) -> Buffer:
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
+
+    def filled(self, size: int, byte: int) -> Buffer:
+        buffer = self.empty(size)
+        cl.enqueue_fill_buffer(self.queue, buffer, np.array([byte], np.uint8), 0, max(size, 1))
+        return buffer
+
+    def upload(self, flat: Array) -> Buffer:
+        if not flat.size:
+            return self.empty(0)
+        return cl.Buffer(
+            self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=flat
+        )
+
+    def lend(self, flat: Array, writable: bool) -> Buffer:
+        """A buffer for a host array: on a CPU, the array's own memory."""
+        if not self.shares_memory or not flat.size:
+            return self.empty(flat.nbytes) if writable else self.upload(flat)
+        access = cl.mem_flags.READ_WRITE if writable else cl.mem_flags.READ_ONLY
+        return cl.Buffer(self.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=flat)
+
+    def download(self, flat: Array, buffer: Buffer) -> Array:
+        """Wait for the kernels, and read. From a lent buffer, the driver has nothing to copy."""
+        if flat.size:
+            cl.enqueue_copy(self.queue, flat, buffer)
+        return flat
+
+    def finish(self) -> None:
+        self.queue.finish()
+
+
+@functools.cache
+def _own_context(device: cl.Device) -> cl.Context:
+    return cl.Context([device])
+
+
+@functools.lru_cache(16)
+def _session(device: cl.Device, context: cl.Context) -> Session:
+    return Session(device, context)
+
+
+def session_on(device: cl.Device, context: cl.Context | None = None) -> Session:
+    try:
+        return _session(device, context or _own_context(device))
+    except cl.Error as error:
+        raise DeviceError(f"{devices.describe(device)} cannot be opened: {error}") from None
