@@ -33,17 +33,11 @@ def _box(launch: Launch) -> plots.KernelBox:
         tuple(dict.fromkeys(a.tensor for a in launch.function.arguments if a.kind == kind))
         for kind in ("in", "out")
     )
-    if launch.packing:
-        reason = f"It rearranges {launch.packing.source}, so that the product reads it in order."
-        return plots.KernelBox(launch.function.name, ("rearrange",), reads, writes, reason)
-    operators = (
-        tuple(node.name for node in launch.group.operators)
-        if launch.group
-        else ("written by hand",)
-    )
-    return plots.KernelBox(
-        launch.function.name, operators, reads, writes, launch.group.reason if launch.group else ""
-    )
+    operators: tuple[str, ...] = ("prepare" if launch.purpose else "written by hand",)
+    if launch.group:
+        operators = tuple(node.name for node in launch.group.operators)
+    reason = launch.group.reason if launch.group else launch.purpose
+    return plots.KernelBox(launch.function.name, operators, reads, writes, reason)
 
 
 class Explanation:

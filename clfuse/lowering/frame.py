@@ -75,7 +75,7 @@ class Frame:
             idle = [
                 edge.is_idle(w.global_id(edge.dimension))
                 for edge, group in zip((self.rows, self.columns), w.work_group, strict=True)
-                if edge.items % group
+                if edge.items % group or (group > 1 and self.schedule.always_tests_idle)
             ]
             if idle:
                 with w.if_(reduce(or_, idle)):
@@ -84,6 +84,10 @@ class Frame:
             self.col = w.let("col", self.columns.start(w.global_id(0)))
             if isinstance(self.batch, int):
                 self.find_batch()
+
+    def load_modes(self, tested: bool = True) -> tuple[str, str]:
+        """The address modes for loads along the rows and along the columns."""
+        return (self.rows.strategy.load, self.columns.strategy.load) if tested else ("none", "none")
 
     def inside_or_at_edge(self, edges: Sequence[Edge], write: Callable[[bool], None]) -> None:
         """Write a loop twice if it must: `write(False)` for the tiles that need no tests."""

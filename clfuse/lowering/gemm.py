@@ -68,8 +68,9 @@ def _pack(frame: Frame, source: Place, along_rows: bool) -> _Packed:
         f"{verb}_{source.tensor}",
         f"Rearranges {source.tensor} as {name}: {factor} x {axis.tile} cells for each k in turn.",
     )
-    launch = replace(launch, packing=Packing(source.tensor, name, along_rows, factor))
-    return _Packed(packed, launch)
+    purpose = f"It rearranges {source.tensor}, so that the product reads it in order."
+    packing = Packing(source.tensor, name, along_rows, factor)
+    return _Packed(packed, replace(launch, purpose=purpose, packing=packing))
 
 
 def _packed_tensor(frame: Frame, original: Place, packed: Place) -> Tensor:
@@ -102,7 +103,7 @@ def gemm(frame: Frame, node: Node, first: list[Launch]) -> Tile:
     m0, n0 = w.tile_shape
 
     def write(tested: bool) -> None:
-        rows, cols = (e.strategy.load if tested else "none" for e in (frame.rows, frame.columns))
+        rows, cols = frame.load_modes(tested)
 
         def load(k: Tile, count: int) -> tuple[Tile, Tile]:
             if packs[0]:

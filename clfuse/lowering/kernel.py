@@ -8,6 +8,7 @@ from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.gemm import gemm
 from clfuse.lowering.gemm_local import gemm_local
+from clfuse.lowering.gemm_split import gemm_split
 from clfuse.lowering.mistakes import is_bias
 from clfuse.lowering.reduction import reduction
 from clfuse.lowering.schedule import Schedule
@@ -40,7 +41,7 @@ def _summary(group: Group, schedule: Schedule) -> str:
 
 
 def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch]:
-    """The group's kernel, after any that rearrange its operands."""
+    """The group's kernel, after any that prepare its operands."""
     frame = Frame(workspace, schedule)
     launches: list[Launch] = []
 
@@ -66,6 +67,8 @@ def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch
                 chain.keep(node, window(frame, node))
             elif schedule.gemm == "local":
                 chain.keep(node, gemm_local(frame, node))
+            elif schedule.gemm == "split":
+                chain.keep(node, gemm_split(frame, node, launches))
             else:
                 chain.keep(node, gemm(frame, node, launches))
         for store in group.stores:

@@ -54,6 +54,10 @@ def depth_of(frame: Frame, depth: int, name: str = "K") -> tuple[int, int]:
     return frame.size(name, depth, step), step
 
 
+def add_product(frame: Frame, acc: Tile, a: Tile, b: Tile) -> None:
+    acc += converted(frame, "a_wide", a, acc.dtype) @ converted(frame, "b_wide", b, acc.dtype)
+
+
 def multiply(
     frame: Frame,
     acc: Tile,
@@ -65,12 +69,8 @@ def multiply(
     whole = length - length % step if length % step else length
 
     def loop(start: int, stop: int, count: int) -> None:
-        nonlocal acc
         with w.for_("k", start, stop, count) as k:
-            a, b = load(k, count)
-            acc += converted(frame, "a_wide", a, acc.dtype) @ converted(
-                frame, "b_wide", b, acc.dtype
-            )
+            add_product(frame, acc, *load(k, count))
 
     if whole:
         loop(0, whole, step)

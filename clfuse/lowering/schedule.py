@@ -17,6 +17,8 @@ Pair = tuple[int, int]
 
 # Under this size a tensor keeps its rows and columns, which make a better picture.
 _FLATTEN_FROM = 2**16
+# Half of the smallest second-level cache that is common.
+_CORE_CACHE_BYTES = 2**18
 # Staged rows are this much longer than their block, which spreads them over the memory banks.
 LOCAL_PADDING = 4
 
@@ -31,6 +33,9 @@ class Schedule:
     h0: int = 1
     half_accumulator: bool = False
     mistake: str | None = None
+    # Test for idle work-items even if there are none. Where no branch comes before a loop, PoCL
+    # runs a group's items in lockstep, and so spills every accumulator at every step.
+    always_tests_idle: bool = False
 
 
 def reduces_last_axis(node: Node | None) -> bool:
@@ -69,14 +74,12 @@ def _product_group(tiling: Tiling, target: Target, depth_bytes: int) -> Pair:
         return _group_side(min(128, target.max_work_group) // width, rows), width
     # A core runs a group's items in turn, row by row. The columns of B that they share should
     # stay in its own cache, and there should be enough groups to keep all cores busy.
-    width = _group_side(max(2**17 // max(depth_bytes * tiling.tile[1], 1), 1), min(columns, 64))
-    groups = tiling.batches * -(-columns // width)
-    height = min(32, target.max_work_group // width, rows * groups // (16 * target.compute_units))
-    if rows == 1:
-        width = _group_side(
-            min(width, tiling.batches * columns // (4 * target.compute_units)), columns
-        )
-    return _group_side(height, rows), width
+    in_cache = _CORE_CACHE_BYTES // max(depth_bytes * tiling.tile[1], 1)
+    if in_cache >= columns or rows == 1:
+        return 1, 1
+    width = _group_side(min(in_cache, 16), columns)
+    groups = tiling.batches * rows * -(-columns // width)
+    return _group_side(min(16, groups // (16 * target.compute_units)), rows), width
 
 
 def local_bytes(tile: Pair, work_group: Pair, k0: int, register_bytes: int) -> int:
@@ -124,15 +127,13 @@ def _default_form(root: Node, domain: Tiling, options: Options, target: Target) 
     rows, columns, depth = domain.rows.length, domain.columns.length, roots.terms(root)
     if options.v0 not in (None, 1) or options.h0 not in (None, 1):
         return "reshaped"
+    is_across = memory_layout(root.inputs[1]).runs[-1][1] != 1
+    if rows == 1 and depth >= 256 and depth * columns >= 2**19 and not is_across:
+        return "split"
     if target.kind == "cpu":
         # Packing B pays when B is read often, and is large or read across its rows.
-        b = memory_layout(root.inputs[1])
-        is_across = b.runs[-1][1] != 1
-        return (
-            "packed"
-            if rows >= 48 and depth * columns >= (2**12 if is_across else 2**16)
-            else "native"
-        )
+        pays = rows >= 12 if is_across else rows >= 48 and depth * columns >= 2**17
+        return "packed" if pays and depth * columns >= 2**12 else "native"
     is_large = min(rows, columns) >= 64 and depth >= 16 and target.max_work_group >= 256
     is_free = not options.work_group and math.prod(options.tile or (1, 1)) <= 64
     return "local" if target.kind == "gpu" and is_large and is_free else "native"
@@ -166,16 +167,23 @@ def _product(group: Group, domain: Tiling, options: Options, target: Target) -> 
     if form == "local":
         return _local(domain, options, target, size)
     lanes, tile, k0 = target.vector_bytes // size, (4, 4), 4
+    is_heavy_on_cpu = target.kind == "cpu" and math.prod(group.shape) * depth >= 2**18
     if target.kind == "cpu":
-        # Two vectors a row, and as many rows as leave a few registers for A and B.
-        tile = (12 if target.vector_bytes >= 64 else 6, 2 * lanes)
-        if domain.rows.length == 1:
-            tile = (1, 8 * lanes)
-        if options.mistake is None and domain.rows.length * domain.columns.length * depth >= 2**18:
-            k0 = 1
+        # Six rows fill the vector registers but for a few: 12 of 16, or with AVX-512 24 of 32.
+        vectors = 8 if domain.rows.length == 1 else 4 if target.vector_bytes >= 64 else 2
+        tile = (6, vectors * lanes)
+        # A's cells are then broadcast straight from memory, with no shuffles.
+        k0 = 1 if is_heavy_on_cpu and options.mistake is None else k0
     tiling = retiled(domain, options.tile or _fitted(tile, domain))
-    work_group = options.work_group or _product_group(tiling, target, depth * size)
-    return Schedule(tiling, work_group, options.k0 or k0, form, options.v0 or 1, options.h0 or 1)
+    return Schedule(
+        tiling,
+        options.work_group or _product_group(tiling, target, depth * size),
+        options.k0 or (16 if form == "split" else k0),
+        form,
+        options.v0 or 1,
+        options.h0 or 1,
+        always_tests_idle=is_heavy_on_cpu,
+    )
 
 
 def _streaming(group: Group, domain: Tiling, options: Options, target: Target) -> Schedule:

@@ -47,6 +47,8 @@ class Launch:
     schedule: Schedule
     grid: tuple[int, ...]  # the work-items that have a tile
     group: Group | None = None
+    # For a kernel that prepares another's operands, and so has no group of its own.
+    purpose: str = ""
     packing: Packing | None = None
     # The copies into and out of padded buffers.
     before: tuple[Launch, ...] = ()
