@@ -116,7 +116,8 @@ def plan_by_hand(
         raise WriterError(f"{function_name(build)} returned a value. Write results with w.store().")
 
     grid = (*tiling.grid[::-1], tiling.batches)[: 2 if tiling.batches == 1 else 3]
-    summary = f"Launched with one work-item for each {tiling.tile[0]} x {tiling.tile[1]} tile of a {shape} result."
+    rows, columns = tiling.tile
+    summary = f"Launched with one work-item for each {rows} x {columns} tile of a {shape} result."
     function = w._finish(function_name(build).strip("<>"), summary, len(grid))
     local_bytes = sum(math.prod(v.layout.shape) * v.dtype.itemsize for v in function.local_arrays)
     if local_bytes > target.local_bytes:

@@ -45,8 +45,8 @@ class Plan:
         for name, spec in self.tensors.items():
             if (size := span_of(spec) * spec.dtype.itemsize) > self.target.max_buffer_bytes:
                 raise LimitError(
-                    f"{name} takes {size:,} bytes, but the largest buffer on {self.target.name} has "
-                    f"{self.target.max_buffer_bytes:,}. Work on it in parts."
+                    f"{name} takes {size:,} bytes, but the largest buffer on {self.target.name} "
+                    f"has {self.target.max_buffer_bytes:,}. Work on it in parts."
                 )
 
     @property

@@ -183,7 +183,7 @@ class Program:
     def tune(
         self, *args: Any, budget: float = 30, progress: bool | Progress = True
     ) -> tune.Tuning[Program]:
-        """Search for `budget` seconds for a faster schedule. An interrupt returns the best so far."""
+        """Search `budget` seconds for a faster schedule. An interrupt returns the best so far."""
         self._needs_ir("tune")
         budget = _seconds("budget", budget)
 

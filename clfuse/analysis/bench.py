@@ -90,13 +90,11 @@ class Bench:
         )
 
     def simulate(self, plan: Plan, arguments: Mapping[str, Any]) -> tuple[list[Finding], list[str]]:
-        """What Oclgrind finds in edited source that `run` has been tried on, or why it is silent."""
+        """After `run`: what Oclgrind finds in the edited source, or why it is silent."""
         if self._simulator is None:
             return [], ["Oclgrind is not installed, so reads outside a buffer and races go unseen."]
         if _terms(plan) > MAX_SIMULATED_TERMS:
-            return [], [
-                "The tensors are too large for Oclgrind. Use smaller ones to find bad reads and races."
-            ]
+            return [], ["Oclgrind would find bad reads and races, but only on smaller tensors."]
         try:
             return self._simulator.findings(plain_job(plan), job_inputs(plan, arguments)), []
         except DeviceError as error:

@@ -69,7 +69,8 @@ class Comparison:
     def _repr_html_(self) -> str:
         labels = [html.escape(label) for label in self._plans]
         diffs = (
-            f"<details><summary>Source, from {labels[0]} to {label}</summary>{html_page(self.diff(0, n))}</details>"
+            f"<details><summary>Source, from {labels[0]} to {label}</summary>"
+            f"{html_page(self.diff(0, n))}</details>"
             for n, label in enumerate(labels)
             if n
         )

@@ -67,17 +67,15 @@ def _blame(
     _, row, column = (int(n) for n in items_of_cells(launch.schedule.tiling, np.asarray(flat)))
     position = int(layout_of(plan.tensors[name]).offsets([np.array(n) for n in index]))
     if stray := _stored_by(evidence.strays, name, position, stray=True):
-        return f"Work-item {stray[0]} overran its row and stored there, on line {stray[1]}:{_quoted(launch, stray[1])}"
+        item, line = stray
+        quote = _quoted(launch, line)
+        return f"Work-item {item} overran its row and stored there, on line {line}:{quote}"
     if cells._codes[index] == UNWRITTEN:
-        is_launched = column < launch.grid[0] and row < launch.grid[1]
-        fate = (
-            "did not store it"
-            if is_launched
-            else f"the launch has only {launch.grid[1]}×{launch.grid[0]} work-items with a tile"
-        )
-        return (
-            f"It belongs to work-item {(row, column)}, {'which ' if is_launched else 'but '}{fate}."
-        )
+        columns, rows = launch.grid[:2]
+        fate = "which did not store it"
+        if row >= rows or column >= columns:
+            fate = f"but the launch has only {rows}×{columns} work-items with a tile"
+        return f"It belongs to work-item {(row, column)}, {fate}."
     if stored := _stored_by(traced(launch), name, position, stray=False):
         return f"Work-item {stored[0]} stored it, on line {stored[1]}:{_quoted(launch, stored[1])}"
     return f"It belongs to work-item {(row, column)}."
@@ -114,8 +112,8 @@ def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
                 if region
                 else ", spread over the tensor and not only at its edges"
             )
-            verb = "is" if len(flat) == 1 else "are"
-            yield f"{name}: {len(flat):,} of {counted(cells.got.size, 'cell')} {verb} {word}{where}."
+            verb, total = "is" if len(flat) == 1 else "are", counted(cells.got.size, "cell")
+            yield f"{name}: {len(flat):,} of {total} {verb} {word}{where}."
 
 
 def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> Iterator[str]:
@@ -143,8 +141,9 @@ def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> It
     for name in sorted(damage.keys() - logged):
         found = damage[name]
         yield (
-            f"The kernel wrote {counted(len(found), 'element')} that it must not touch, at positions "
-            f"{found[0]} to {found[-1]} of the buffer of {name}, which has shape {plan.tensors[name].shape}."
+            f"The kernel wrote {counted(len(found), 'element')} that it must not touch, at "
+            f"positions {found[0]} to {found[-1]} of the buffer of {name}, which has shape "
+            f"{plan.tensors[name].shape}."
         )
     edited = [launch for launch in plan.kernels if launch.edited is not None]
     for finding in evidence.findings[:_MAX_FINDINGS]:

@@ -77,7 +77,10 @@ def reference(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
     try:
         expected = _run(plan, arguments)
     except Exception as error:  # The user's function may raise anything.
-        note = f"{function_name(plan.fn)} failed on NumPy arrays ({error}), so its recorded operators stand in."
+        note = (
+            f"{function_name(plan.fn)} failed on NumPy arrays ({error}), so its recorded operators "
+            "stand in."
+        )
         return Reference(evaluate(graph, arguments), allowed, [note])
     if all(allowed[name].holds(values).all() for name, values in expected.items()):
         return Reference(expected, allowed)

@@ -55,16 +55,15 @@ class Report:
         elif self.inconclusive and self.inconclusive == self._cells:
             head = "Inconclusive: nothing is wrong, but these inputs could not show it."
         else:
-            head = f"Right: {counted(self._cells - self.inconclusive, 'cell')} within the bound of NumPy's result."
+            cells = counted(self._cells - self.inconclusive, "cell")
+            head = f"Right: {cells} within the bound of NumPy's result."
         lines = list(self.problems)
         if self.on_a_step:
-            lines.append(
-                f"{counted(self.on_a_step, 'cell')} on a step, where rounding may rightly fall either way."
-            )
+            cells = counted(self.on_a_step, "cell")
+            lines.append(f"{cells} on a step, where rounding may rightly fall either way.")
         if self.inconclusive:
-            lines.append(
-                f"{counted(self.inconclusive, 'cell')} inconclusive: the bound exceeds the result's typical size."
-            )
+            cells = counted(self.inconclusive, "cell")
+            lines.append(f"{cells} inconclusive: the bound exceeds the result's typical size.")
         return "\n  ".join([head, *lines, *self._notes])
 
     def _repr_html_(self) -> str:

@@ -59,6 +59,6 @@ def time(bench: Bench, plan: Plan, arguments: Mapping[str, Any], repeats: int) -
     if plan.may_stray and (strays := bench.run(plan, arguments, True, POISONS[:1]).strays):
         raise UnsupportedError(
             "Timing runs a kernel without guards, and this one is not safe to: "
-            f"{all_violations(strays, most=1)[0]}. Mend that first; trace() shows every such access."
+            f"{all_violations(strays, most=1)[0]}. Mend that first; trace() shows the others."
         )
     return measure(bench, plan, arguments, repeats)

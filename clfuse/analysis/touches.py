@@ -29,7 +29,8 @@ class Violation:
     def __str__(self) -> str:
         verb = "loads" if self.kind == "load" else "stores"
         batch = f" of batch {self.batch}" if self.batch else ""
-        return f"work-item {self.work_item}{batch} {verb} {self.tensor}{list(self.index)} on line {self.line}"
+        cell = f"{self.tensor}{list(self.index)}"
+        return f"work-item {self.work_item}{batch} {verb} {cell} on line {self.line}"
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Touches:
         ]
 
     def _indices(self, cells: Array) -> Array:
-        """Coordinates outside the kernel's view, as an index that runs on past the tensor's edge."""
+        """Coordinates outside the kernel's view, as an index past the tensor's edge."""
         nearest = np.clip(cells, 0, np.maximum(np.array(self.layout.shape, int) - 1, 0))
         indices = cells_at(self.spec, self._positions(nearest))
         if not self.spec.shape:

@@ -205,7 +205,7 @@ class Trace:
         return plots.predicted_and_measured(tiling, stores, owner, strays)
 
     def _neighbours(self, name: str) -> tuple[Touches, Array]:
-        """The tensor's busiest access, and where the first items of a group start their first run."""
+        """The tensor's busiest access, and where a group's first items first make it."""
         own = [t for t in self._touches if t.tensor == name and t.kind != "via_local"]
         if not own:
             raise OptionError(f"The kernel never touches {name}.")
@@ -239,9 +239,9 @@ def log_size(plan: Plan, launch: Launch) -> int:
                 records, cells = records + count, cells + count * site.access.type.width
     if max(cells, largest) > MAX_TRACED:
         raise LimitError(
-            f"{launch.function.name} touches {'about' if cells else 'at least'} {max(cells, largest):,} "
-            f"cells, and a trace holds {MAX_TRACED:,}. Fuse a smaller shape with the same leftovers: "
-            "it has the same edges."
+            f"{launch.function.name} touches {'about' if cells else 'at least'} "
+            f"{max(cells, largest):,} cells, and a trace holds {MAX_TRACED:,}. Fuse a smaller "
+            "shape with the same leftovers: it has the same edges."
         )
     return records
 

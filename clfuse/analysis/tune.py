@@ -68,11 +68,12 @@ class Tuning(Generic[P]):
         if (best := self._winner) is None:
             return "Interrupted before the first timing."
         failed = sum(trial.timing is None for trial in self.trials)
+        verb = "Interrupted after" if self.interrupted else "Tried"
+        tried = counted(len(self.trials), "schedule") + f", of which {failed} failed" * bool(failed)
+        options = ", ".join(f"{name}={value!r}" for name, value in best.options.items())
         return (
-            f"{'Interrupted after' if self.interrupted else 'Tried'} {counted(len(self.trials), 'schedule')}"
-            + f", of which {failed} failed" * bool(failed)
-            + f". The best takes {in_seconds(best.seconds)}, {self.speedup:.2f}× the original's speed:\n  "
-            + ", ".join(f"{name}={value!r}" for name, value in best.options.items())
+            f"{verb} {tried}. The best takes {in_seconds(best.seconds)}, {self.speedup:.2f}× the "
+            f"original's speed:\n  {options}"
         )
 
     def _repr_html_(self) -> str:

@@ -15,8 +15,8 @@ from clfuse.layout import Array, Spec
 Argument = Spec | bool | int | float
 
 
-def parameter_names(fn: Callable[..., Any], count: int, skip: int = 0) -> list[str]:
-    """Names for `count` arguments of `fn`, after its first `skip`; none is a result's name."""
+def parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
+    """Names for `count` arguments of `fn`; none is a result's name."""
     if not callable(fn):
         raise DTypeError(f"Expected a function, such as lambda a, b: a @ b, but got {fn!r}.")
     try:
@@ -24,7 +24,7 @@ def parameter_names(fn: Callable[..., Any], count: int, skip: int = 0) -> list[s
     except ValueError:  # NumPy's ufuncs have none.
         return [f"x{place}" for place in range(count)]
     try:
-        bound = signature.bind(*range(skip + count)).arguments
+        bound = signature.bind(*range(count)).arguments
     except TypeError as error:
         raise DTypeError(
             f"{function_name(fn)}{signature} cannot take {count} arguments: {error}. Pass one "
@@ -38,7 +38,7 @@ def parameter_names(fn: Callable[..., Any], count: int, skip: int = 0) -> list[s
         )
     ]
     taken: set[str] = set()
-    return [free_name(name, taken) for name in wanted[skip:]]
+    return [free_name(name, taken) for name in wanted]
 
 
 def function_name(fn: Callable[..., Any]) -> str:

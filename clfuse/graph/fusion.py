@@ -131,7 +131,7 @@ class _Fuser:
     def why_apart(self, node: Node, reads: list[Node]) -> str:
         computed = [read for read in reads if base_of(read) in self.home]
         if not computed:
-            return f"It needs no earlier result, and no elementwise kernel has its shape, {node.shape}."
+            return f"It needs no earlier result, and no elementwise kernel has shape {node.shape}."
         last = max(computed, key=lambda read: self.earliest([read], node.shape))
         source = base_of(last).name
         if isinstance(last, View):
@@ -192,7 +192,10 @@ class _Fuser:
         for operand in node.inputs:
             self.settle(operand)
         reach = "whole rows and columns" if isinstance(node, Matmul) else "a window of neighbours"
-        reason = f"Each cell of {node.name} reads {reach}, which must be in memory, so it starts a kernel."
+        reason = (
+            f"Each cell of {node.name} reads {reach}, which must be in memory, so it starts a "
+            "kernel."
+        )
         self.add(self.start(node.shape, node, reason), [node], list(node.inputs))
 
     def visit(self, node: Node) -> None:

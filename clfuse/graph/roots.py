@@ -39,7 +39,7 @@ def reduce(name: str, node: Node, axis: Any, keepdims: bool) -> Node:
         tuple(range(len(node.shape))) if axis is None else tuple(sorted(views.axes_of(node, axis)))
     )
     if name in ("max", "min") and any(node.shape[n] == 0 for n in axes):
-        message = f"The {name} of no elements is undefined, and shape {node.shape} has none on axis {axis}."
+        message = f"The {name} of no elements is undefined: shape {node.shape}, axis={axis}."
         raise ShapeError(at_user_line(message))
     dtype = getattr(np, name)(np.ones(1, node.dtype)).dtype
     kept = [
@@ -80,7 +80,7 @@ def window_result(name: str, how: Sliding, *operands: Node | Array) -> tuple[Sha
     if weights:
         shape = weights[0].shape
         if shape[2] != channels:
-            message = f"The images have {channels} channels, but weights of shape {shape} expect {shape[2]}."
+            message = f"The images have {channels} channels, but weights {shape} expect {shape[2]}."
             raise ShapeError(at_user_line(message))
         channels = shape[3] * (1 if name == "conv2d" else channels)
     elif any(max(sides) >= size for sides, size in zip(how.padding, how.size, strict=True)):

@@ -200,20 +200,8 @@ class Scalar(Symbolic):
         return self._nodes[dtype]
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]:
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+for _name in [*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift"]:
     _operation = getattr(operator, f"__{_name}__")
     setattr(Scalar, f"__{_name}__", _python(_operation, f"__{_name}__"))
     setattr(Scalar, f"__i{_name}__", _python(_operation, f"__{_name}__"))

@@ -67,7 +67,7 @@ class Frame:
         w = self.w
         stories = {edge.letter: edge.strategy.story for edge in (self.rows, self.columns)}
         told = "".join(
-            f"\nOn {' and '.join(letter for letter in stories if stories[letter] == story)}, {story}."
+            f"\nOn {' and '.join(axis for axis in stories if stories[axis] == story)}, {story}."
             for story in dict.fromkeys(stories.values())
             if story
         )

@@ -126,8 +126,8 @@ class Workspace:
     ) -> Launch:
         if len(function.arguments) > MAX_ARGUMENTS:
             raise LimitError(
-                f"The kernel {function.name} needs {len(function.arguments)} arguments; the limit is "
-                f"{MAX_ARGUMENTS}. Return fewer results from one function, or set fusion=False."
+                f"The kernel {function.name} needs {len(function.arguments)} arguments; the limit "
+                f"is {MAX_ARGUMENTS}. Return fewer results from one function, or set fusion=False."
             )
         if not resizable:
             function = replace(

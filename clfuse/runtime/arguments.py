@@ -73,7 +73,8 @@ def bind(parameters: Mapping[str, Argument], args: Sequence[Any]) -> dict[str, A
     """The arguments by name, checked against those that the program was fused for."""
     if len(args) != len(parameters):
         raise DTypeError(
-            f"The program takes {len(parameters)} arguments ({', '.join(parameters)}), but got {len(args)}."
+            f"The program takes {len(parameters)} arguments ({', '.join(parameters)}), but got "
+            f"{len(args)}."
         )
     return {
         name: _tensor(value, name, fused)

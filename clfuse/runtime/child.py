@@ -25,7 +25,7 @@ _MAX_PRINTED = 2**16
 
 
 class Child:
-    """Runs `function(session, *args)` on the device with this name, starting again after a crash."""
+    """Runs `function(session, *args)` on the named device, starting again after a crash."""
 
     def __init__(self, device: str, time_limit: float, environment: Mapping[str, str] = {}) -> None:
         self._device, self._limit, self._environment = device, time_limit, environment

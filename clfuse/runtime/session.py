@@ -53,8 +53,8 @@ class Session:
             yield
         except cl.Error as error:
             raise DeviceError(
-                f"{devices.describe(self.device)} could not run the kernel: {error}. If it is short "
-                "of resources, use a smaller tile, work_group or tensor."
+                f"{devices.describe(self.device)} could not run the kernel: {error}. If it is "
+                "short of resources, use a smaller tile, work_group or tensor."
             ) from None
 
     def _build(self, source: str, name: str, options: tuple[str, ...]) -> cl.Kernel:
@@ -76,7 +76,8 @@ class Session:
         if call.is_edited and kernel.num_args != len(arguments):
             raise BuildError(
                 f"The kernel takes {kernel.num_args} arguments, but is launched with "
-                f"{len(arguments)}: {', '.join(a.name for a in call.arguments)}. Keep its parameters."
+                f"{len(arguments)}: {', '.join(a.name for a in call.arguments)}. Keep its "
+                "parameters."
             )
         with self._launching:
             for place, argument in enumerate(arguments):

@@ -254,7 +254,7 @@ class KernelWriter(Functions):
     def for_(
         self, name: str, start: Index, stop: Index, step: int = 1, *, unroll: bool = False
     ) -> Iterator[Tile]:
-        """`with w.for_("k", 0, K) as k:` is a loop on the device over `range(start, stop, step)`."""
+        """`with w.for_("k", 0, K) as k:` loops on the device over `range(start, stop, step)`."""
         builder = self._builder
         first, last, stride = (self._scalar("for_", n, ir.INT) for n in (start, stop, step))
         if not stride.constant:
