@@ -1,3 +1,4 @@
+# The compiled parts. pip installs the rest from pyproject.toml: see tools/make_env.sh.
 name: clfuse
 channels:
   - conda-forge
@@ -6,3 +7,4 @@ dependencies:
   - pip
   - pyopencl
   - pocl
+  - opencl-headers  # to compile the C host that Program.export writes

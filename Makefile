@@ -1,0 +1,32 @@
+# Each target first builds the environment in .venv, if that is missing or out of date.
+PYTHON := .venv/bin/python
+READY := .venv/.ready
+
+.PHONY: test lint lab notebooks bench check-install env
+
+test: lint
+	$(PYTHON) -m pytest -n 2
+
+lint: $(READY)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+# Extra options for JupyterLab go in ARGS, as in: make lab ARGS="--no-browser --port=8899"
+lab: $(READY)
+	$(PYTHON) -m jupyterlab --allow-root $(ARGS) notebooks/00_explorer.ipynb
+
+notebooks: $(READY)
+	$(PYTHON) tools/refresh_notebooks.py $(ARGS)
+
+bench: $(READY)
+	$(PYTHON) -m benchmarks $(ARGS)
+
+check-install: $(READY)
+	$(PYTHON) tools/check_install.py $(ARGS)
+
+env: $(READY)
+
+$(READY): environment.yml pyproject.toml
+	sh tools/make_env.sh
+	touch $@
