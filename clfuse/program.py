@@ -210,7 +210,8 @@ class Program:
 
     def export(self, folder: str | os.PathLike[str], *args: Any) -> Path:
         """Write the source, a manifest, test vectors and a C host that runs and verifies them."""
-        return export.export(self._plan, self._device, folder, self._arguments(args))
+        arguments = self._arguments(args) if args else None
+        return export.export(self._plan, self._device, folder, arguments)
 
     def _arguments(self, args: Sequence[Any]) -> dict[str, Any]:
         parameters = self._plan.parameters

@@ -110,6 +110,11 @@ class KernelWriter(Functions):
         """Where this item's tile starts: its global id times `step`."""
         return self.let(name, self.global_id(dimension) * step)
 
+    def tile_origin(self) -> tuple[Tile, Tile]:
+        """The row and column at which this item's tile of `tile_shape` starts."""
+        rows, columns = self.tile_shape
+        return self.coordinate("row", 1, rows), self.coordinate("col", 0, columns)
+
     def overlapping_coordinate(self, name: str, dimension: int, step: int, length: int) -> Tile:
         """The same with the partial tile first, as the mode "overlapping_min" expects."""
         shift = -int(length) % whole_number("step", step, 1)
