@@ -1,0 +1,141 @@
+"""A plan as a manifest and the files that it names. The format is in docs/export.md."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from clfuse.analysis import verdict
+from clfuse.analysis.reference import reference
+from clfuse.graph.capture import function_name
+from clfuse.graph.interval import Interval
+from clfuse.layout import Array, span_of
+from clfuse.lowering.workspace import Launch
+from clfuse.plan import Plan
+from clfuse.runtime import devices
+from clfuse.runtime.guarded import POISONS
+from clfuse.runtime.job import flat_array, scalar_values
+from clfuse.writer.names import identifier
+
+# Raise this only when a reader of the old format would misread the new one.
+FORMAT_VERSION = 1
+
+MAY_BE_NAN, MUST_BE_WHOLE, INCONCLUSIVE = 1, 2, 4
+
+# Each holds every value of its kind exactly, so a reader needs only three comparisons.
+_BOUND_TYPES = {"f": np.float64, "i": np.int64, "u": np.uint64, "b": np.uint64}
+
+Json = dict[str, Any]
+
+
+def _little_endian(values: Any) -> bytes:
+    array = np.asarray(values)
+    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+class _Files:
+    def __init__(self) -> None:
+        self.contents: dict[str, bytes] = {}
+
+    def add(self, pattern: str, name: str, content: bytes) -> str:
+        """Keep `content` under a file name that reads like the user's `name`, and return that."""
+        stem = identifier(name)
+        # Tensors called a and A would share a file on macOS and Windows.
+        while pattern.format(stem).lower() in map(str.lower, self.contents):
+            stem += "_"
+        self.contents[pattern.format(stem)] = content
+        return pattern.format(stem)
+
+
+def _image(plan: Plan, name: str, values: Array) -> bytes:
+    """The whole buffer. Its gaps hold NaN, so that a kernel that reads one is found out."""
+    return _little_endian(flat_array(values, plan.tensors[name], POISONS[0]))
+
+
+def _buffer(plan: Plan, name: str, files: _Files) -> Json:
+    spec = plan.tensors[name]
+    roles = {"input": plan.parameters, "constant": plan.constants, "output": plan.results}
+    entry = {
+        "name": name,
+        "role": next((role for role, names in roles.items() if name in names), "temporary"),
+        "dtype": spec.dtype.name,
+        "shape": list(spec.shape),
+        "strides": list(spec.strides),
+        "offset": spec.offset,
+        "size": span_of(spec) * spec.dtype.itemsize,
+    }
+    if name in plan.constants:
+        entry["file"] = files.add("constant.{}.bin", name, _image(plan, name, plan.constants[name]))
+    return entry
+
+
+def _scalar(name: str, value: Any) -> Json:
+    # JSON has no NaN or infinity, and many of its readers round 64-bit integers.
+    dtype = np.asarray(value).dtype.name
+    return {"name": name, "dtype": dtype, "hex": _little_endian(value).hex(), "text": str(value)}
+
+
+def _launch(place: int, launch: Launch, files: _Files) -> Json:
+    function = launch.function
+    source = launch.source.encode(errors="replace")
+    return {
+        "kernel": function.name,
+        "file": files.add(f"{place}_{{}}.cl", function.name, source),
+        "build_options": list(launch.definitions),
+        "global_size": list(map(int, launch.global_size)),
+        "local_size": list(map(int, launch.local_size)),
+        "arguments": [
+            {"name": argument.name, "kind": argument.kind, "binds": argument.buffer}
+            for argument in function.arguments
+        ],
+    }
+
+
+def _answer(expected: Array, allowed: Interval) -> dict[str, Array]:
+    """All that `Interval.holds` and the verdict of `check` look at, for each cell."""
+    flags = np.zeros(expected.shape, np.uint8)
+    flags[verdict._codes(expected, allowed) == verdict.INCONCLUSIVE] |= INCONCLUSIVE
+    if expected.dtype.kind == "f":
+        may_be_nan = allowed.may_be_nan | np.isnan(allowed.low)
+        flags[np.broadcast_to(may_be_nan, flags.shape)] |= MAY_BE_NAN
+        flags |= MUST_BE_WHOLE if allowed.is_whole else 0
+    low, high = (
+        np.broadcast_to(end, flags.shape).astype(_BOUND_TYPES[expected.dtype.kind])
+        for end in (allowed.low, allowed.high)
+    )
+    return {"expected": expected, "low": low, "high": high, "flags": flags}
+
+
+def _test(plan: Plan, test: str, arguments: Mapping[str, Any], files: _Files) -> Json:
+    inputs = {
+        name: files.add(f"{test}.{{}}.bin", name, _image(plan, name, value))
+        for name, value in arguments.items()
+        if name in plan.tensors
+    }
+    known, outputs = reference(plan, arguments), {}
+    for name in plan.results:
+        expected = known.expected[name].astype(plan.tensors[name].dtype)
+        outputs[name] = {
+            part: files.add(f"{test}.{{}}.{part}.bin", name, _little_endian(values))
+            for part, values in _answer(expected, known.allowed[name]).items()
+        }
+    return {"name": test, "inputs": inputs, "outputs": outputs, "notes": known.notes}
+
+
+def describe(
+    plan: Plan, device: devices.Device | None, tests: Mapping[str, Mapping[str, Any]]
+) -> tuple[Json, dict[str, bytes]]:
+    """The manifest and its files. All the `tests` must have the same scalars."""
+    files = _Files()
+    scalars = scalar_values(plan, next(iter(tests.values())))
+    manifest = {
+        "format": "clfuse-export",
+        "format_version": FORMAT_VERSION,
+        "function": function_name(plan.build or plan.fn),
+        "made_for": devices.describe(device) if device else None,
+        "buffers": [_buffer(plan, name, files) for name in plan.tensors],
+        "scalars": [_scalar(name, value) for name, value in scalars.items()],
+        "launches": [_launch(place, launch, files) for place, launch in enumerate(plan.launches)],
+        "tests": [_test(plan, name, arguments, files) for name, arguments in tests.items()],
+    }
+    return manifest, files.contents
