@@ -14,7 +14,7 @@ lint: $(READY)
 
 # Extra options for JupyterLab go in ARGS, as in: make lab ARGS="--no-browser --port=8899"
 lab: $(READY)
-	$(PYTHON) -m jupyterlab --allow-root $(ARGS) notebooks/00_explorer.ipynb
+	$(PYTHON) -m clfuse.cli lab notebooks -- $(ARGS)
 
 notebooks: $(READY)
 	$(PYTHON) tools/refresh_notebooks.py $(ARGS)
