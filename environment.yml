@@ -2,6 +2,7 @@
 name: clfuse
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python>=3.11,<3.13
   - pip
