@@ -48,4 +48,4 @@ elif ! "$prefix/bin/python" -m pip --version >/dev/null 2>&1; then
 fi
 
 echo "Installing clfuse and its development tools into .venv."
-"$prefix/bin/python" -m pip install --quiet --editable '.[dev]'
+PIP_ROOT_USER_ACTION=ignore "$prefix/bin/python" -m pip install --quiet --editable '.[dev]'
