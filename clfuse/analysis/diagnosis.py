@@ -140,10 +140,10 @@ def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> It
     }
     for name in sorted(damage.keys() - logged):
         found = damage[name]
+        where = f"positions {found[0]} to {found[-1]}" if len(found) > 1 else f"position {found[0]}"
         yield (
             f"The kernel wrote {counted(len(found), 'element')} that it must not touch, at "
-            f"positions {found[0]} to {found[-1]} of the buffer of {name}, which has shape "
-            f"{plan.tensors[name].shape}."
+            f"{where} of the buffer of {name}, which has shape {plan.tensors[name].shape}."
         )
     edited = [launch for launch in plan.kernels if launch.edited is not None]
     for finding in evidence.findings[:_MAX_FINDINGS]:

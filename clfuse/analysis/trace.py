@@ -40,7 +40,7 @@ _KINDS = ("counts", "loads", "stores", "owner", "predicted", "coalescing")
 
 
 class _ByTensor(dict[str, Array]):
-    """Lists the tensors that were touched, and answers for the kernel's others too."""
+    """Lists the tensors that were touched, and answers for the program's others too."""
 
     def __init__(self, found: Mapping[str, Array], blank: Callable[[str], Array]) -> None:
         super().__init__(found)
@@ -95,7 +95,7 @@ class Trace:
         shaped = {
             name: view_of(flat, self._plan.tensors[name]).copy() for name, flat in flats.items()
         }
-        return _ByTensor(shaped, lambda name: np.full(self._shapes[name], blank))
+        return _ByTensor(shaped, lambda name: np.full(self._plan.tensors[name].shape, blank))
 
     @cached_property
     def violations(self) -> list[Violation]:

@@ -236,7 +236,8 @@ def bounds(graph: Graph, arguments: Mapping[str, Any], accumulate: DType) -> dic
         # A float16 value is rounded if it passes through memory, and NumPy always rounds it.
         return result.maybe_half() if node.dtype == np.float16 else result
 
-    return {
-        name: interval.map(lambda end, dtype=graph.outputs[name].dtype: end.astype(dtype))  # type: ignore[misc]
-        for name, interval in walk(graph, step).items()
-    }
+    with np.errstate(over="ignore"):
+        return {
+            name: interval.map(functools.partial(np.asarray, dtype=graph.outputs[name].dtype))
+            for name, interval in walk(graph, step).items()
+        }

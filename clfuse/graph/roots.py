@@ -35,9 +35,8 @@ def matmul(a: Node, b: Node) -> Node:
 
 def reduce(name: str, node: Node, axis: Any, keepdims: bool) -> Node:
     """NumPy's "sum", "mean", "max" or "min"."""
-    axes = (
-        tuple(range(len(node.shape))) if axis is None else tuple(sorted(views.axes_of(node, axis)))
-    )
+    is_all = axis is None or (not node.shape and axis in (0, -1))  # NumPy lets a 0-d array pass.
+    axes = tuple(range(len(node.shape)) if is_all else sorted(views.axes_of(node, axis)))
     if name in ("max", "min") and any(node.shape[n] == 0 for n in axes):
         message = f"The {name} of no elements is undefined: shape {node.shape}, axis={axis}."
         raise ShapeError(at_user_line(message))

@@ -51,7 +51,8 @@ def _pack(frame: Frame, source: Place, along_rows: bool) -> _Packed:
     own_frame = Frame(workspace, Schedule(tiling, streaming_group(tiling, workspace.target)))
     w = own_frame.w
     own_frame.find_tile()
-    with own_frame.section("store", "Move the tile, so that its cells for each k lie together."):
+    story = f"{'Transpose' if along_rows else 'Move'} the tile, so that it has a row for each k."
+    with own_frame.section("store", story):
         roles = (None, own_frame.rows, own_frame.columns)
         sampler = own_frame.tensor(source, roles).sampler(
             rows=own_frame.rows.strategy.load, cols=own_frame.columns.strategy.load

@@ -100,13 +100,14 @@ class Transfer:
                 coordinate = ir.index_op("+", coordinate, start * self.dilation[1])
             elif axis == rank - 2 and value.shape[0] == 1:
                 coordinate = ir.index_op("+", coordinate, ir.index_op("*", row, self.dilation[0]))
+            tests_low = mode.low and not value.never_negative
             if mode.action == "clamp_to_nearest":
-                if mode.low:
+                if tests_low:
                     coordinate = ir.Op(ir.INDEX, "max", (coordinate, ir.ZERO))
                 if mode.high:
                     coordinate = ir.Op(ir.INDEX, "min", (coordinate, ir.as_expr(length - 1)))
             elif axis in axes:
-                own = [ir.compare(">=", coordinate, 0)] * mode.low
+                own = [ir.compare(">=", coordinate, 0)] * tests_low
                 own += [ir.compare("<", coordinate, length)] * mode.high
                 tests += own
                 skips += own * (mode.action == "skip")

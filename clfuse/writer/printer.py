@@ -63,19 +63,18 @@ class _Printer:
 
     @staticmethod
     def _joined(body: ir.Body) -> list[ir.Statement | tuple[ir.Declare, ir.Assign]]:
-        """Pair a bare declaration with the assignment that follows it."""
+        """Pair bare declarations with the assignments that follow them."""
         joined: list[ir.Statement | tuple[ir.Declare, ir.Assign]] = []
+        bare: list[ir.Declare] = []
         for statement in body:
-            last = joined[-1] if joined else None
-            if (
-                isinstance(statement, ir.Assign)
-                and isinstance(last, ir.Declare)
-                and (last.name, last.value) == (statement.target, None)
-            ):
-                joined[-1] = (last, statement)
+            if isinstance(statement, ir.Declare) and not (statement.value or statement.rows):
+                bare.append(statement)
+            elif isinstance(statement, ir.Assign) and bare and bare[0].name == statement.target:
+                joined.append((bare.pop(0), statement))
             else:
-                joined.append(statement)
-        return joined
+                joined += [*bare, statement]
+                bare = []
+        return [*joined, *bare]
 
     def _declare(self, statement: ir.Declare, value: ir.Expr | None) -> str:
         text = f"{register_type(statement.name.type)} {self.spell(statement.name)}"

@@ -1,0 +1,30 @@
+"""Run the benchmarks on the default device: `python -m benchmarks [section ...]`."""
+
+import argparse
+import os
+
+# Where set, these can halve NumPy's speed. OpenBLAS reads them when it is loaded.
+for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(_name, None)
+
+from benchmarks import kernels, overheads  # noqa: E402
+
+SECTIONS = {
+    "gemm": kernels.products,
+    "elementwise": kernels.chains,
+    "others": kernels.others,
+    "calls": overheads.calls,
+    "tools": overheads.tools,
+    "tune": kernels.tuning,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all")
+chosen = parser.parse_args().sections or list(SECTIONS)
+if unknown := set(chosen) - SECTIONS.keys():
+    parser.error(f"there is no section {', '.join(sorted(unknown))}")
+print(kernels.machine())
+for section in chosen:
+    print(f"\n## {section}")
+    for line in SECTIONS[section]():
+        print(line, flush=True)

@@ -1,0 +1,60 @@
+"""What several test files share."""
+
+import numpy as np
+
+import clfuse as cf
+from clfuse.analysis.reference import reference
+from clfuse.analysis.verdict import WRONG, judge
+from clfuse.graph.capture import capture, parameter_names
+from clfuse.options import Options
+from clfuse.plan import plan, source_of
+from clfuse.runtime.guarded import run_guarded
+from clfuse.runtime.job import job_inputs, plain_job
+from clfuse.target import Target
+
+
+def layer(a, b, bias):
+    return np.floor(cf.relu(a @ b + bias))
+
+
+def affine(a, b, bias):
+    return a @ b + bias
+
+
+def operands(m, n, k, dtype=np.float32):
+    return cf.Spec((m, k), dtype), cf.Spec((k, n), dtype), cf.Spec(n, dtype)
+
+
+def small_integers(*shapes, dtype=np.float32, seed=0):
+    """Arrays whose sums of products are exact in any order."""
+    rng = np.random.default_rng(seed)
+    return [rng.integers(-4, 5, getattr(s, "shape", s)).astype(dtype) for s in shapes]
+
+
+def generic_source(fn, *specs, **options):
+    """The source for a device that is the same on every machine."""
+    parameters = dict(zip(parameter_names(fn, len(specs)), specs, strict=True))
+    return source_of(plan(fn, capture(fn, parameters), Options().updated(options), Target()))
+
+
+def assert_right(program, *args):
+    report = program.check(*args)
+    report.raise_if_wrong()
+    assert not report.inconclusive
+
+
+def assert_traces_clean(program):
+    for number in range(len(program.kernels)):
+        trace = program.trace(kernel=number)
+        assert trace.violations == []
+        assert any(counts.any() for counts in trace.stores.values())
+
+
+def simulated(simulator, program, *args):
+    """Run under Oclgrind, on buffers with no padding. It must find nothing, and be right."""
+    own, arguments = program._plan, program._arguments(args)
+    job, inputs = plain_job(own), job_inputs(own, arguments)
+    assert simulator.findings(job, inputs) == []
+    judged = judge(simulator.child.run(run_guarded, job, inputs), reference(own, arguments))
+    assert all((cells._codes < WRONG).all() for cells in judged.values())
+    return [cells.got for cells in judged.values()]

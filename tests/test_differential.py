@@ -1,0 +1,36 @@
+"""Random functions against NumPy. CLFUSE_CASES=5000 runs the long form."""
+
+import os
+import warnings
+
+import numpy as np
+import pytest
+from random_programs import random_case
+
+import clfuse as cf
+
+
+def assert_same_bits(got, expected):
+    np.testing.assert_array_equal(got, expected)
+    if expected.dtype.kind == "f":
+        zeros = expected == 0
+        np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(expected[zeros]))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CLFUSE_CASES", 100))))
+def test_a_random_function_agrees_with_numpy(seed):
+    case = random_case(seed)
+    print(case.text, case.options, *(repr(x) for x in case.arguments), sep="\n")
+    with warnings.catch_warnings(action="ignore"):
+        expected = [np.asarray(result) for result in case.fn(*case.arguments)]
+    program = cf.fuse(case.fn, *case.arguments, **case.options)
+    results = program(*case.arguments)
+    assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in expected]
+
+    report = program.check(*case.arguments)
+    report.raise_if_wrong()
+    for got, wanted, cells in zip(results, expected, report.results.values(), strict=True):
+        np.testing.assert_array_equal(cells.expected, wanted)
+        np.testing.assert_array_equal(cells.got, got)
+        if case.is_exact:
+            assert_same_bits(got, wanted)

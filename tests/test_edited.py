@@ -1,0 +1,116 @@
+"""Source that a user typed runs in a child process, and cannot take the notebook down."""
+
+import textwrap
+
+import numpy as np
+import psutil
+import pytest
+from jupyter_client.manager import start_new_kernel
+from support import small_integers
+
+import clfuse as cf
+from clfuse.errors import BuildError, UnsupportedError
+
+COPY = """
+#ifndef M
+#define M 5
+#endif
+#ifndef N
+#define N 7
+#endif
+__kernel void twice(__global const float *x, __global float *out)
+{
+    const int row = get_global_id(1);
+    for (int col = get_global_id(0) * 2; col < get_global_id(0) * 2 + 2; col++)
+        if (col < N) out[row * N + col] = 2 * x[row * N + col];
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def program():
+    options = {"tile": (1, 2), "work_group": (1, 1), "boundary": "partial_last"}
+    return cf.fuse(lambda x: 2 * x, cf.Spec((5, 7)), **options)
+
+
+def test_edited_source_runs_with_the_same_arguments(program):
+    edited, (x,) = program.with_source(COPY), small_integers((5, 7))
+    assert edited.source == COPY != program.source
+    np.testing.assert_array_equal(edited(x), 2 * x)
+    report = edited.check()
+    assert report.ok and report.results["out"].written.all()
+
+
+def test_a_report_has_the_written_cells_and_oclgrinds_findings(program, simulator):
+    report = program.with_source(COPY.replace("col < N", "col != 2")).check()
+    assert not report.results["out"].written[:, 2].any()
+    findings = [(found.message, found.line, found.work_item) for found in report.findings]
+    assert ("Invalid write of size 4 at global memory", 12, (4, 3)) in findings
+    assert "must not touch" in repr(report)
+
+
+def test_oclgrind_reports_a_race(program, simulator):
+    report = program.with_source(COPY.replace("out[row * N + col]", "out[col]")).check()
+    assert any("race" in found.message and found.line == 12 for found in report.findings)
+
+
+def test_a_build_error_shows_its_line_with_a_caret(program):
+    with pytest.raises(BuildError) as caught:
+        program.with_source(COPY.replace("2 * x[", "2 * y["))(np.ones((5, 7), np.float32))
+    _, head, line, caret = str(caught.value).splitlines()[:4]
+    assert head.startswith("line 12:")
+    assert line[caret.index("^")] == "y"
+
+
+def test_general_text_is_swept_over_every_leftover(program):
+    assert program.with_source(COPY).sweep(progress=False).ok
+    sweep = program.with_source(COPY.replace("if (col < N) ", "")).sweep(progress=False)
+    assert {sizes for sizes, passed in sweep.results.items() if not passed} == {
+        (m, n) for m in (1, 2, 3) for n in (1, 3)
+    }
+
+
+def test_generated_text_is_swept_over_its_own_leftovers(program):
+    sweep = program.with_source(program.source + "// edited\n").sweep(progress=False)
+    assert sweep.ok
+    assert {n for _, n in sweep.results} == {3, 5, 7}
+
+
+def test_what_needs_the_ir_points_to_check(program):
+    edited = program.with_source(COPY)
+    for attempt in (edited.trace, edited.tune, lambda: edited.replace(tile=(2, 2))):
+        with pytest.raises(UnsupportedError, match=r"check\(\)"):
+            attempt()
+
+
+def test_accidents_leave_a_live_kernel_and_no_stray_process():
+    manager, client = start_new_kernel()
+
+    def run(code):
+        printed = []
+        reply = client.execute_interactive(
+            textwrap.dedent(code),
+            timeout=180,
+            output_hook=lambda message: printed.append(message["content"].get("text", "")),
+        )
+        assert reply["content"]["status"] == "ok", reply["content"]
+        return "".join(printed)
+
+    try:
+        run(f"""
+            import clfuse as cf
+            text = {COPY!r}
+            program = cf.fuse(lambda x: 2 * x, cf.Spec((5, 7)), tile=(1, 2), work_group=(1, 1))
+        """)
+        for old, new, limit, message in [
+            ("out[row * N + col]", "out[(long)(col + 1) << 40]", 60, "outside a buffer"),
+            ("col++)", "col++) while (((volatile __global float *)x)[0] != 9)", 2, "never ends"),
+            ("col++)", "col++", 60, "does not build"),
+        ]:
+            edit = f"text.replace({old!r}, {new!r}), time_limit={limit}"
+            assert message in run(f"print(program.with_source({edit}).check())")
+            assert psutil.Process(manager.provisioner.pid).children(recursive=True) == []
+        assert run("print(program.check().ok)").endswith("True\n")
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

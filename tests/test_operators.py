@@ -1,0 +1,161 @@
+"""Each operator against NumPy at extreme inputs, and the windows against plain loops."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+from random_programs import DTYPES
+from support import assert_right, assert_traces_clean, small_integers
+
+import clfuse as cf
+from clfuse.graph.operators import OPERATORS
+
+UFUNCS = [found for name in OPERATORS if isinstance(found := getattr(np, name, None), np.ufunc)]
+ACTIVATIONS = {
+    cf.relu: lambda x: max(x, 0),
+    cf.leaky_relu: lambda x: x if x > 0 else 0.01 * x,
+    cf.soft_relu: lambda x: max(x, 0) + math.log1p(math.exp(-abs(x))),
+    cf.elu: lambda x: x if x > 0 else math.expm1(x),
+    cf.sigmoid: lambda x: (1 + math.tanh(x / 2)) / 2,
+    cf.swish: lambda x: x * (1 + math.tanh(x / 2)) / 2,
+    cf.hard_swish: lambda x: x * (min(max(x + 3, 0), 6) / 6),
+    cf.gelu: lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2,
+    cf.erf: math.erf,
+}
+
+
+def extremes(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if dtype.startswith("float"):
+        info = np.finfo(dtype)
+        sizes = [0, 0.5, 1, 2.5, 3, 80, info.max, info.tiny, np.inf]
+        return np.array([np.nan, *sizes, *(-float(size) for size in sizes)], dtype)
+    info = np.iinfo(dtype)
+    values = [info.min, info.min + 1, -7, -1, 0, 1, 2, 7, info.bits, info.max]
+    return np.array([value for value in values if value >= info.min], dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_ufunc_at_every_pair_of_extremes(dtype):
+    x, y = extremes(dtype)[:, None], extremes(dtype)
+
+    def takes(ufunc):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                ufunc(*(x, y)[: ufunc.nin])
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    ufuncs = list(filter(takes, UFUNCS))
+    x = np.repeat(x, len(y), axis=1)
+
+    def apply(x, y):
+        return [ufunc(*(x, y)[: ufunc.nin]) for ufunc in ufuncs]
+
+    report = cf.fuse(apply, x, y, tile=(1, 3), boundary="overlap").check(x, y)
+    report.raise_if_wrong()
+    for ufunc, cells in zip(ufuncs, report.results.values(), strict=True):
+        if not OPERATORS[ufunc.__name__].ulps and dtype != "float16":
+            np.testing.assert_array_equal(cells.got, cells.expected, ufunc.__name__, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_activations_are_stable_at_extreme_inputs(dtype):
+    x = np.array([-1e30, -800, -90, -20, -1.3, -1e-20, 0, 0.7, 20, 90, 800, 1e30], dtype)
+    program = cf.fuse(lambda x: [activation(x) for activation in ACTIVATIONS], x)
+    program.check(x).raise_if_wrong()
+    for got, formula in zip(program(x), ACTIVATIONS.values(), strict=True):
+        np.testing.assert_allclose(got, [formula(float(v)) for v in x], rtol=2e-6, atol=1e-8)
+    assert not np.isnan(program(np.resize(np.array([-np.inf, np.inf], dtype), 12))).any()
+
+
+def test_softmax_neither_overflows_nor_underflows():
+    x = np.array([[1000, 1000, -np.inf], [-1000, 0, -2000]], np.float32)
+    plain, logs = cf.fuse(lambda x: (cf.softmax(x), cf.log_softmax(x)), x)(x)
+    np.testing.assert_array_equal(plain, [[0.5, 0.5, 0], [0, 1, 0]])
+    np.testing.assert_array_equal(logs[1], [-1000, 0, -2000])
+
+
+def test_a_cast_wraps_or_saturates():
+    def fn(whole, real):
+        saturated = (cf.cast(x, np.uint8, saturate=True) for x in (whole, real))
+        return whole.astype(np.uint8), *saturated
+
+    args = np.array([-1, 7, 300], np.int32), np.array([np.nan, 7.9, np.inf], np.float32)
+    expected = [[255, 7, 44], [0, 7, 255], [0, 7, 255]]
+    np.testing.assert_array_equal(cf.fuse(fn, *args)(*args), expected)
+    np.testing.assert_array_equal(fn(*args), expected)
+
+
+def windows(x, size, stride, padding, dilation=1):
+    """For each output pixel, the places in its window that are inside the image."""
+    counts = [
+        (x.shape[1 + n] + sum(padding[n]) - (size[n] - 1) * dilation - 1) // stride + 1
+        for n in range(2)
+    ]
+    for pixel in np.ndindex(len(x), *counts):
+        taps = {
+            tap: [pixel[1 + n] * stride - padding[n][0] + tap[n] * dilation for n in range(2)]
+            for tap in np.ndindex(size)
+        }
+        inside = {
+            t: p for t, p in taps.items() if min(p) >= 0 and (p < np.array(x.shape[1:3])).all()
+        }
+        yield pixel, {tap: x[pixel[0], row, col] for tap, (row, col) in inside.items()}
+
+
+SLIDING = [
+    (1, ((1, 1), (1, 1)), "partial_first"),
+    (2, ((0, 2), (1, 0)), "guard"),
+    (1, ((0, 0), (0, 0)), "pad"),
+]
+
+
+@pytest.mark.parametrize(("stride", "padding", "boundary"), SLIDING)
+def test_windows_equal_plain_loops(stride, padding, boundary):
+    def fn(x, w):
+        return (
+            cf.conv2d(x, w, stride, padding, dilation=2),
+            cf.depthwise_conv2d(x, w, stride, padding, dilation=2),
+            cf.max_pool2d(x, (3, 2), stride, padding),
+            cf.avg_pool2d(x, (3, 2), stride, padding),
+        )
+
+    x, w = small_integers((2, 7, 6, 5), (3, 2, 5, 3))
+    program = cf.fuse(fn, x, w, tile=(3, 4), boundary=boundary, collapse=stride)
+    dense, depthwise, largest, mean = program(x, w)
+    for pixel, seen in windows(x, (3, 2), stride, padding, 2):
+        terms = sum((cell[:, None] * w[tap] for tap, cell in seen.items()), np.zeros((5, 3)))
+        np.testing.assert_array_equal(dense[pixel], terms.sum(0))
+        np.testing.assert_array_equal(depthwise[pixel], terms.ravel())
+    for pixel, seen in windows(x, (3, 2), stride, padding):
+        np.testing.assert_array_equal(largest[pixel], np.max([*seen.values()], 0))
+        np.testing.assert_allclose(mean[pixel], np.mean([*seen.values()], 0), rtol=1e-6)
+    assert_right(program)
+    assert_traces_clean(program)
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2)], ids=str)
+def test_reductions(axis):
+    def fn(x):
+        return [f(x * 2, axis, keepdims=axis != 0) for f in (np.sum, np.max, np.min, np.mean)]
+
+    (x,) = small_integers((3, 5, 21))
+    program = cf.fuse(fn, x)
+    assert len(program.kernels) == 1
+    for got, expected in zip(program(x), fn(x), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-6, strict=True)
+    assert_traces_clean(program)
+
+
+def test_views_are_read_in_place():
+    def fn(x):
+        return x.T[::-1, 1:, None] + x.reshape(6, -1)[:, :3, None]
+
+    (x,) = small_integers((4, 6))
+    program = cf.fuse(fn, x)
+    assert len(program.kernels) == 1
+    np.testing.assert_array_equal(program(x), fn(x))
