@@ -1,0 +1,23 @@
+"""What the lessons need: exercises that check themselves, and excerpts of a program's source."""
+
+from typing import Any
+
+from clfuse.errors import one_of
+from clfuse.exercises.kernels import KERNELS
+from clfuse.exercises.predictions import PREDICTIONS
+from clfuse.exercises.source import excerpt
+from clfuse.exercises.verdict import Verdict
+
+__all__ = ["check", "excerpt"]
+
+
+def check(name: str, answer: Any) -> Verdict:
+    """Judge an answer to the exercise of this name. `...` stands for no answer yet.
+
+    A wrong answer raises nothing, so that a notebook runs on past it.
+    """
+    one_of("The exercise", name, [*PREDICTIONS, *KERNELS])
+    exercise = PREDICTIONS.get(name) or KERNELS[name]
+    if answer is ... or answer is None:
+        return Verdict(False, "Not answered yet. Put your answer in place of `...`.", exercise.hint)
+    return exercise.judge(answer)

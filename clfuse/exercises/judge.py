@@ -1,0 +1,136 @@
+"""Judge a student's kernel over many shapes, from the smallest up, and on its accesses."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from clfuse.analysis.bench import Bench
+from clfuse.analysis.check import check_once
+from clfuse.analysis.report import Report
+from clfuse.analysis.trace import Trace
+from clfuse.errors import ClfuseError
+from clfuse.exercises.verdict import Verdict, solved, unsolved
+from clfuse.layout import Spec
+from clfuse.plan import Plan
+from clfuse.program import Program, kernel
+from clfuse.runtime import oclgrind
+from clfuse.samples import sample_arguments
+
+Sizes = Mapping[str, int]  # M and N, and K if there is one
+
+
+class Fault(NamedTuple):
+    text: str
+    figure: Figure
+
+
+# Looks at the trace of a kernel whose results are right.
+Audit = Callable[[Trace, Sizes], Fault | None]
+
+
+def _counting(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """1, 2, 3, ... in the first tensor and 101, 102, ... in the next: values to check by hand."""
+    return {
+        name: np.arange(1, math.prod(spec.shape) + 1, dtype=spec.dtype).reshape(spec.shape) + first
+        for first, (name, spec) in zip(itertools.count(0, 100), parameters.items())
+    }
+
+
+def _run(bench: Bench, plan: Plan) -> Report:
+    """Oclgrind has its turn second, so that a plain fault reads the same with or without it."""
+    report = check_once(bench, plan, _counting(plan.parameters), sweeping=True, simulate=False)
+    if not report.ok:
+        return report
+    return check_once(bench, plan, sample_arguments(plan.parameters), sweeping=True)
+
+
+def _named(sizes: Sizes) -> str:
+    return ", ".join(f"{letter} = {size}" for letter, size in sizes.items())
+
+
+@dataclass(frozen=True)
+class KernelExercise:
+    """The answer is a build function for `cf.kernel`, or with `in_opencl` a kernel's source.
+
+    Source is built with M, N and K defined, and its kernel has the name of `reference`.
+    """
+
+    reference: Callable[..., Any]
+    inputs: Callable[..., Sequence[Spec]]  # from m, n and perhaps k
+    tile: tuple[int, int]
+    hint: str
+    k0: int | None = None
+    in_opencl: bool = False
+    audit: Audit | None = None
+
+    def shapes(self) -> list[Sizes]:
+        """Every pair of leftovers, shapes inside one tile, and several tiles; smallest first."""
+        m0, n0 = self.tile
+        pairs = {
+            *itertools.product(range(m0 + 1, 2 * m0 + 1), range(n0 + 1, 2 * n0 + 1)),
+            *((min(n, m0), n) for n in range(1, n0 + 1)),
+            (1, n0 + 1),
+            (m0 + 1, 1),
+            (3 * m0 + 1, 4 * n0 + 3),
+        }
+        ordered = sorted(pairs, key=lambda pair: (math.prod(pair), pair))
+        if self.k0 is None:
+            return [{"M": m, "N": n} for m, n in ordered]
+        # Each shape has the next depth, so every tail of K is met with no more builds.
+        return [{"M": m, "N": n, "K": k} for k, (m, n) in enumerate(ordered, start=1)]
+
+    def judge(self, answer: Any) -> Verdict:
+        if not (isinstance(answer, str) if self.in_opencl else callable(answer)):
+            form = "OpenCL source, as a string" if self.in_opencl else "the build function itself"
+            return unsolved(f"The answer is {form}, but you gave {answer!r:.60}.", self.hint)
+        shapes = self.shapes()
+        with self._program(lambda *_: None, shapes[0])._bench() as bench:
+            for sizes in shapes:
+                try:
+                    program = self._with_answer(answer, sizes)
+                except ClfuseError as error:
+                    return unsolved(f"At {_named(sizes)}: {error}", self.hint)
+                report = _run(bench, program._plan)
+                if not report.ok:
+                    return self._failure(program, report, sizes)
+        if self.audit and (fault := self.audit(program.trace(), sizes)):
+            text = f"The results are right, but at {_named(sizes)}, {fault.text}"
+            return unsolved(text, self.hint, fault.figure)
+        if self.in_opencl and oclgrind.library() is None:
+            accesses = "no stray store. Stray loads go unseen, as Oclgrind is not installed"
+        else:
+            accesses = "no access outside a tensor"
+        return solved(f"Right at all {len(shapes)} shapes, with {accesses}.", self.hint)
+
+    def _program(self, build: Callable[..., Any], sizes: Sizes) -> Program:
+        inputs = self.inputs(*sizes.values())
+        return kernel(build, *inputs, reference=self.reference, tile=self.tile, work_group=(1, 1))
+
+    def _with_answer(self, answer: Any, sizes: Sizes) -> Program:
+        if not self.in_opencl:
+            return self._program(answer, sizes)
+        # An empty kernel supplies the arguments and the launch.
+        program = self._program(lambda *_: None, sizes).with_source(answer)
+        (launch,) = program._plan.kernels
+        launch = replace(
+            launch,
+            function=replace(launch.function, name=self.reference.__name__),
+            definitions=tuple(f"-D{letter}={size}" for letter, size in sizes.items()),
+        )
+        return Program(replace(program._plan, kernels=(launch,)), program._device)
+
+    def _failure(self, program: Program, report: Report, sizes: Sizes) -> Verdict:
+        head = f"The smallest shape that fails is {_named(sizes)}."
+        text = "\n  ".join([head, *report.problems])
+        if not report.results:  # It did not build, crashed or never ended.
+            return unsolved(text, self.hint)
+        if report.wrong or report.unwritten:
+            return unsolved(text, self.hint, report.plot())
+        if self.in_opencl:  # Text cannot be traced, but the tiles show where it had to stop.
+            return unsolved(text, self.hint, program.kernels[0].tiling.plot())
+        return unsolved(text, self.hint, program.trace().plot())
