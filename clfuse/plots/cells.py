@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
@@ -15,13 +16,14 @@ from numpy.typing import ArrayLike, NDArray
 from clfuse.errors import ShapeError
 from clfuse.plots.figure import Panel, Plot, compose, name_axes
 from clfuse.plots.style import GREY, INK, WHITE, Fill, Key, Stroke
-from clfuse.plots.text import PLAIN, SMALL, Label, points_per_unit, stamp, width_of
+from clfuse.plots.surface import Surface, surface_of
+from clfuse.plots.text import PLAIN, SMALL, Label, stamp, width_of
 from clfuse.plots.ticks import band_ticks, set_ticks, stamp_ticks
 from clfuse.plots.window import Band, Mask, Window, attach
 
 _BREAK = Stroke("cells left out", GREY, 1.6, ":")
 _TENSOR_BORDER = Stroke("", INK, 1.4)
-_CELL_BORDER = Stroke("", "#FFFFFF70", 0.5)
+_CELL_BORDER = Stroke("", "#FFFFFF90", 0.5)
 _MAX_LABELS = 700  # More than this never have room.
 
 
@@ -46,6 +48,11 @@ class CellMap:
         self.borders: list[tuple[NDArray[Any], Stroke]] = []
         self.rings: list[tuple[tuple[int, int], Stroke]] = []
         self.labels: list[Label] = []
+
+    @property
+    def legend(self) -> list[Key]:
+        is_broken = max(len(self.window.rows.spans), len(self.window.columns.spans)) > 1
+        return self.keys + [_BREAK] * is_broken
 
     def fill(self, mask: Mask, fill: Fill) -> None:
         """Colour and hatch cells. A meaning that no shown cell has stays out of the legend."""
@@ -116,11 +123,10 @@ def _panel(cells: CellMap, cell: float) -> Panel:
     rows, columns = cells.window.rows, cells.window.columns
     if 0 in cells.window.shape:
         return Panel(cells.title, partial(_draw_empty, cells), [Fill("no cells", WHITE)], 1.6, 0.6)
-    broken = max(len(rows.spans), len(columns.spans)) > 1
     return Panel(
         cells.title,
         partial(_draw, cells),
-        cells.keys + [_BREAK] * broken,
+        cells.legend,
         columns.size * cell,
         rows.size * cell,
         left=0.4 + max(width_of(str(rows.cells[end])) for end in (0, -1)),
@@ -136,42 +142,52 @@ def _draw_empty(cells: CellMap, ax: Axes) -> None:
 
 
 def _draw(cells: CellMap, ax: Axes) -> None:
+    rows, columns = cells.window.rows, cells.window.columns
+    attach(ax, cells.window)
+    ax.set(xlim=(0, columns.size), ylim=(rows.size, 0), aspect="equal")
+    ax.spines[:].set_visible(False)
+    draw_cells(cells, surface_of(ax))
+    ticks = band_ticks(columns, cells.shape[1]), band_ticks(rows, cells.shape[0])
+    if isinstance(ax.figure, Plot):
+        ax.set_axis_off()
+        stamp_ticks(surface_of(ax), cells.window, *ticks)
+    else:
+        set_ticks(ax, *ticks)
+        name_axes(ax, "column", "row")
+
+
+def draw_cells(cells: CellMap, surface: Surface) -> None:
+    """Draw every layer, but no ticks."""
     window = cells.window
     rows, columns = window.rows, window.columns
-    attach(ax, window)
     image = np.ones((rows.size, columns.size, 4))
     image[np.ix_(rows.positions, columns.positions)] = cells.colours
-    ax.set(xlim=(0, columns.size), ylim=(rows.size, 0), aspect="equal")
-    ax.pcolormesh(image, rasterized=True)  # imshow would resample to every pixel, which is slower.
-    ax.spines[:].set_visible(False)
+    # An image would be resampled to every pixel, which is slower.
+    corners = np.stack(np.meshgrid(range(columns.size + 1), range(rows.size + 1)), axis=-1)
+    mesh = QuadMesh(corners, antialiased=False, edgecolors="none", rasterized=True, snap=True)
+    mesh.set_facecolor(image.reshape(-1, 4))  # type: ignore[arg-type]
+    surface.draw(mesh)
     for mask, fill in cells.hatches:
         path = _rectangles(window, mask)
-        # add_patch would walk the path to update the limits.
-        ax.add_artist(PathPatch(path, fill=False, hatch=fill.hatch, edgecolor=fill.ink, lw=0))
-    if points_per_unit(ax)[0] >= 4:
+        surface.draw(PathPatch(path, fill=False, hatch=fill.hatch, edgecolor=fill.ink, lw=0))
+    if surface.across >= 4:
         every_cell = np.arange(cells.inside.size).reshape(window.shape)
-        _line(ax, _borders(window, every_cell), _CELL_BORDER)
+        _line(surface, _borders(window, every_cell), _CELL_BORDER)
     thin = [layer for layer in cells.borders if layer[1].width < _TENSOR_BORDER.width]
     thick = [layer for layer in cells.borders if layer[1].width >= _TENSOR_BORDER.width]
     for regions, stroke in [*thin, (cells.inside, _TENSOR_BORDER), *thick]:
-        _line(ax, _borders(window, regions), stroke)
+        _line(surface, _borders(window, regions), stroke)
     breaks = [[(0, y), (columns.size, y)] for y in _breaks(rows)]
     breaks += [[(x, 0), (x, rows.size)] for x in _breaks(columns)]
     if breaks:
-        _line(ax, np.array(breaks), _BREAK)
-    stamp(ax, cells.labels)
+        _line(surface, np.array(breaks), _BREAK)
+    stamp(surface, cells.labels)
     for (row, column), stroke in cells.rings:
         for x, y, _, _ in window.boxes(range(row, row + 1), range(column, column + 1)):
             ring = stroke.handle()
             ring.set_data([x + 0.5], [y + 0.5])
-            ring.set(markersize=1.5 * points_per_unit(ax)[0] + 6, clip_on=False)
-            ax.add_artist(ring)
-    ticks = band_ticks(columns, cells.shape[1]), band_ticks(rows, cells.shape[0])
-    if isinstance(ax.figure, Plot):
-        stamp_ticks(ax, *ticks)
-    else:
-        set_ticks(ax, *ticks)
-        name_axes(ax, "column", "row")
+            ring.set_markersize(1.5 * surface.across + 6)
+            surface.draw(ring)
 
 
 def _runs(mask: Mask) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -206,13 +222,13 @@ def _borders(window: Window, regions: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([level(regions, window.rows, window.columns), upright])
 
 
-def _line(ax: Axes, segments: NDArray[Any], stroke: Stroke) -> None:
+def _line(surface: Surface, segments: NDArray[Any], stroke: Stroke) -> None:
     """Draw all segments as one line, lifted between them by NaNs."""
     points = np.concatenate([segments, np.full((len(segments), 1, 2), np.nan)], axis=1)
     line = stroke.handle()
     line.set_data(*points.reshape(-1, 2).T)
-    line.set(clip_on=False, snap=True)
-    ax.add_artist(line)
+    line.set_snap(True)
+    surface.draw(line)
 
 
 def _breaks(band: Band) -> NDArray[Any]:

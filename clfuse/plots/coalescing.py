@@ -15,6 +15,7 @@ from clfuse.errors import ShapeError, whole_number
 from clfuse.plots import style
 from clfuse.plots.figure import Panel, compose, name_axes
 from clfuse.plots.style import Fill, Key, Swatches
+from clfuse.plots.surface import surface_of
 from clfuse.plots.text import Label, plural, stamp, width_of
 from clfuse.plots.ticks import set_ticks
 
@@ -65,7 +66,7 @@ def coalescing_map(
         step = len(lines) // 17 + 1
         set_ticks(ax, quarters, [(y + 0.5, str(line)) for y, line in enumerate(lines)][::step])
         name_axes(ax, "byte within the cache line", "line")
-        stamp(ax, labels)
+        stamp(surface_of(ax), labels)
 
     keys: list[Key] = [_ONE, *([_SHARED] if _SHARED.colour in colours else []), _WASTED]
     height = min(max(0.24 * len(lines), 0.35), 4.2)

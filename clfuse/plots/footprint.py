@@ -35,7 +35,7 @@ def _footprint(name: str, panel: FootprintPanel) -> CellMap:
     touched = [as_cells(cells) for cells in (panel.loaded, panel.via_local, panel.stored)]
     rows, columns = np.concatenate(touched).T
     strays = Strays(panel.shape, panel.outside)
-    window = strays.widen(Window(_band(panel.shape[0], rows), _band(panel.shape[1], columns)))
+    window = strays.widen(Window(*map(_band, panel.shape, (rows, columns))))
     title = f"{name}: {panel.shape[0]} × {panel.shape[1]}{strays.note}"
     cells = CellMap(title, panel.shape, window)
     loaded, via_local, stored = map(window.mask, touched)
@@ -50,12 +50,16 @@ def _footprint(name: str, panel: FootprintPanel) -> CellMap:
 
 
 def _band(length: int, touched: Indices) -> Band:
-    """The ends of the axis, and the first and last few runs of touched cells."""
-    spans = list(Band.ends(length, edge=3).spans)
+    return around(Band.ends(length, edge=3), length, touched)
+
+
+def around(band: Band, length: int, touched: Indices, whole: int = WHOLE + 4) -> Band:
+    """The band with the first and last few runs of touched cells, or the ends of a long run."""
+    spans, end = list(band.spans), min(12, whole // 3)
     indices = np.unique(touched)
     runs = np.split(indices, np.flatnonzero(np.diff(indices) > 8) + 1) if len(indices) else []
     for run in runs if len(runs) <= _MAX_RUNS else [*runs[: _MAX_RUNS - 1], runs[-1]]:
         first, last = int(run[0]), int(run[-1])
         span = range(min(first, max(first - 2, 0)), max(last + 1, min(last + 3, length)))
-        spans += [span] if len(span) <= WHOLE + 4 else [span[:12], span[-12:]]
+        spans += [span] if len(span) <= whole else [span[:end], span[-end:]]
     return Band.of(*spans)

@@ -31,7 +31,7 @@ def paint_owners(cells: CellMap, owner: Indices, grid: tuple[int, int]) -> None:
         grid = max(grid[0], 1), max(grid[1], 1)
         row, column = np.divmod(owner[owned] % (grid[0] * grid[1]), grid[1])
         cells.colours[owned] = to_rgba_array(style.ITEM_COLOURS)[row % 2 * 2 + column % 2]
-        cells.keys.append(Swatches("cells stored by one work-item (row,col)", style.ITEM_COLOURS))
+        cells.keys.append(Swatches("stored by work-item row,col", style.ITEM_COLOURS))
         cells.outline(np.where(owned, owner + 1, 0), replace(style.TILE_BORDER, label=""))
         cells.name_regions(np.where(owned, owner, -1), grid)
     cells.fill(cells.inside & ~owned, Fill("stored by nobody", style.WHITE, "////", style.GREY))

@@ -42,26 +42,40 @@ def tiling_map(
     return show([predict(tiling, kind, title, group)], ax=ax)
 
 
-def tiling_maps(tilings: Mapping[str, Tiling], kind: str = "regions") -> Figure:
-    """Draw several tilings at one scale, each under its key."""
+def tiling_maps(
+    tilings: Mapping[str, Tiling], kind: str = "regions", room: tuple[float, float] | None = None
+) -> Figure:
+    """Draw several tilings at one scale, each under its key and within `room` inches."""
     title = f"{_TITLES[one_of('kind', kind, KINDS)]} (predicted)"
     sizes = {_sizes(tiling) for tiling in tilings.values()}
     if len(sizes) == 1:
         title += f": {sizes.pop()}"
-    return show([predict(tiling, kind, name) for name, tiling in tilings.items()], title)
+    return show([predict(tiling, kind, name) for name, tiling in tilings.items()], title, room=room)
 
 
-def predict(tiling: Tiling, kind: str, title: str, group: tuple[int, int] | None = None) -> CellMap:
+def tiling_window(tiling: Tiling, group: tuple[int, int] | None = None) -> Window:
+    """The tensor or its corners, with the overhang and any idle work-items."""
+    if 0 in tiling.shape:
+        return Window(Band.of(), Band.of())
+    rows, columns = group or (1, 1)
+    return Window(_band(tiling.rows, rows), _band(tiling.columns, columns))
+
+
+def predict(
+    tiling: Tiling,
+    kind: str,
+    title: str,
+    group: tuple[int, int] | None = None,
+    window: Window | None = None,
+) -> CellMap:
     """The layers of one kind of map."""
     rows, columns = tiling.rows, tiling.columns
-    shape = (rows.length, columns.length)
+    window = window or tiling_window(tiling, group)
+    cells = CellMap(title, (rows.length, columns.length), window)
     if 0 in tiling.shape:
-        return CellMap(title, shape, Window(Band.of(), Band.of()))
-    per_group = group or (1, 1)
-    window = Window(_band(rows, per_group[0]), _band(columns, per_group[1]))
-    cells = CellMap(title, shape, window)
+        return cells
     y, x = window.rows.cells[:, None], window.columns.cells
-    item_row, item_column = _items(rows, y), _items(columns, x)
+    item_row, item_column = items_at(rows, y), items_at(columns, x)
     busy = (item_row < rows.items) & (item_column < columns.items)
     computed = rows.compute_counts(y) * columns.compute_counts(x)
     stored = rows.store_counts(y) * columns.store_counts(x)
@@ -105,6 +119,14 @@ def _reach(axis: Axis) -> int:
     return axis.computed(axis.items - 1).stop
 
 
+def tile_of(axis: Axis, item: int) -> range:
+    """The cells that an item computes, or where a map puts it if it is idle."""
+    if item < axis.items:
+        return axis.computed(item)
+    start = _reach(axis) + (item - axis.items) * axis.tile
+    return range(start, start + axis.tile)
+
+
 def _launched(axis: Axis, group: int) -> int:
     return -(-axis.items // group) * group
 
@@ -117,7 +139,7 @@ def _band(axis: Axis, group: int) -> Band:
     return Band.of(*tiling_band(axis).spans, range(axis.length, reach), *shown)
 
 
-def _items(axis: Axis, cells: Indices) -> Indices:
+def items_at(axis: Axis, cells: Indices) -> Indices:
     """The item of each cell, continued through the overhang and the idle items."""
     idle = axis.items + (cells - _reach(axis)) // axis.tile
     return np.where(cells < _reach(axis), np.minimum(axis.owners(cells), axis.items - 1), idle)

@@ -15,6 +15,7 @@ from clfuse.errors import OptionError
 from clfuse.plots import style
 from clfuse.plots.figure import Panel, compose, name_axes
 from clfuse.plots.style import Fill, Key, Stroke
+from clfuse.plots.surface import surface_of
 from clfuse.plots.text import PLAIN, SMALL, Label, stamp
 from clfuse.plots.ticks import set_ticks
 
@@ -89,7 +90,7 @@ def _tuning(speeds: Speeds, unit: str, best: tuple[int, int] | None) -> Panel:
             if tile == best and tile in timed:
                 ring = Rectangle((x, y), 1, 1, fill=False, ec=style.RED, lw=2.2, zorder=4)
                 ax.add_artist(ring).set_clip_on(False)
-        stamp(ax, labels)
+        stamp(surface_of(ax), labels)
         set_ticks(ax, *([(i + 0.5, str(n)) for i, n in enumerate(v)] for v in (columns, rows)))
         name_axes(ax, "n0 (columns per work-item)", "m0 (rows)")
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))

@@ -14,7 +14,8 @@ from clfuse.plots import style
 from clfuse.plots.cells import as_plane
 from clfuse.plots.figure import Panel, compose, name_axes
 from clfuse.plots.style import Fill, Key, Stroke
-from clfuse.plots.text import PLAIN, SMALL, Label, plural, points_per_unit, stamp
+from clfuse.plots.surface import surface_of
+from clfuse.plots.text import PLAIN, SMALL, Label, plural, stamp
 from clfuse.plots.ticks import set_ticks, spaced
 
 # Indexed by the result plus 1.
@@ -66,7 +67,7 @@ def sweep_map(
         set_ticks(ax, _ticks(depth_sizes, strip_step), strip_name + _ticks(row_sizes, 1))
         name_axes(ax, "K (depth)" if depths else "", "M (rows)")
         top = ax.secondary_xaxis("top")
-        ticks = spaced(_ticks(column_sizes, 1), points_per_unit(ax)[0], True)
+        ticks = spaced(_ticks(column_sizes, 1), surface_of(ax).across, True)
         top.set_ticks(list(ticks), list(ticks.values()))
         top.tick_params(labelsize=SMALL, colors=style.INK, length=2.5, pad=2)
         top.spines[:].set_visible(False)
@@ -94,4 +95,7 @@ def _grid(ax: Axes, results: NDArray[Any], span: tuple[float, float], width: flo
     ax.pcolormesh(x, y, colours, edgecolors=style.WHITE, linewidth=0.4)
     dx, dy = x[1] - x[0], y[1] - y[0]
     failures = np.argwhere(results == 0)
-    stamp(ax, [Label("×", x[c] + dx / 2, y[r] + dy / 2, dx, dy, style.WHITE) for r, c in failures])
+    stamp(
+        surface_of(ax),
+        [Label("×", x[c] + dx / 2, y[r] + dy / 2, dx, dy, style.WHITE) for r, c in failures],
+    )

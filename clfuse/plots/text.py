@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
@@ -14,6 +13,7 @@ from matplotlib.transforms import IdentityTransform
 from numpy.typing import ArrayLike
 
 from clfuse.plots.style import INK
+from clfuse.plots.surface import Surface
 
 FAMILY = "DejaVu Sans"  # Ships with matplotlib, so the widths below hold everywhere.
 SMALL = 8
@@ -108,16 +108,9 @@ def joined(parts: Sequence[tuple[str, float, float]], scale: ArrayLike = 1) -> P
     return Path(np.concatenate(vertices), np.concatenate([path.codes for path, _ in paths]))
 
 
-def points_per_unit(ax: Axes) -> tuple[float, float]:
-    """How many points one data unit covers, across and down."""
-    box, figure = ax.get_position().transformed(ax.figure.transSubfigure), ax.figure
-    points = 72 / figure.dpi
-    return box.width * points / abs(ax.viewLim.width), box.height * points / abs(ax.viewLim.height)
-
-
-def stamp(ax: Axes, labels: Sequence[Label]) -> None:
+def stamp(surface: Surface, labels: Sequence[Label]) -> None:
     """Draw the labels that have room."""
-    across, down = points_per_unit(ax)
+    across, down = surface.across, surface.down
     room = [
         min(
             (label.width * across - 3) / outline(label.text)[1],
@@ -133,8 +126,8 @@ def stamp(ax: Axes, labels: Sequence[Label]) -> None:
             [outline(label.text)[0] for label in fitting],
             sizes=[size**2],
             offsets=[(label.x, label.y) for label in fitting],
-            offset_transform=ax.transData,
+            offset_transform=surface.transform,
             facecolors=[label.ink for label in fitting],
         )
         texts.set(transform=IdentityTransform(), linewidth=0, snap=False, zorder=5)
-        ax.add_collection(texts, autolim=False)
+        surface.add(texts)

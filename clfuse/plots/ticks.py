@@ -8,8 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 
 from clfuse.plots.style import INK
-from clfuse.plots.text import SMALL, joined, points_per_unit, width_of
-from clfuse.plots.window import Band
+from clfuse.plots.surface import Surface, surface_of
+from clfuse.plots.text import SMALL, joined, width_of
+from clfuse.plots.window import Band, Window
 
 
 def band_ticks(band: Band, length: int) -> list[tuple[float, str]]:
@@ -39,23 +40,26 @@ def set_ticks(
     ax: Axes, columns: Sequence[tuple[float, str]], rows: Sequence[tuple[float, str]]
 ) -> None:
     """Label both axes with as many of the ticks as fit."""
-    across, down = points_per_unit(ax)
-    x, y = spaced(columns, across, True), spaced(rows, down, False)
+    surface = surface_of(ax)
+    x, y = spaced(columns, surface.across, True), spaced(rows, surface.down, False)
     ax.set_xticks(list(x), list(x.values()))
     ax.set_yticks(list(y), list(y.values()))
 
 
 def stamp_ticks(
-    ax: Axes, columns: Sequence[tuple[float, str]], rows: Sequence[tuple[float, str]]
+    surface: Surface,
+    window: Window,
+    columns: Sequence[tuple[float, str]],
+    rows: Sequence[tuple[float, str]],
+    named: bool = True,
 ) -> None:
     """Like `set_ticks`, and name the axes, on a map whose size is final.
 
     matplotlib's own ticks would take a third of the time that a map may cost.
     """
-    ax.set_axis_off()
-    across, down = points_per_unit(ax)
-    right, bottom = ax.get_xlim()[1], ax.get_ylim()[0]
-    labels = [("column", right / 2, bottom + 20 / down)]
+    across, down = surface.across, surface.down
+    right, bottom = window.columns.size, window.rows.size
+    labels = [("column", right / 2, bottom + 20 / down)] * named
     marks = []
     for x, text in spaced(columns, across, True).items():
         labels.append((text, x, bottom + 9 / down))
@@ -64,8 +68,10 @@ def stamp_ticks(
     for y, text in shown.items():
         labels.append((text, -(5 + 36 * width_of(text)) / across, y))
         marks += [(0, y), (-3 / across, y), (np.nan, np.nan)]
-    widest = 72 * max(map(width_of, shown.values()))
-    labels.append(("row", -(widest + 16) / across, bottom / 2))
-    texts = joined(labels, (SMALL / across, -SMALL / down))
-    ax.add_artist(PathPatch(texts, fc=INK, lw=0, snap=False, clip_on=False))
-    ax.add_artist(Line2D(*np.transpose(marks), color=INK, lw=0.8, clip_on=False, snap=True))
+    if named:
+        widest = 72 * max(map(width_of, shown.values()))
+        labels.append(("row", -(widest + 16) / across, bottom / 2))
+    if labels:
+        texts = joined(labels, (SMALL / across, -SMALL / down))
+        surface.draw(PathPatch(texts, fc=INK, lw=0, snap=False))
+        surface.draw(Line2D(*np.transpose(marks), color=INK, lw=0.8, snap=True))

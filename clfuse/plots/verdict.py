@@ -41,13 +41,20 @@ def error_map(
 ) -> Figure:
     """Draw |error| / bound for each cell, and its `status`, an index into `STATUSES`."""
     ratio = as_plane("ratio", ratio).astype(np.float64, copy=False)
-    ratio = np.where(np.isnan(ratio), np.inf, ratio)
     status = as_plane("status", status, ratio.shape).astype(np.int8, copy=False)
-    masks = [status == index for index in range(len(STATUSES))]
     window = corners(ratio.shape)
     if tiling is not None:
         as_plane("ratio", ratio, (tiling.rows.length, tiling.columns.length))
         window = Window(tiling_band(tiling.rows), tiling_band(tiling.columns))
+    return show([error_cells(ratio, status, title, window, tiling)], ax=ax)
+
+
+def error_cells(
+    ratio: NDArray[Any], status: NDArray[Any], title: str, window: Window, tiling: Tiling | None
+) -> CellMap:
+    """The layers of the map. The window grows to show the worst cell, and one of each status."""
+    ratio = np.where(np.isnan(ratio), np.inf, ratio)
+    masks = [status == index for index in range(len(STATUSES))]
     candidates = np.where(masks[_WRONG if masks[_WRONG].any() else _RIGHT], ratio, 0)
     worst = divmod(int(candidates.argmax()), ratio.shape[1]) if candidates.any() else None
     window = (window.including(*worst) if worst else window).revealing(masks)
@@ -63,8 +70,8 @@ def error_map(
     if tiling is not None:
         rows = tiling.rows.owners(window.rows.cells[:, None])
         items = rows * tiling.columns.items + tiling.columns.owners(window.columns.cells)
-        cells.outline(items + 1, style.TILE_BORDER)
+        cells.outline((items + 1) * cells.inside, style.TILE_BORDER)
     if worst:
         size = f"{ratio[worst]:.3g} × its bound" if ratio[worst] < np.inf else "beyond any bound"
         cells.ring(worst, f"worst: {worst}, {size}")
-    return show([cells], ax=ax)
+    return cells

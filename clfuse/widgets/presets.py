@@ -47,7 +47,7 @@ PRESETS = {
     "pad": _preset("Padded buffers", _LAYER, "regions", (3, 2), boundary="pad"),
     "large": _preset(
         "Large: 4093 × 4091",
-        _recipe("gemm", "+ bias", "relu", M=4093, N=4091, K=19),
+        _recipe("gemm", "+ bias", "relu", M=4093, N=4091),
         "regions",
         (0, 0),
     ),

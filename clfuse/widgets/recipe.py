@@ -25,9 +25,9 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "M": Size("rows of the result", 14),
-    "N": Size("columns of the result", 21),
-    "K": Size("terms in each sum", 10),
+    "M": Size("rows of the result", 15),
+    "N": Size("columns of the result", 22),
+    "K": Size("terms in each sum", 6),
     "H": Size("height of the image", 6, high=1024),
     "W": Size("width of the image", 7, high=1024),
     "C": Size("channels of the image", 3, high=1024),

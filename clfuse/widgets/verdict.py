@@ -1,0 +1,57 @@
+"""The Run button, and what the last run found."""
+
+from clfuse.analysis.words import in_seconds
+from clfuse.widgets import measures, parts
+from clfuse.widgets.measures import Verdict
+from clfuse.widgets.model import Job, Model
+from clfuse.widgets.parts import paragraph
+
+
+class VerdictView:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        tip = "Build the kernels, check them against NumPy, and time them"
+        self.button = parts.button(model, "Run", "run", self._run, tip)
+        self.button.button_style = "primary"
+        self.widget = parts.text("verdict")
+
+    def _run(self) -> None:
+        if self._model.page not in ("source", "edit"):
+            self._model.page = "source"
+        measures.run(self._model)
+
+    def show(self) -> None:
+        job = self._model.jobs.get("run")
+        self.button.disabled = not self._model.is_valid
+        self.widget.value = self._html(job) if job else ""
+        parts.show_if(self.widget, job)
+
+    def _html(self, job: Job) -> str:
+        if not job.is_done:
+            return paragraph("Building and running…", "busy")
+        if job.failure:
+            return paragraph(job.failure, "bad")
+        verdict: Verdict = job.result
+        head, _, rest = repr(verdict.report).partition("\n  ")
+        whose = "Edited source. " * verdict.is_edited
+        if self._model.draft and not verdict.is_edited:
+            whose = "Generated source, without your edit. "
+        # A build log lines its caret up with the code above it.
+        details = paragraph(rest.replace("\n  ", "\n"), "")
+        if not verdict.report.results:
+            details = paragraph(rest, "code")
+        kind = "good" if verdict.report.ok else "bad"
+        return paragraph(whose + head, f"head {kind}") + details + paragraph(self._speed(verdict))
+
+    def _speed(self, verdict: Verdict) -> str:
+        if verdict.timing is None:
+            return verdict.why_untimed
+        ratio = verdict.numpy_seconds / verdict.timing.median
+        text = f"{verdict.timing!r}.\nNumPy takes {in_seconds(verdict.numpy_seconds)}: "
+        text += (
+            f"the kernel is {max(ratio, 1 / ratio):,.1f}× {'faster' if ratio > 1 else 'slower'}."
+        )
+        if self._model.scene.plan.target.kind == "simulator":
+            return text + " This device is a simulator, so its times say nothing of a real one."
+        is_tiny = ratio < 1 and verdict.numpy_seconds < 1e-4
+        return text + " At this size, launching is most of its time." * is_tiny
