@@ -165,7 +165,7 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
     # An image would be resampled to every pixel, which is slower.
     corners = np.stack(np.meshgrid(range(columns.size + 1), range(rows.size + 1)), axis=-1)
     mesh = QuadMesh(corners, antialiased=False, edgecolors="none", rasterized=True, snap=True)
-    mesh.set_facecolor(image.reshape(-1, 4))  # type: ignore[arg-type]
+    mesh.set_array(image)
     surface.draw(mesh)
     for mask, fill in cells.hatches:
         path = _rectangles(window, mask)
@@ -186,7 +186,7 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
         for x, y, _, _ in window.boxes(range(row, row + 1), range(column, column + 1)):
             ring = stroke.handle()
             ring.set_data([x + 0.5], [y + 0.5])
-            ring.set_markersize(1.5 * surface.across + 6)
+            ring.set_markersize(max(0.8 * surface.across, 11))
             surface.draw(ring)
 
 

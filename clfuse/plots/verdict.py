@@ -38,24 +38,36 @@ def error_map(
     *,
     ax: Axes | None = None,
     tiling: Tiling | None = None,
+    error: NDArray[Any] | None = None,
 ) -> Figure:
-    """Draw |error| / bound for each cell, and its `status`, an index into `STATUSES`."""
+    """Draw |error| / bound for each cell, and its `status`, an index into `STATUSES`.
+
+    Given `error`, the worst of the wrong cells is the one furthest off, as in a report's text.
+    """
     ratio = as_plane("ratio", ratio).astype(np.float64, copy=False)
     status = as_plane("status", status, ratio.shape).astype(np.int8, copy=False)
     window = corners(ratio.shape)
     if tiling is not None:
         as_plane("ratio", ratio, (tiling.rows.length, tiling.columns.length))
         window = Window(tiling_band(tiling.rows), tiling_band(tiling.columns))
-    return show([error_cells(ratio, status, title, window, tiling)], ax=ax)
+    return show([error_cells(ratio, status, title, window, tiling, error)], ax=ax)
 
 
 def error_cells(
-    ratio: NDArray[Any], status: NDArray[Any], title: str, window: Window, tiling: Tiling | None
+    ratio: NDArray[Any],
+    status: NDArray[Any],
+    title: str,
+    window: Window,
+    tiling: Tiling | None,
+    error: NDArray[Any] | None,
 ) -> CellMap:
     """The layers of the map. The window grows to show the worst cell, and one of each status."""
     ratio = np.where(np.isnan(ratio), np.inf, ratio)
     masks = [status == index for index in range(len(STATUSES))]
-    candidates = np.where(masks[_WRONG if masks[_WRONG].any() else _RIGHT], ratio, 0)
+    if masks[_WRONG].any():
+        candidates = np.where(masks[_WRONG], ratio if error is None else error, 0)
+    else:
+        candidates = np.where(masks[_RIGHT], ratio, 0)
     worst = divmod(int(candidates.argmax()), ratio.shape[1]) if candidates.any() else None
     window = (window.including(*worst) if worst else window).revealing(masks)
 

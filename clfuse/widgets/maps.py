@@ -183,7 +183,7 @@ def _errors(scene: Scene, plane: Plane, report: Report, window: Window) -> Sheet
     error, bound, codes = map(plane.of, (result.error, result.bound, result._codes))
     with np.errstate(all="ignore"):
         ratio = np.where(error == 0, 0, error / bound)
-    cells = error_cells(ratio, codes, _name(scene, plane), window, scene.tiling)
+    cells = error_cells(ratio, codes, _name(scene, plane), window, scene.tiling, error)
     window, (rows, columns) = cells.window, scene.axes
 
     def describe(row: int, col: int, code: int, got: Any, expected: Any) -> str:

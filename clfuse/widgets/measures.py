@@ -25,7 +25,7 @@ _NUMPY_SECONDS = 0.3
 @dataclass(frozen=True)
 class Verdict:
     report: Report
-    is_edited: bool
+    edit: str | None  # the source that ran in place of the generated one
     timing: Timing | None = None
     numpy_seconds: float = 0
     why_untimed: str = ""
@@ -59,17 +59,17 @@ def repeats_for(program: Program) -> int:
 def _judge(scene: Scene, text: str | None) -> Verdict:
     check_size(scene)
     program = scene.program if text is None else scene.program.with_source(text, scene.kernel)
-    args, is_edited = scene.state.args, text is not None
+    args = scene.state.args
     report = program.check(*args)
     for cells in report.results.values():
         _ = cells.error, cells.bound  # They are cached, and the error map should not wait for them.
     if not report.ok:
-        return Verdict(report, is_edited)
+        return Verdict(report, text)
     try:
         timing = program.time(*args, repeats=repeats_for(program))
     except ClfuseError as error:
-        return Verdict(report, is_edited, why_untimed=str(error))
-    return Verdict(report, is_edited, timing, numpy_seconds(program, args))
+        return Verdict(report, text, why_untimed=str(error))
+    return Verdict(report, text, timing, numpy_seconds(program, args))
 
 
 def run(model: Model, text: str | None = None) -> Job:

@@ -32,7 +32,7 @@ def current_picture(model: Model) -> Picture:
     if job.result is None:
         return picture_of(model.scene, note="not measured" if job.is_done else "measuring…")
     if isinstance(job.result, measures.Verdict):
-        note = "measured, for the edited source" * job.result.is_edited
+        note = "measured, for the edited source" * (job.result.edit is not None)
         return picture_of(model.scene, job.result.report, note)
     return picture_of(model.scene, job.result)
 

@@ -1,5 +1,7 @@
 """The Run button, and what the last run found."""
 
+import re
+
 from clfuse.analysis.words import in_seconds
 from clfuse.widgets import measures, parts
 from clfuse.widgets.measures import Verdict
@@ -33,15 +35,19 @@ class VerdictView:
             return paragraph(job.failure, "bad")
         verdict: Verdict = job.result
         head, _, rest = repr(verdict.report).partition("\n  ")
-        whose = "Edited source. " * verdict.is_edited
-        if self._model.draft and not verdict.is_edited:
-            whose = "Generated source, without your edit. "
-        # A build log lines its caret up with the code above it.
-        details = paragraph(rest.replace("\n  ", "\n"), "")
-        if not verdict.report.results:
-            details = paragraph(rest, "code")
         kind = "good" if verdict.report.ok else "bad"
-        return paragraph(whose + head, f"head {kind}") + details + paragraph(self._speed(verdict))
+        # Indented lines quote the source, and a caret under one has to line up.
+        lines = [re.sub(r"^  (?! )", "", line) for line in rest.splitlines()]
+        details = (paragraph(line, "code" * line.startswith("    ")) for line in lines)
+        head = paragraph(self._whose(verdict) + head, f"head {kind}")
+        return "".join([head, *details, paragraph(self._speed(verdict))])
+
+    def _whose(self, verdict: Verdict) -> str:
+        draft = self._model.draft
+        if verdict.edit is None:
+            return "Generated source, without your edit. " if draft else ""
+        is_current = verdict.edit == (draft.text if draft else self._model.scene.launch.source)
+        return "Edited source. " if is_current else "An earlier edit. "
 
     def _speed(self, verdict: Verdict) -> str:
         if verdict.timing is None:
