@@ -8,10 +8,10 @@ from clfuse.exercises.predictions import PREDICTIONS
 from clfuse.exercises.source import excerpt
 from clfuse.exercises.verdict import Verdict
 
-__all__ = ["check", "excerpt"]
+__all__ = ["attempt", "excerpt"]
 
 
-def check(name: str, answer: Any) -> Verdict:
+def attempt(name: str, answer: Any) -> Verdict:
     """Judge an answer to the exercise of this name. `...` stands for no answer yet.
 
     A wrong answer raises nothing, so that a notebook runs on past it.
@@ -19,5 +19,5 @@ def check(name: str, answer: Any) -> Verdict:
     one_of("The exercise", name, [*PREDICTIONS, *KERNELS])
     exercise = PREDICTIONS.get(name) or KERNELS[name]
     if answer is ... or answer is None:
-        return Verdict(False, "Not answered yet. Put your answer in place of `...`.", exercise.hint)
+        return Verdict(False, "Not answered yet. Replace the three dots.", exercise.hint)
     return exercise.judge(answer)

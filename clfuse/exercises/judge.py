@@ -67,6 +67,7 @@ class KernelExercise:
     k0: int | None = None
     in_opencl: bool = False
     audit: Audit | None = None
+    largest: tuple[int, int] | None = None  # the shape that is audited
 
     def shapes(self) -> list[Sizes]:
         """Every pair of leftovers, shapes inside one tile, and several tiles; smallest first."""
@@ -76,12 +77,13 @@ class KernelExercise:
             *((min(n, m0), n) for n in range(1, n0 + 1)),
             (1, n0 + 1),
             (m0 + 1, 1),
-            (3 * m0 + 1, 4 * n0 + 3),
+            self.largest or (3 * m0 + 1, 4 * n0 + 3),
         }
         ordered = sorted(pairs, key=lambda pair: (math.prod(pair), pair))
         if self.k0 is None:
             return [{"M": m, "N": n} for m, n in ordered]
-        # Each shape has the next depth, so every tail of K is met with no more builds.
+        # Each shape has the next depth, until every tail of K has followed a whole step.
+        ordered += ordered[-1:] * (2 * self.k0 + 1 - len(ordered))
         return [{"M": m, "N": n, "K": k} for k, (m, n) in enumerate(ordered, start=1)]
 
     def judge(self, answer: Any) -> Verdict:
@@ -132,5 +134,6 @@ class KernelExercise:
         if report.wrong or report.unwritten:
             return unsolved(text, self.hint, report.plot())
         if self.in_opencl:  # Text cannot be traced, but the tiles show where it had to stop.
+            text += "\nThe picture shows what the work-items should touch at this shape."
             return unsolved(text, self.hint, program.kernels[0].tiling.plot())
         return unsolved(text, self.hint, program.trace().plot())

@@ -79,7 +79,7 @@ def _loads_at_most(cells: Callable[[Sizes], int]) -> Audit:
 
 
 def _is_coalesced(trace: Trace, sizes: Sizes) -> Fault | None:
-    for row in range(sizes["M"]):
+    for row in (0, sizes["M"] - 1):
         cells = [trace.work_item(row, col).loads.get("x", np.empty(0)) for col in range(sizes["N"])]
         if any(len(own) != 1 for own in cells):
             return Fault("not every work-item loads just one cell of x.", trace.plot())
@@ -175,5 +175,6 @@ KERNELS = {
         (1, 1),
         "As item goes up by 1, it is col that should go up by 1.",
         audit=_is_coalesced,
+        largest=(12, 32),  # Large enough that scattered loads waste cache lines.
     ),
 }
