@@ -36,7 +36,6 @@ _LAB = [
 ]
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "apputils-extension/themes": {"adaptive-theme": True},
 }
 
 
@@ -124,9 +123,24 @@ def new_page(browser: Browser, width: int = 1280, height: int = 800) -> Page:
     return page
 
 
-def command(page: Page, name: str) -> None:
+def messages_to_kernel(page: Page) -> list[object]:
+    """A list that grows by each message that the page sends from now on."""
+    sent: list[object] = []
+    page.on("websocket", lambda link: link.on("framesent", lambda frame: sent.append(frame)))
+    return sent
+
+
+def command(page: Page, name: str, **arguments: str) -> None:
     """Run one of JupyterLab's commands, as its menus do."""
-    page.evaluate("async name => { await jupyterapp.commands.execute(name) }", name)
+    script = "async call => { await jupyterapp.commands.execute(...call) }"
+    page.evaluate(script, [name, arguments])
+
+
+def set_theme(page: Page, theme: str) -> None:
+    name = f"JupyterLab {theme.title()}"
+    command(page, "apputils:change-theme", theme=name)
+    page.locator(f"body[data-jp-theme-name='{name}']").wait_for()
+    page.locator("#jupyterlab-splash").wait_for(state="detached")
 
 
 def open_notebook(page: Page, server: Server, name: str) -> None:
@@ -161,7 +175,7 @@ def wait_for_picture(page: Page) -> None:
         """() => {
             const image = document.querySelector(".clfuse-image");
             if (!image?.complete || !image.naturalWidth) return false;
-            const shape = image.naturalWidth / image.naturalHeight;
-            return Math.abs(shape / (image.clientWidth / image.clientHeight) - 1) < 0.01;
+            const [across, down] = [image.naturalWidth, image.naturalHeight];
+            return Math.abs(across - image.clientWidth) + Math.abs(down - image.clientHeight) < 6;
         }"""
     )

@@ -2,9 +2,17 @@
 
 from dataclasses import replace
 
+import anywidget
+import traitlets
+
 from clfuse.widgets import measures, parts
 from clfuse.widgets.model import Draft, Model
-from clfuse.widgets.parts import button, control, show_if
+from clfuse.widgets.parts import button, show_if
+
+
+class Editor(anywidget.AnyWidget):
+    _esm = parts.static("editor.js")
+    value = traitlets.Unicode().tag(sync=True)
 
 
 class EditorView:
@@ -12,7 +20,7 @@ class EditorView:
         self._model = model
         self._discarded: Draft | None = None
         self._typed: Draft | None = None
-        self._text = control(model, "Textarea", "editor", self._edit)
+        self._text = parts.wired(model, parts.styled(Editor(), "editor"), self._edit)
         self._note = parts.text("note")
         self._run = button(
             model, "Run this source", "run-edit", self._run_draft, "In a child process"

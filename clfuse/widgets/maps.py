@@ -40,7 +40,7 @@ _STORES = Stroke("stores", style.RED, 2.8)
 _LOADS = Fill("loads", style.BLUE)
 _LOADS_OUTLINED = Stroke(_LOADS.label, style.NAVY, 2.2)
 _VIA_LOCAL = Fill("reads via local", style.MINT)
-_BLANK = Fill("", style.PALE)
+_BLANK = Fill("", "#DBDBDB")
 _LONGEST_DEPTH, _LONGEST_ASIDE = 20, 48
 
 
@@ -79,7 +79,8 @@ def picture_of(scene: Scene, measured: Trace | Report | None = None, note: str =
         _strays(scene, sheet.plane, trace).paint(sheet.cells)
     if view in PREDICTED:
         note = "predicted" + " for a right kernel" * bool(scene.launch.schedule.mistake)
-    title = f"{TITLES[view]} ({note or 'measured'})"
+    batch = f", batch {scene.state.batch}" * (scene.tiling.batches > 1)
+    title = f"{TITLES[view]}{batch} ({note or 'measured'})"
     left_out = set(tensor_shapes(scene.plan, scene.launch)) - {p.tensor for p in planes}
     title += f"; {counted(len(left_out), 'tensor')} left out" * bool(left_out)
     left, above, aside = (
@@ -90,10 +91,8 @@ def picture_of(scene: Scene, measured: Trace | Report | None = None, note: str =
     return Picture(Board(title, main.cells, left, above, aside, lead, keys), sheets)
 
 
-def _name(scene: Scene, plane: Plane) -> str:
-    name = f"{plane.tensor or 'tiles'}  {' × '.join(map(str, plane.tensor_shape))}"
-    is_part = plane.shape[0] * plane.shape[1] < np.prod(plane.tensor_shape)
-    return name + f", batch {scene.state.batch}" * bool(is_part)
+def _name(plane: Plane) -> str:
+    return f"{plane.tensor or 'tiles'}  {' × '.join(map(str, plane.tensor_shape))}"
 
 
 def _strays(scene: Scene, plane: Plane, trace: Trace | None) -> Strays:
@@ -115,7 +114,7 @@ def _touched(scene: Scene, plane: Plane) -> list[Array]:
 
 
 def _main(scene: Scene, plane: Plane, measured: Trace | Report | None) -> Sheet:
-    view, tiling, name = scene.state.view, scene.tiling, _name(scene, plane)
+    view, tiling, name = scene.state.view, scene.tiling, _name(plane)
     group = scene.launch.schedule.work_group
     shown_group = group if view == "work_items" and group != (1, 1) else None
     window = tiling_window(tiling, shown_group)
@@ -183,7 +182,7 @@ def _errors(scene: Scene, plane: Plane, report: Report, window: Window) -> Sheet
     error, bound, codes = map(plane.of, (result.error, result.bound, result._codes))
     with np.errstate(all="ignore"):
         ratio = np.where(error == 0, 0, error / bound)
-    cells = error_cells(ratio, codes, _name(scene, plane), window, scene.tiling, error)
+    cells = error_cells(ratio, codes, _name(plane), window, scene.tiling, error)
     window, (rows, columns) = cells.window, scene.axes
 
     def describe(row: int, col: int, code: int, got: Any, expected: Any) -> str:
@@ -216,7 +215,7 @@ def _operand(scene: Scene, plane: Plane, main: Window, trace: Trace | None) -> S
         text = " and ".join(verb for verb, is_so in zip(verbs, found, strict=True) if is_so)
         return f"{text or 'not touched'} by work-item {scene.state.work_item}"
 
-    cells = _blank(_name(scene, plane), plane, window)
+    cells = _blank(_name(plane), plane, window)
     return Sheet(plane, cells, describe, tuple(map(window.mask, touched)))
 
 
@@ -235,7 +234,7 @@ def _with_counts(sheets: list[Sheet], trace: Trace) -> list[Sheet]:
             return sheet
         verb = "stored" if name in trace.stores else "loaded"
         paint_counts(sheet.cells, shown[name], scale)
-        sheet.cells.title = f"{verb}: {sheet.cells.title}"
+        sheet.cells.title = f"{name}, {verb}"
         if sheet.plane.role == "main" and sheet.values:
             return sheet
         return replace(

@@ -61,8 +61,12 @@ def control(
     made = styled(getattr(ipywidgets, kind)(**traits), *name.split())
     if tip:
         setattr(made, "tooltip" if made.has_trait("tooltip") else "description_tooltip", tip)
-    made.observe(lambda change: model.act(lambda: action(change["new"])), "value")
-    return made
+    return wired(model, made, action)
+
+
+def wired(model: Model, widget: Widget, action: Callable[[Any], object]) -> Widget:
+    widget.observe(lambda change: model.act(lambda: action(change["new"])), "value")
+    return widget
 
 
 def set_choices(choice: Widget, options: Sequence[Any], value: Any) -> None:

@@ -12,6 +12,7 @@ from clfuse.analysis.footprint import tensor_shapes
 from clfuse.graph.nodes import Matmul, Window, base_of, memory_layout
 from clfuse.layout import Array, Layout, layout_of
 from clfuse.widgets.scene import Scene
+from clfuse.writer import ir
 
 Role = Literal["main", "left", "above", "aside"]
 _MAX_ABOVE, _MAX_ASIDE = 3, 6
@@ -49,9 +50,14 @@ def _tiled_tensor(scene: Scene) -> str:
             if store.layout == own or (store.layout.is_dense and own.is_dense):
                 return store.tensor
         return ""
-    names = [a.tensor for a in launch.function.arguments if a.kind == "out"]
-    names = [launch.packing.source] if launch.packing else names
-    return next((name for name in names if tensors[name].shape == scene.tiling.shape), "")
+    if launch.packing:
+        accesses = map(ir.access_in, ir.statements(launch.function.body))
+        loads = [access for access in accesses if isinstance(access, ir.Load)]
+        names = [launch.packing.source] * all(load.view.layout.is_dense for load in loads)
+    else:
+        names = [a.tensor for a in launch.function.arguments if a.kind == "out"]
+    cells = math.prod(scene.tiling.shape)
+    return next((name for name in names if math.prod(tensors[name].shape) == cells), "")
 
 
 def _factors(scene: Scene) -> tuple[str, str]:
@@ -82,7 +88,9 @@ def planes_of(scene: Scene) -> list[Plane]:
         is_image = isinstance(root, Window) and shape == root.inputs[0].shape
         width = math.prod(shape[-2 if is_image else -1 :])
         height, first = math.prod(shape) // width, 0
-        if tiling.batches > 1 and shape[:-2] == tiling.shape[:-2] and not is_image:
+        if shape == tiling.shape and not is_image:
+            (height, width), first = main.shape, main.first_row
+        elif tiling.batches > 1 and shape[:-2] == tiling.shape[:-2] and not is_image:
             height //= tiling.batches
             first = batch * height
         role: Role = "aside"

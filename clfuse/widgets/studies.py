@@ -82,7 +82,7 @@ def _times(
 def _sweep(scene: Scene, progress: Progress) -> Findings:
     sweep = scene.program.sweep(progress=progress)
     figures = {"sweep": sweep.plot()}
-    if sweep.report is not None and sweep.report.results:
+    if sweep.report is not None and (sweep.report.wrong or sweep.report.unwritten):
         figures["smallest failure"] = sweep.report.plot()
     return Findings(repr(sweep), figures=figures)
 

@@ -8,6 +8,8 @@ from clfuse.widgets.measures import Verdict
 from clfuse.widgets.model import Job, Model
 from clfuse.widgets.parts import paragraph
 
+_PAGES = ("source", "edit")  # The verdict shows beneath these.
+
 
 class VerdictView:
     def __init__(self, model: Model) -> None:
@@ -18,7 +20,7 @@ class VerdictView:
         self.widget = parts.text("verdict")
 
     def _run(self) -> None:
-        if self._model.page not in ("source", "edit"):
+        if self._model.page not in _PAGES:
             self._model.page = "source"
         measures.run(self._model)
 
@@ -26,7 +28,7 @@ class VerdictView:
         job = self._model.jobs.get("run")
         self.button.disabled = not self._model.is_valid
         self.widget.value = self._html(job) if job else ""
-        parts.show_if(self.widget, job)
+        parts.show_if(self.widget, job and self._model.page in _PAGES)
 
     def _html(self, job: Job) -> str:
         if not job.is_done:

@@ -32,11 +32,15 @@ function render({ model, el }) {
     followed = following;
   }
 
-  function fill() {
+  let shown;
+  function show() {
     const line = ([indent, code], place) =>
       `<div data-line="${place + 1}" style="--indent: ${indent}ch">` +
       `<code><span class="clfuse-indent">${" ".repeat(indent)}</span>${code}</code></div>`;
-    pane.innerHTML = model.get("lines").map(line).join("");
+    if (shown !== model.get("lines")) {
+      shown = model.get("lines");
+      pane.innerHTML = shown.map(line).join("");
+    }
     mark();
   }
 
@@ -44,9 +48,9 @@ function render({ model, el }) {
     const line = event.target.closest("[data-line]");
     if (line && getSelection().isCollapsed) model.send(Number(line.dataset.line));
   });
-  model.on("change:lines", fill);
-  model.on("change:marks", mark);
-  fill();
+  model.on("change:lines", show);
+  model.on("change:marks", show);
+  show();
   const observer = new ResizeObserver(reveal);
   observer.observe(pane);
   return () => observer.disconnect();

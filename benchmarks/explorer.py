@@ -1,0 +1,180 @@
+"""How fast the explorer answers a slider in JupyterLab, and whether changes leak anything.
+
+Run it as `python -m benchmarks.explorer`. It needs Chromium.
+"""
+
+import argparse
+import gc
+import os
+import random
+import statistics
+import tempfile
+import threading
+from pathlib import Path
+
+import ipywidgets
+from matplotlib.figure import Figure
+from playwright.sync_api import Page
+
+import clfuse as cf
+from benchmarks import browser
+from clfuse.widgets import parts
+
+SHAPES = ((37, 53, 19), (4093, 4091, 4099))
+SCREENS = ((1280, 800), (1920, 1080))
+_MOVES, _WARM_UP, _CHANGES = 40, 4, 500
+
+# From the key going down on the slider, to the frame that has the new picture and the new source.
+_STOPWATCH = """define => {
+    const image = document.querySelector(".clfuse-image");
+    const lines = document.querySelector(".clfuse-lines");
+    const old = image.src;
+    window.lap = new Promise(resolve => {
+        document.addEventListener("keydown", event => {
+            const look = () => {
+                const isNew = image.src !== old && image.complete;
+                if (isNew && lines.textContent.includes(define)) {
+                    resolve(performance.now() - event.timeStamp);
+                } else requestAnimationFrame(look);
+            };
+            requestAnimationFrame(look);
+        }, { once: true, capture: true });
+    });
+}"""
+
+
+def _kernel_cpu_seconds(page: Page) -> float:
+    mark = f"cpu{random.getrandbits(32)}"
+    browser.run_cell(page, 1, f"import time; print('{mark}', time.process_time())")
+    return float(page.locator(".jp-OutputArea-output", has_text=mark).inner_text().split()[1])
+
+
+def slider(page: Page, shape: tuple[int, int, int]) -> str:
+    browser.run_cell(page, 0, "import clfuse as cf; cf.explore()")
+    browser.wait_for_picture(page)
+    for letter, size in zip("MNK", shape, strict=True):
+        page.locator(f".clfuse-size-{letter} input").fill(str(size))
+        page.keyboard.press("Enter")
+        page.locator(".clfuse-lines").get_by_text(f"#define {letter} {size}").wait_for()
+    before, columns, laps = _kernel_cpu_seconds(page), 8, []
+    page.locator(".clfuse-tile-columns .noUi-handle").focus()
+    for move in range(_WARM_UP + _MOVES):
+        is_up = move // 12 % 2 == 0
+        columns += 1 if is_up else -1
+        page.evaluate(_STOPWATCH, f"#define N0 {columns}#")
+        page.keyboard.press("ArrowRight" if is_up else "ArrowLeft")
+        laps.append(page.evaluate("window.lap"))
+    cpu = 1000 * (_kernel_cpu_seconds(page) - before) / len(laps)
+    median, ninth = (statistics.quantiles(laps[_WARM_UP:], n=10)[n] for n in (4, 8))
+    return (
+        f"slider at {shape[0]}×{shape[1]}, K = {shape[2]}: median {median:.0f} ms, 90% within "
+        f"{ninth:.0f} ms; Python's CPU time {cpu:.0f} ms a move"
+    )
+
+
+def hover(page: Page, sent: list[object]) -> str:
+    box, tips = page.locator(".clfuse-frame").bounding_box(), set()
+    sent.clear()
+    for step in range(100):
+        page.mouse.move(box["x"] + box["width"] * step / 100, box["y"] + box["height"] / 2)
+        tips.add(page.locator(".clfuse-tip").text_content())
+    return f"hover: {len(tips)} different read-outs, {len(sent)} messages to the kernel"
+
+
+def census() -> dict[str, int]:
+    gc.collect()
+    objects = gc.get_objects()
+    return {
+        "figures": sum(isinstance(each, Figure) for each in objects),
+        "widgets": sum(isinstance(each, ipywidgets.Widget) for each in objects),
+        "threads": threading.active_count(),
+    }
+
+
+def leaks(changes: int) -> tuple[dict[str, int], dict[str, int]]:
+    """What is alive before and after so many random moves of the controls."""
+    explorer, rng = cf.explore(), random.Random(0)
+    named = {name: w for w in parts.family(explorer.widget) for name in _classes(w)}
+
+    def choose(name: str) -> None:
+        named[name].index = rng.randrange(len(named[name].options))
+
+    def add_and_remove() -> None:
+        named["add"].value = "gelu"
+        named["remove"].click()
+
+    moves = [
+        lambda: setattr(named["tile-rows"], "value", rng.randint(1, 8)),
+        lambda: setattr(named["tile-columns"], "value", rng.randint(1, 16)),
+        lambda: setattr(named["size-M"], "value", rng.randint(1, 99)),
+        lambda: setattr(named["item-row"], "value", rng.randint(0, 3)),
+        *(lambda name=name: choose(name) for name in ("boundary", "views", "pages", "preset")),
+        named["run"].click,
+        add_and_remove,
+    ]
+
+    def settled() -> dict[str, int]:
+        named["preset"].value = "ragged_gemm"
+        add_and_remove()
+        for page in named["pages"].options:  # Each study keeps the figure that it last drew.
+            named["pages"].value = page[1]
+        explorer._model.worker.wait()
+        return census()
+
+    before = settled()
+    for _ in range(changes):
+        rng.choice(moves)()
+    after = settled()
+    explorer.close()
+    return before, after
+
+
+def _classes(widget: ipywidgets.Widget) -> list[str]:
+    return [name.removeprefix("clfuse-") for name in getattr(widget, "_dom_classes", ())]
+
+
+def screenshots(page: Page, folder: Path) -> None:
+    """Each screen size in each theme. docs/images/explorer.png is the one called `alone`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    browser.command(page, "application:toggle-left-area")
+    browser.run_cell(page, 0, "import clfuse as cf; cf.explore()")
+    page.locator(".clfuse-run").click()
+    page.get_by_text("Right:").wait_for()
+    for theme in ("light", "dark"):
+        browser.set_theme(page, theme)
+        for width, height in SCREENS:
+            page.set_viewport_size({"width": width, "height": height})
+            browser.wait_for_picture(page)
+            page.screenshot(path=folder / f"{width}x{height}_{theme}.png")
+            if (theme, width) == ("light", 1280):
+                page.locator(".clfuse-explorer").screenshot(path=folder / "alone.png")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--screenshots", type=Path, help="only save screenshots, in this folder")
+    shots = parser.parse_args().screenshots
+    if not browser.find_chromium():
+        parser.error(browser.NO_BROWSER)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        browser.serve(Path(folder)) as server,
+        browser.chromium() as chromium,
+    ):
+        page = browser.new_page(chromium)
+        sent = browser.messages_to_kernel(page)
+        browser.write_notebook(server.folder / "explorer.ipynb", "", "")
+        browser.open_notebook(page, server, "explorer.ipynb")
+        if shots:
+            return screenshots(page, shots)
+        print(f"Chromium {chromium.version}, 1280×800, {os.cpu_count()} cores")
+        for shape in SHAPES:
+            print(slider(page, shape), flush=True)
+        print(hover(page, sent), flush=True)
+    before, after = leaks(_CHANGES)
+    counts = ", ".join(f"{name} {before[name]} → {after[name]}" for name in before)
+    return print(f"{_CHANGES} changes: {counts}")
+
+
+if __name__ == "__main__":
+    main()
