@@ -56,15 +56,15 @@ def clblast(device: Any, a: np.ndarray, b: np.ndarray) -> Stopwatch | None:
     (m, k), n = a.shape, b.shape[1]
     result = np.empty((m, n), np.float32)
     buffers = [session.upload(x.ravel()) for x in (a, b)] + [session.filled(result.nbytes, 0)]
-    first, second, third = (
-        (ctypes.c_void_p(buffer.int_ptr), ctypes.c_size_t(0), ctypes.c_size_t(pitch))
-        for buffer, pitch in zip(buffers, (k, n, n), strict=True)
-    )
     row_major, as_given, queue = 101, 111, ctypes.c_void_p(session.queue.int_ptr)
-    arguments = [row_major, as_given, as_given, *map(ctypes.c_size_t, (m, n, k))]
-    arguments += [ctypes.c_float(1), *first, *second, ctypes.c_float(0), *third]
 
     def multiply() -> None:
+        first, second, third = (
+            (ctypes.c_void_p(buffer.int_ptr), ctypes.c_size_t(0), ctypes.c_size_t(pitch))
+            for buffer, pitch in zip(buffers, (k, n, n), strict=True)
+        )
+        arguments = [row_major, as_given, as_given, *map(ctypes.c_size_t, (m, n, k))]
+        arguments += [ctypes.c_float(1), *first, *second, ctypes.c_float(0), *third]
         if status := library.CLBlastSgemm(*arguments, ctypes.byref(queue), None):
             raise SystemExit(f"CLBlast failed with status {status}.")
 

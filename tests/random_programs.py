@@ -34,8 +34,8 @@ BOUNDED = """
 ROOTS = """
     x@y; x@y.mT; x.mT@y; x@y.T; cf.gemm(x,y.mT,z,alpha=n,beta=2); x.sum({axis}); x.mean({axis});
     x.max({axis}); x.min({axis}); x.var({axis}); cf.softmax(x); cf.log_softmax(x,0);
-    cf.max_pool2d(x[None],2,1,1); cf.avg_pool2d(x[None],(2,3),2,1); cf.conv2d(x[None],y.mT[None],1,1);
-    cf.depthwise_conv2d(x[None],y[...,None],1,2)
+    cf.max_pool2d(x[None],2,1,1); cf.avg_pool2d(x[None],(2,3),2,1);
+    cf.conv2d(x[None],y.mT[None],1,1); cf.depthwise_conv2d(x[None],y[...,None],1,2)
 """
 EXACT, BOUNDED, ROOTS = ([t.strip() for t in text.split(";")] for text in (EXACT, BOUNDED, ROOTS))
 

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from random_programs import random_case
+from support import simulated
 
 import clfuse as cf
 
@@ -17,7 +18,12 @@ def assert_same_bits(got, expected):
         np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(expected[zeros]))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CLFUSE_CASES", 100))))
+def test_random_functions_are_right_and_in_bounds_under_oclgrind(simulator):
+    for case in map(random_case, range(100)):
+        simulated(simulator, cf.fuse(case.fn, *case.arguments, **case.options), *case.arguments)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CLFUSE_CASES", 60))))
 def test_a_random_function_agrees_with_numpy(seed):
     case = random_case(seed)
     print(case.text, case.options, *(repr(x) for x in case.arguments), sep="\n")

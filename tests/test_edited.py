@@ -49,6 +49,11 @@ def test_a_report_has_the_written_cells_and_oclgrinds_findings(program, simulato
     assert "must not touch" in repr(report)
 
 
+def test_a_cell_that_holds_a_stray_loads_value_is_wrong_and_not_unwritten(program):
+    report = program.with_source(COPY.replace("2 * x[row * N", "x[(row + M) * N")).check()
+    assert (report.wrong, report.unwritten) == (35, 0)
+
+
 def test_oclgrind_reports_a_race(program, simulator):
     report = program.with_source(COPY.replace("out[row * N + col]", "out[col]")).check()
     assert any("race" in found.message and found.line == 12 for found in report.findings)

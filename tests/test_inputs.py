@@ -45,7 +45,6 @@ def misaligned():
         Wrapped(),
         [list(row) for row in X],
     ],
-    ids="fortran reversed stepped broadcast big-endian read-only misaligned wrapped list".split(),
 )
 def test_an_awkward_array_gives_the_clean_result(held):
     before = np.array(held)

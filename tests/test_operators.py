@@ -151,6 +151,20 @@ def test_reductions(axis):
     assert_traces_clean(program)
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((300, 257), None), ((3, 70_001), -1)])
+def test_a_long_reduction_is_shared_among_work_items(shape, axis):
+    def fn(x, y):
+        return ((x - y) ** 2).mean(axis), (x * y).max(axis)
+
+    arrays = small_integers(shape, shape[-1:])
+    arrays[0][-1, -1], arrays[1][-1] = 9, 5
+    program = cf.fuse(fn, *arrays, tile=(2, 1))
+    assert [kernel.name for kernel in program.kernels][:2] == ["partial_mean", "partial_max"]
+    for got, expected in zip(program(*arrays), fn(*arrays), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-6, strict=True)
+    assert_traces_clean(program)
+
+
 def test_views_are_read_in_place():
     def fn(x):
         return x.T[::-1, 1:, None] + x.reshape(6, -1)[:, :3, None]

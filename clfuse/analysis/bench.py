@@ -21,8 +21,8 @@ from clfuse.runtime.session import session_on
 
 T = TypeVar("T")
 
-# Oclgrind takes about a second for this many terms.
-MAX_SIMULATED_TERMS = 2**21
+# Oclgrind takes a few seconds for this many terms.
+MAX_SIMULATED_TERMS = 2**20
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ class Report:
     def __repr__(self) -> str:
         if self.problems:
             head = "Wrong." if self.results else "The kernel did not run to its end."
-        elif self.inconclusive and self.inconclusive == self._cells:
-            head = "Inconclusive: nothing is wrong, but these inputs could not show it."
+        elif 2 * self.inconclusive > self._cells:
+            head = "Inconclusive: no fault was found, but these inputs could hide one."
         else:
             cells = counted(self._cells - self.inconclusive, "cell")
             head = f"Right: {cells} within the bound of NumPy's result."
@@ -78,12 +78,13 @@ class Report:
         cells, tiling = self.results[name], writer_of(self._plan, name).schedule.tiling
         with np.errstate(all="ignore"):
             ratio = np.where(cells.error == 0, 0, cells.error / cells.bound)
-        title = f"Error of {name}, measured"
+        title, maps = f"Error of {name}, measured", (ratio, cells._codes, cells.error)
         if tiling.column_axes > 1 or not ratio.size or ratio.size != np.prod(tiling.shape):
             shape = plane_shape(ratio.shape)
-            return plots.error_map(ratio.reshape(shape), cells._codes.reshape(shape), title, ax=ax)
+            ratio, codes, error = (values.reshape(shape) for values in maps)
+            return plots.error_map(ratio, codes, title, ax=ax, error=error)
         planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
         batch = worst_cell(cells) // (planes[1] * planes[2])
         title += f" in batch {batch}" * (tiling.batches > 1)
-        ratio, codes = (values.reshape(planes)[batch] for values in (ratio, cells._codes))
-        return plots.error_map(ratio, codes, title, ax=ax, tiling=tiling)
+        ratio, codes, error = (values.reshape(planes)[batch] for values in maps)
+        return plots.error_map(ratio, codes, title, ax=ax, tiling=tiling, error=error)

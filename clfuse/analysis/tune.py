@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from clfuse import plots
 from clfuse.analysis.bench import Bench
 from clfuse.analysis.check import check_once
-from clfuse.analysis.reference import reference
+from clfuse.analysis.reference import Reference, reference
 from clfuse.analysis.roofline import roof
 from clfuse.analysis.timing import Timing, measure
 from clfuse.analysis.words import Progress, counted, html_page, in_seconds
@@ -24,6 +24,10 @@ from clfuse.lowering.schedule import is_product
 from clfuse.options import GEMM_FORMS
 from clfuse.plan import Plan
 from clfuse.runtime.devices import Device
+from clfuse.runtime.direct import Runner
+from clfuse.runtime.guarded import POISONS
+from clfuse.runtime.job import flat_array, job_inputs, plain_job
+from clfuse.runtime.session import session_on
 
 P = TypeVar("P")
 
@@ -137,6 +141,26 @@ def _neighbours(best: Plan, original: Plan) -> Iterator[dict[str, Any]]:
     yield from ({**form, "tile": tile} for distance, tile in tiles if distance > 1)
 
 
+def _uploaded(bench: Bench, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments on the device, for all the candidates to share."""
+    session = session_on(bench.device)
+    with session.errors():
+        return {
+            name: session.upload(flat_array(x, plan.tensors[name])) if name in plan.tensors else x
+            for name, x in arguments.items()
+        }
+
+
+def _is_right(bench: Bench, plan: Plan, resident: Mapping[str, Any], known: Reference) -> bool:
+    """A check's verdict on a generated kernel, without the cost of its guards and diagnosis."""
+    runner = Runner(session_on(bench.device), plain_job(plan), {})
+    return all(
+        known.allowed[name].holds(result).all()
+        for poison in POISONS
+        for name, result in runner.over_poison(job_inputs(plan, resident), poison).items()
+    )
+
+
 def tune(
     bench: Bench,
     original: Plan,
@@ -159,10 +183,10 @@ def tune(
             (time.monotonic() - start) / budget, f"tuning {', '.join(map(str, options.values()))}"
         )
         try:
-            check_once(
-                bench, plan, arguments, known=known, sweeping=plan.may_stray
-            ).raise_if_wrong()
-            return Trial(options, measure(bench, plan, arguments, 7))
+            if plan.may_stray or not _is_right(bench, plan, resident, known):
+                report = check_once(bench, plan, arguments, known=known, sweeping=plan.may_stray)
+                report.raise_if_wrong()
+            return Trial(options, measure(bench, plan, resident, 7))
         except ClfuseError as error:
             if plan is original:
                 raise
@@ -179,13 +203,13 @@ def tune(
         return None
 
     try:
-        known = reference(original, arguments)
+        known, resident = reference(original, arguments), _uploaded(bench, original, arguments)
         trials[key(original)] = attempt(original)
         while time.monotonic() - start < budget and (plan := untried()):
             trial = attempt(plan)
             if trial.seconds < trials[key(best)].seconds:
                 # One lucky timing must not win, so time the two again, close together.
-                old, new = (measure(bench, each, arguments, 15) for each in (best, plan))
+                old, new = (measure(bench, each, resident, 15) for each in (best, plan))
                 trials[key(best)] = Trial(trials[key(best)].options, old)
                 trial = Trial(trial.options, new)
                 best = plan if new.median < old.median else best

@@ -47,12 +47,18 @@ class Frame:
         return self.w._builder.define(name, value, step)
 
     @contextmanager
-    def section(self, tag: str, comment: str) -> Iterator[None]:
+    def tagged(self, tag: str) -> Iterator[None]:
+        """The line map gives these statements to `tag`."""
         builder = self.w._builder
         outer, builder.tag = builder.tag, tag
-        self.w.comment(comment)
         yield
         builder.tag = outer
+
+    @contextmanager
+    def section(self, tag: str, comment: str) -> Iterator[None]:
+        with self.tagged(tag):
+            self.w.comment(comment)
+            yield
 
     def axis_groups(self) -> list[range]:
         """The result's axes that make up the batch, the rows and the columns."""

@@ -59,10 +59,9 @@ def _pack(frame: Frame, source: Place, along_rows: bool) -> _Packed:
         )
         tile = w.load(sampler, (own_frame.batch, own_frame.row, own_frame.col), w.tile_shape)
         target = own_frame.tensor(packed, [None] * 4, "out").sampler(rows="partial_last")
-        if along_rows:
-            w.store(target, (own_frame.batch, w.global_id(1), own_frame.col, 0), tile.T)
-        else:
-            w.store(target, (own_frame.batch, w.global_id(0), own_frame.row, 0), tile)
+        strip = w.let("strip", w.global_id(int(along_rows)))
+        k, moved = (own_frame.col, tile.T) if along_rows else (own_frame.row, tile)
+        w.store(target, (own_frame.batch, strip, k, 0), moved)
     own_frame.resizable = False
     verb = "interleave" if along_rows else "transpose"
     launch = own_frame.finish(
@@ -108,18 +107,19 @@ def gemm(frame: Frame, node: Node, first: list[Launch]) -> Tile:
 
         def load(k: Tile, count: int) -> tuple[Tile, Tile]:
             if packs[0]:
-                x = w.load(left, (frame.batch, w.global_id(1), k, 0), (count, m0), name="a_tile").T
+                x = w.load(left, (frame.batch, a_strip, k, 0), (count, m0), name="a_tile").T
             else:
                 x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, count))
             if packs[1]:
-                return x, w.load(
-                    right, (frame.batch, w.global_id(0), k, 0), (count, n0), name="b_tile"
-                )
+                return x, w.load(right, (frame.batch, b_strip, k, 0), (count, n0), name="b_tile")
             return x, w.load(right.sampler(cols=cols), (frame.batch, k, frame.col), (count, n0))
 
         product.multiply(frame, acc, depth, load)
 
     frame.find_tile()
+    with frame.tagged("place"):
+        a_strip = w.let("a_strip", w.global_id(1)) if packs[0] else 0
+        b_strip = w.let("b_strip", w.global_id(0)) if packs[1] else 0
     steps = "K0 terms at a time" + ", then the rest singly" * bool(depth[0] % depth[1])
     story = f"{a.tensor} @ {b.tensor}" + f", {steps}." * (depth[1] > 1)
     with frame.section(frame.workspace.tags[node], story):

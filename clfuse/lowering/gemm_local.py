@@ -61,13 +61,14 @@ class _Stage:
         return self.start_of(last) + self.edge.tile <= self.edge.length
 
     def share_out(self, item: Tile) -> None:
-        """Decide which vectors of a block this work-item fetches."""
+        """Decide which vectors of a block this work-item fetches, and which it reads."""
         w, name, tile = self.w, self.name, self.edge.tile
         self.width = next(
             n for n in (_VECTOR, 2, 1) if (self.step if self.along_k else tile) % n == 0
         )
         group, vectors = w.work_group[0] * w.work_group[1], self.block * self.step // self.width
         count = -(-int(vectors) // group)
+        self.mine = w.let(f"{name}_mine", w.local_id(self.edge.dimension) * self.chunk)
         self.turns: list[tuple[Tile, Tile, Tile, Tile | None]] = []
         for first in range(0, count, _MAX_ROWS):
             rows = min(count - first, _MAX_ROWS)
@@ -114,9 +115,7 @@ class _Stage:
         row = w._unset_tile(f"{self.name}_tile", (1, self.edge.tile), self.shared.dtype)
         for first in range(0, self.edge.tile, self.chunk):
             shape = (1, int(self.chunk))
-            here = w._transfer(
-                self.shared, (buffer, k, item * self.chunk + first * self.items), shape
-            )
+            here = w._transfer(self.shared, (buffer, k, self.mine + first * self.items), shape)
             origin = (self.frame.batch, start + k, self.start_of(item) + first)
             mirrors = w._transfer(self.by_k, origin, shape)
             replace(here, mirrors=mirrors).load(

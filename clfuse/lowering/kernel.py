@@ -62,7 +62,10 @@ def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch
             if isinstance(node, Elementwise):
                 chain.apply(node)
             elif isinstance(node, Reduce):
-                chain.keep(node, reduction(frame, node, group, chain))
+                # What this kernel has worked out for each row is still in its registers.
+                earlier = (n for n in group.nodes if n in chain.tiles and n.shape == group.shape)
+                known = {n: chain.tiles[n] for n in earlier if node.keepdims}
+                chain.keep(node, reduction(frame, node, group.prologues[node], known, launches))
             elif isinstance(node, Window):
                 chain.keep(node, window(frame, node))
             elif schedule.gemm == "local":

@@ -140,14 +140,15 @@ def _default_form(root: Node, domain: Tiling, options: Options, target: Target) 
 
 
 def _local(domain: Tiling, options: Options, target: Target, size: int) -> Schedule:
+    # Small groups and short blocks leave a GPU the registers to run several groups on each unit.
     side = min(16, math.isqrt(target.max_work_group))
-    work_group = options.work_group or (side, side)
+    work_group = options.work_group or (max(side // 2, 1), side)
     blocks = retiled(domain, (16, 16))
     fills_device = blocks.batches * math.prod(blocks.grid) >= 64 * target.compute_units
     tile = options.tile or (
         (8, 8) if size == 4 and fills_device and target.kind == "gpu" else (4, 4)
     )
-    depths = [options.k0] if options.k0 else [16, 8, 4, 2, 1]
+    depths = [options.k0] if options.k0 else [8, 4, 2, 1]
     fitting = [k0 for k0 in depths if local_bytes(tile, work_group, k0, size) <= target.local_bytes]
     if not fitting:
         raise OptionError(

@@ -51,6 +51,10 @@ def _devices_of(platform: cl.Platform) -> list[Device]:
 
 @functools.cache
 def _listed() -> tuple[tuple[cl.Platform, tuple[Device, ...]], ...]:
+    # Unpinned, PoCL's threads often wake on one core. It pins them to cores 0, 1, ..., which is
+    # only right if the process may use them all.
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
+        os.environ.setdefault("POCL_AFFINITY", "1")
     try:
         return tuple((platform, tuple(_devices_of(platform))) for platform in cl.get_platforms())
     except cl.Error:  # With no driver, OpenCL raises rather than list nothing.
@@ -130,6 +134,9 @@ def target_of(device: Device | None) -> Target:
 
 
 def build_options(device: Device | None) -> list[str]:
+    if device and _kind(device) == "simulator":
+        # Oclgrind misreads the vectors of single bits that its optimiser makes of comparisons.
+        return ["-cl-opt-disable"]
     if device and device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         # Unasked, some drivers divide approximately, and floor(x / y) then differs from NumPy's.
         return ["-cl-fp32-correctly-rounded-divide-sqrt"]

@@ -41,7 +41,7 @@ class Runner:
             if isinstance(value, DeviceArray):
                 wait_for(value)
                 given[name] = value.base_data or self.session.empty(0)
-            elif name not in self.job.tensors:
+            elif name not in self.job.tensors or isinstance(value, Buffer):
                 given[name] = value
             elif name not in self._constants:
                 given[name] = upload(flat_array(value, self.job.tensors[name]))
@@ -73,6 +73,16 @@ class Runner:
                 }
             finally:
                 session.finish()  # The kernels may be using the host's arrays.
+
+    def over_poison(self, inputs: Mapping[str, Any], poison: int) -> dict[str, Array]:
+        """The results of a run on buffers that began with this byte in every place."""
+        session, specs = self.session, self.job.tensors
+        with self._lock, session.errors():
+            flats = {n: np.empty(self._spans[n], specs[n].dtype) for n in self.job.results}
+            given = self._given(inputs, session.upload)
+            given |= {name: session.filled(flat.nbytes, poison) for name, flat in flats.items()}
+            self._enqueue(given)
+            return {n: view_of(session.download(x, given[n]), specs[n]) for n, x in flats.items()}
 
     def stopwatch(self, inputs: Mapping[str, Any]) -> Callable[[int], float]:
         """A function that runs the job n times, with its data on the device, for seconds a run."""

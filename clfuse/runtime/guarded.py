@@ -34,9 +34,11 @@ def _run(session: Session, job: Job, inputs: Mapping[str, Any], poison: int, gua
     images, whole = {}, {}
     for name, spec in job.tensors.items():
         size = span_of(spec) * spec.dtype.itemsize
-        image = images[name] = np.full(max(size, spec.dtype.itemsize) + 2 * guard, poison, np.uint8)
+        # A cell that is given a stray load's value must not pass for unwritten in both runs.
+        byte = poison | (name in inputs)
+        image = images[name] = np.full(max(size, spec.dtype.itemsize) + 2 * guard, byte, np.uint8)
         if name in inputs:
-            image[guard : guard + size] = flat_array(inputs[name], spec, poison).view(np.uint8)
+            image[guard : guard + size] = flat_array(inputs[name], spec, byte).view(np.uint8)
         whole[name] = session.upload(image)
         given[name] = (
             whole[name].get_sub_region(guard, len(image) - 2 * guard) if guard else whole[name]

@@ -93,11 +93,11 @@ class Session:
         return buffer
 
     def upload(self, flat: Array) -> Buffer:
-        if not flat.size:
-            return self.empty(0)
-        return cl.Buffer(
-            self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=flat
-        )
+        # Not COPY_HOST_PTR, with which a GPU's driver makes a second copy on the host.
+        buffer = self.empty(flat.nbytes)
+        if flat.size:
+            cl.enqueue_copy(self.queue, buffer, flat)
+        return buffer
 
     def lend(self, flat: Array, writable: bool) -> Buffer:
         """A buffer for a host array: on a CPU, the array's own memory."""

@@ -51,7 +51,7 @@ def require(what: str, kinds: str, *values: Value) -> None:
 def apply(op: str, *values: Value, dtype: DType | None = None) -> Value:
     """C's `op` on each cell, with broadcasting."""
     builder = values[0].builder
-    values = tuple(value.ready(builder) for value in values)
+    values = tuple(value.ready(builder, as_operand=True) for value in values)
     shape = (max(v.shape[0] for v in values), max(v.shape[1] for v in values))
     if any(n not in (1, full) for v in values for n, full in zip(v.shape, shape, strict=True)):
         shapes = " and ".join(f"{v.shape[0]}×{v.shape[1]}" for v in values)
@@ -209,7 +209,7 @@ def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
 
 def product(a: Value, b: Value) -> Value:
     require("@", "iuf", a, b)
-    a, b = a.ready(a.builder), b.ready(a.builder)
+    a, b = (value.ready(a.builder, as_operand=True) for value in (a, b))
     if a.shape[1] != b.shape[0]:
         raise misuse(
             f"@ got tiles of {a.shape[0]}×{a.shape[1]} and {b.shape[0]}×{b.shape[1]}, but the "

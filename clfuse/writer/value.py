@@ -84,8 +84,8 @@ class Value:
         in_later_loop = self.builder.block.loop_began > self.made_at
         return in_later_loop or any(read.written_at > self.made_at for read in self.reads)
 
-    def ready(self, builder: Builder) -> Value:
-        """Make the value usable at the current place."""
+    def ready(self, builder: Builder, *, as_operand: bool = False) -> Value:
+        """Make the value usable at the current place, and if it is an operand, short."""
         if builder is not self.builder:
             raise misuse("This tile belongs to another kernel, or to an earlier run of build().")
         if not self.block.is_open:
@@ -94,7 +94,7 @@ class Value:
                 "make a variable with w.tile() before the block, and update it in place: "
                 "`acc += x` or `acc[:] = x`, not `acc = acc + x`."
             )
-        if self.is_stale() or self.terms > _MAX_TERMS:
+        if self.is_stale() or (as_operand and self.terms > _MAX_TERMS):
             with builder.nested(slot=self.slot):
                 saved = named(builder.name("t", everywhere=True), self, taken=True)
             self.spell, self.terms, self.rolls, self.factors = saved.spell, 1, True, None

@@ -1,0 +1,73 @@
+// Each work-item computes one M0 x N0 tile of out, of shape (37, 53).
+#pragma OPENCL FP_CONTRACT OFF
+#define UNROLL _Pragma("unroll")
+#define M0 4
+#define N0 4
+#define K0 4
+#define SHIFT_M 3
+#define SHIFT_N 3
+#define PARTIAL_M0 1
+#define PARTIAL_N0 1
+#ifndef M
+#define M 37
+#endif
+#ifndef N
+#define N 53
+#endif
+#ifndef K
+#define K 21
+#endif
+#if M % M0 != PARTIAL_M0 || M < M0 || N % N0 != PARTIAL_N0 || N < N0 || K % K0 != 1 || K < K0
+#error "This kernel is generated for other leftovers"
+#endif
+
+__kernel void gemm_add_relu(
+    __global const float *restrict a,
+    __global const float *restrict b,
+    __global const float *restrict bias,
+    __global float *restrict out)
+{
+    // Find this work-item's tile. On M and N, the first tile is partial, and the rest move back.
+    const int row = max((int)get_global_id(1) * M0 - SHIFT_M, 0);
+    const int col = max((int)get_global_id(0) * N0 - SHIFT_N, 0);
+
+    // a @ b, K0 terms at a time, then the rest singly.
+    float4 acc[M0];
+    UNROLL for (int i = 0; i < M0; i++) acc[i] = 0.0f;
+    for (int k = 0; k < K - K % K0; k += K0) {
+        float4 a_tile[M0];
+        UNROLL for (int i = 0; i < M0; i++) a_tile[i] = vload4(0, a + (row + i) * K + k);
+        float4 b_tile[K0];
+        UNROLL for (int i = 0; i < K0; i++) b_tile[i] = vload4(0, b + (k + i) * N + col);
+        UNROLL for (int i = 0; i < M0; i++) {
+            acc[i] = fma((float4)(a_tile[i].s0), b_tile[0], acc[i]);
+            acc[i] = fma((float4)(a_tile[i].s1), b_tile[1], acc[i]);
+            acc[i] = fma((float4)(a_tile[i].s2), b_tile[2], acc[i]);
+            acc[i] = fma((float4)(a_tile[i].s3), b_tile[3], acc[i]);
+        }
+    }
+    for (int k = K - K % K0; k < K; k++) {
+        float a_tile[M0];
+        UNROLL for (int i = 0; i < M0; i++) a_tile[i] = a[(row + i) * K + k];
+        float4 b_tile = vload4(0, b + k * N + col);
+        UNROLL for (int i = 0; i < M0; i++) acc[i] = fma((float4)(a_tile[i]), b_tile, acc[i]);
+    }
+
+    // add(acc, bias)
+    const float4 bias_tile = vload4(0, bias + col);
+    UNROLL for (int i = 0; i < M0; i++) acc[i] += bias_tile;
+
+    // relu(acc)
+    UNROLL for (int i = 0; i < M0; i++) acc[i] = acc[i] < 0.0f ? 0.0f : acc[i];
+
+    // Store the tile in out.
+    if (row == 0 && col == 0) {  // corner
+        UNROLL for (int i = 0; i < PARTIAL_M0; i++) out[(row + i) * N + col] = acc[i].s0;
+    } else if (row == 0) {  // partial rows
+        UNROLL for (int i = 0; i < PARTIAL_M0; i++) vstore4(acc[i], 0, out + (row + i) * N + col);
+    } else if (col == 0) {  // partial columns
+        UNROLL for (int i = 0; i < M0; i++) out[(row + i) * N + col] = acc[i].s0;
+    } else {  // whole tile
+        UNROLL for (int i = 0; i < M0; i++) vstore4(acc[i], 0, out + (row + i) * N + col);
+    }
+}

@@ -1,0 +1,102 @@
+"""The generated OpenCL is part of the product. UPDATE_GOLDEN=1 rewrites the files to read."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import affine, generic_source, layer, operands, small_integers
+
+import clfuse as cf
+from clfuse.errors import BuildError
+from clfuse.runtime import devices
+
+
+def dense(a, b, bias):
+    return cf.relu(a @ b + bias)
+
+
+def quantise(x, scale):
+    return cf.cast(np.round(x * scale), np.int8, saturate=True)
+
+
+def convolve(image, weights):
+    return cf.relu(cf.conv2d(image, weights, padding=1))
+
+
+RAGGED, SMALL = operands(37, 53, 21), {"tile": (4, 4), "work_group": (1, 1)}
+GOLDEN = {
+    "gemm_partial_first": (dense, RAGGED, SMALL),
+    "gemm_partial_last": (dense, RAGGED, {**SMALL, "boundary": "partial_last", "k0": 1}),
+    "gemm_reshaped": (dense, operands(32, 48, 16), {**SMALL, "v0": 2, "h0": 4}),
+    "gemm_local": (dense, operands(256, 256, 64), {"gemm": "local", "tile": (8, 8)}),
+    "elementwise_guard": (quantise, [cf.Spec((37, 53)), 1.0], {**SMALL, "boundary": "guard"}),
+    "conv2d": (convolve, [cf.Spec((1, 9, 8, 4)), cf.Spec((3, 3, 4, 8))], SMALL),
+    "softmax": (cf.softmax, [cf.Spec((8, 36))], {"k0": 4}),
+}
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_the_source_equals_its_golden_file(name):
+    fn, specs, options = GOLDEN[name]
+    source, path = (
+        generic_source(fn, *specs, **options),
+        Path(__file__).parent / f"golden/{name}.cl",
+    )
+    if os.environ.get("UPDATE_GOLDEN"):
+        path.write_text(source)
+    assert source == path.read_text()
+
+
+def test_a_ragged_layer_fits_on_two_screens():
+    assert len(generic_source(dense, *RAGGED, **SMALL).splitlines()) <= 80
+
+
+def test_a_kernel_has_a_readable_name_and_its_own_config_id():
+    program = cf.fuse(layer, *RAGGED, gemm="native", **SMALL)
+    (kernel,) = program.kernels
+    assert kernel.name == "gemm_add_relu_floor"
+    assert kernel.config_id.startswith("gemm_add_relu_floor_f32_37x53_tile4x4_partial_first_")
+    assert (kernel.global_size, kernel.local_size) == ((14, 10), (1, 1))
+    assert program.replace(k0=2).kernels[0].config_id != kernel.config_id
+
+
+def test_a_kernel_is_built_once_in_a_process(monkeypatch):
+    built, build = [], devices.build
+    monkeypatch.setattr(devices, "build", lambda *args: built.append(args) or build(*args))
+    for _ in range(2):
+        program = cf.fuse(lambda x: x + 0.123456, cf.Spec(3))
+        program(np.ones(3, np.float32))
+        program.check()
+    assert len(built) == 1
+
+
+def test_options_never_set_are_derived_again():
+    program = cf.fuse(affine, *operands(64, 64, 64), k0=2)
+    changed = program.replace(gemm="local", tile=(2, 2))
+    assert (changed.options.k0, changed.options.work_group) == (2, (8, 16))
+    assert changed.replace(gemm=None, tile=None).source == program.source
+
+
+def test_sizes_can_be_redefined_for_the_same_leftovers_only():
+    def redefined(m, n, k):
+        arrays = small_integers(*operands(m, n, k))
+        old, new = (cf.fuse(dense, *specs, **SMALL, k0=4) for specs in (RAGGED, arrays))
+        options = (f"-DM={m}", f"-DN={n}", f"-DK={k}")
+        launch = dataclasses.replace(new._plan.main, listing=old._plan.main.listing)
+        kernels = (dataclasses.replace(launch, definitions=options),)
+        program = cf.Program(dataclasses.replace(new._plan, kernels=kernels), new.options.device)
+        np.testing.assert_array_equal(program(*arrays), dense(*arrays))
+
+    redefined(9, 13, 5)
+    with pytest.raises(BuildError, match="other leftovers"):
+        redefined(10, 13, 5)
+
+
+def test_the_source_of_several_kernels_builds_as_one_file():
+    program = cf.fuse(lambda a, b, bias: cf.softmax(a @ b + bias), *RAGGED, gemm="reshaped")
+    device = program.options.device
+    context = cf.runtime.session.session_on(device).context
+    names = devices.build(context, device, program.source, ()).kernel_names.split(";")
+    assert sorted(names) == sorted(kernel.name for kernel in program.kernels)
