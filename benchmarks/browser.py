@@ -139,7 +139,7 @@ def command(page: Page, name: str, **arguments: str) -> None:
 def set_theme(page: Page, theme: str) -> None:
     name = f"JupyterLab {theme.title()}"
     command(page, "apputils:change-theme", theme=name)
-    page.locator(f"body[data-jp-theme-name='{name}']").wait_for()
+    page.locator(f"body[data-jp-theme-name='{name}']").wait_for(state="attached")
     page.locator("#jupyterlab-splash").wait_for(state="detached")
 
 

@@ -56,7 +56,7 @@ def _band(length: int, touched: Indices) -> Band:
 def around(band: Band, length: int, touched: Indices, whole: int = WHOLE + 4) -> Band:
     """The band with the first and last few runs of touched cells, or the ends of a long run."""
     spans, end = list(band.spans), min(12, whole // 3)
-    indices = np.unique(touched)
+    indices = np.sort(touched)
     runs = np.split(indices, np.flatnonzero(np.diff(indices) > 8) + 1) if len(indices) else []
     for run in runs if len(runs) <= _MAX_RUNS else [*runs[: _MAX_RUNS - 1], runs[-1]]:
         first, last = int(run[0]), int(run[-1])

@@ -74,6 +74,11 @@ class Band:
         """The length of the band in coordinates."""
         return int(self.positions[-1]) + 1 if self.spans else 0
 
+    def places(self, cells: Indices) -> Indices:
+        """Where each of `cells` comes among the shown ones, or -1."""
+        places = np.searchsorted(self.cells[:-1], cells)
+        return np.where(self.cells[places] == cells, places, -1)
+
     def cell_at(self, coordinate: float) -> int | None:
         """The true index shown at a coordinate, or None in a break or off the band."""
         found = self.cells[self.positions == math.floor(coordinate)]
@@ -131,10 +136,11 @@ class Window:
 
     def mask(self, cells: Indices) -> Mask:
         """Which shown cells are among the (n, 2) `cells`."""
-        rows, columns = self.rows.cells, self.columns.cells
-        shown = cells[np.isin(cells[:, 0], rows) & np.isin(cells[:, 1], columns)]
         mask = np.zeros(self.shape, dtype=bool)
-        mask[np.searchsorted(rows, shown[:, 0]), np.searchsorted(columns, shown[:, 1])] = True
+        if mask.size:
+            rows, columns = self.rows.places(cells[:, 0]), self.columns.places(cells[:, 1])
+            shown = (rows >= 0) & (columns >= 0)
+            mask[rows[shown], columns[shown]] = True
         return mask
 
     def including(self, row: int, column: int) -> Window:

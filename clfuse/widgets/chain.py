@@ -50,12 +50,10 @@ class ChainView:
     def _pick(self, chip: int) -> None:
         model = self._model
         model.page = "source"
-        model.want(operator=None if chip == model.state.operator else chip)
-        if (
-            model.state.operator is not None
-            and (kernel := _kernel_of(model.scene, chip)) is not None
-        ):
-            model.want(kernel=kernel)
+        chosen = None if chip == model.state.operator else chip
+        model.look(operator=chosen)
+        if chosen is not None and model.is_valid:
+            model.look(kernel=_kernel_of(model.scene, chosen))
 
     def _steps(self) -> tuple[list[Step], int]:
         """The steps, and the place among them of the chosen one."""
@@ -93,7 +91,7 @@ class ChainView:
 
 
 def _kernel_of(scene: Scene, chip: int) -> int | None:
-    """The kernel to turn to, if the shown one has no line of this operator."""
-    if scene.lines_of(chip, scene.launch):
-        return None
-    return next((n for n, k in enumerate(scene.plan.kernels) if scene.lines_of(chip, k)), None)
+    """The shown kernel, unless only another has lines of this operator."""
+    others = (n for n, launch in enumerate(scene.plan.kernels) if scene.lines_of(chip, launch))
+    own = scene.state.kernel
+    return own if scene.lines_of(chip, scene.launch) else next(others, own)

@@ -52,6 +52,8 @@ class Sheet:
     cells: CellMap
     describe: Callable[..., str] = lambda: ""
     values: tuple[Array, ...] = ()
+    # Masks of what the selected item loads, reads from local memory, and stores.
+    touched: tuple[Array, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def picture_of(scene: Scene, measured: Trace | Report | None = None, note: str =
         measured, note = None, f"not measured: {reason}"
     trace = measured if isinstance(measured, Trace) else None
     main = _main(scene, planes[0], measured)
+    main = replace(main, touched=tuple(map(main.cells.window.mask, _touched(scene, planes[0]))))
     sheets = [main, *(_operand(scene, plane, main.cells.window, trace) for plane in planes[1:])]
     if trace and view == "accesses":
         sheets = _with_counts(sheets, trace)
@@ -216,7 +219,8 @@ def _operand(scene: Scene, plane: Plane, main: Window, trace: Trace | None) -> S
         return f"{text or 'not touched'} by work-item {scene.state.work_item}"
 
     cells = _blank(_name(plane), plane, window)
-    return Sheet(plane, cells, describe, tuple(map(window.mask, touched)))
+    masks = tuple(map(window.mask, touched))
+    return Sheet(plane, cells, describe, masks, masks)
 
 
 def _with_counts(sheets: list[Sheet], trace: Trace) -> list[Sheet]:
@@ -255,7 +259,7 @@ def _select(scene: Scene, sheets: list[Sheet], outlined: bool) -> list[Key]:
     sheets[0].cells.outline(tile, _COMPUTES)
     for sheet in sheets:
         cells = sheet.cells
-        loaded, via_local, stored = map(cells.window.mask, _touched(scene, sheet.plane))
+        loaded, via_local, stored = sheet.touched
         if outlined:
             cells.outline(loaded, _LOADS_OUTLINED)
         else:

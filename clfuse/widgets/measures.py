@@ -77,8 +77,8 @@ def run(model: Model, text: str | None = None) -> Job:
     scene = model.scene
 
     def show_errors(verdict: Verdict) -> None:
-        if model.is_valid and (verdict.report.wrong or verdict.report.unwritten):
-            model.want(view="error")
+        if verdict.report.wrong or verdict.report.unwritten:
+            model.look(view="error")
 
     return model.start("run", lambda _: _judge(scene, text), show_errors)
 

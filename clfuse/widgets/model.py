@@ -96,6 +96,13 @@ class Model:
         self.state = replace(self.state, **changes)
         self.enter(self.state)
 
+    def look(self, **changes: Any) -> None:
+        """Change the map or the selection. That works on the last good scene too."""
+        wanted, error, was_valid = self.state, self.error, self.is_valid
+        self.enter(replace(self.scene.state, **changes))
+        if not was_valid:
+            self.state, self.error = replace(wanted, **changes), error
+
     def want_options(self, **options: Any) -> None:
         self.want(options=self.state.options.updated(options))
 
@@ -108,7 +115,9 @@ class Model:
             self.jobs = {}
         self.state, self.scene, self.error = scene.state, scene, ""
 
-    def start(self, name: str, work: Callable[[Progress], Any], then: Any = None) -> Job:
+    def start(
+        self, name: str, work: Callable[[Progress], Any], then: Callable[[Any], None] | None = None
+    ) -> Job:
         """Do `work` on the worker. If the program changes first, it is stopped or dropped.
 
         `then(result)` may change the model before the views are told.

@@ -49,7 +49,7 @@ class PictureView:
             model,
             "ToggleButtons",
             "tabs views",
-            lambda view: model.want(view=view),
+            lambda view: model.look(view=view),
             options=list(zip(_LABELS, VIEWS, strict=True)),
             tooltips=[
                 f"{TITLES[view]} ({'predicted' if view in PREDICTED else 'measured on the device'})"
@@ -73,7 +73,7 @@ class PictureView:
             model,
             "Play",
             "play",
-            lambda n: model.want(work_item=divmod(n, model.scene.items[1]), operator=None),
+            lambda n: model.look(work_item=divmod(n, model.scene.items[1]), operator=None),
             interval=_STEP_MILLISECONDS,
             show_repeat=False,
         )
@@ -81,7 +81,7 @@ class PictureView:
             model,
             "BoundedIntText",
             "number batch",
-            lambda n: model.want(batch=n),
+            lambda n: model.look(batch=n),
             description="batch",
         )
         self._kernel = control(
@@ -96,14 +96,14 @@ class PictureView:
             self._model.act(lambda: None)
         else:
             row, col = (max(int(n), 0) for n in change["new"])
-            self._model.act(lambda: self._model.want(work_item=(row, col), operator=None))
+            self._model.act(lambda: self._model.look(work_item=(row, col), operator=None))
 
     def _select(self, axis: int, value: int) -> None:
-        row, col = self._model.state.work_item
-        self._model.want(work_item=(row, value) if axis else (value, col), operator=None)
+        row, col = self._model.scene.state.work_item
+        self._model.look(work_item=(row, value) if axis else (value, col), operator=None)
 
     def _set_kernel(self, kernel: int) -> None:
-        self._model.want(kernel=kernel, operator=None)
+        self._model.look(kernel=kernel, operator=None)
 
     def show(self) -> None:
         scene = self._model.scene

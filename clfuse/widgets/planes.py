@@ -36,6 +36,8 @@ class Plane:
         """The (row, column) of each index. Those outside the tensor stay outside the plane."""
         shape = self.tensor_shape
         indices = np.asarray(indices, np.int64).reshape(len(indices), len(shape))
+        if shape == self.shape:
+            return np.asarray(indices)
         flat = indices @ np.array([math.prod(shape[n + 1 :]) for n in range(len(shape))], np.int64)
         column = indices[:, -1] if shape[-1:] == self.shape[1:] else flat % self.shape[1]
         return np.stack([(flat - column) // self.shape[1] - self.first_row, column], axis=1)

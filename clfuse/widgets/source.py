@@ -66,7 +66,7 @@ class SourceView:
         self.widget = parts.box("page", self._listing, self._keys)
 
     def _pick(self, line: int) -> None:
-        self._model.want(operator=self._model.scene.chip_at(line))
+        self._model.look(operator=self._model.scene.chip_at(line))
 
     def show(self) -> None:
         old, scene = self._scene, self._model.scene

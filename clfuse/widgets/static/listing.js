@@ -32,15 +32,19 @@ function render({ model, el }) {
     followed = following;
   }
 
-  let shown;
+  // Only the lines that differ are replaced, since laying out text is the browser's main cost.
+  let shown = [];
   function show() {
-    const line = ([indent, code], place) =>
-      `<div data-line="${place + 1}" style="--indent: ${indent}ch">` +
-      `<code><span class="clfuse-indent">${" ".repeat(indent)}</span>${code}</code></div>`;
-    if (shown !== model.get("lines")) {
-      shown = model.get("lines");
-      pane.innerHTML = shown.map(line).join("");
-    }
+    const lines = model.get("lines");
+    while (pane.children.length > lines.length) pane.lastChild.remove();
+    lines.forEach(([indent, code], place) => {
+      if (shown[place]?.[0] === indent && shown[place][1] === code) return;
+      const line = pane.children[place] ?? pane.appendChild(document.createElement("div"));
+      line.dataset.line = place + 1;
+      line.style.setProperty("--indent", `${indent}ch`);
+      line.innerHTML = `<code><span class="clfuse-indent">${" ".repeat(indent)}</span>${code}</code>`;
+    });
+    shown = lines;
     mark();
   }
 
