@@ -220,7 +220,7 @@ def test_the_source_and_every_figure_are_saved(hands):
 def test_the_output_has_a_stable_text_and_a_still_picture(hands, monkeypatch):
     shown = []
     monkeypatch.delenv("JPY_SESSION_NAME", raising=False)
-    monkeypatch.setattr(explorer_module, "display", lambda bundle, raw: shown.append(bundle))
+    monkeypatch.setattr(explorer_module, "display", lambda bundle, **_: shown.append(bundle))
     hands.explorer._ipython_display_()
     (bundle,) = shown
     assert bundle["text/plain"] == "<clfuse explorer>"

@@ -8,6 +8,7 @@ from explorer_support import Hands
 
 import clfuse as cf
 from clfuse.program import Program
+from clfuse.target import Target
 
 
 @pytest.fixture
@@ -96,7 +97,14 @@ def test_sizes_too_large_to_run_are_refused_but_still_drawn(hands):
     assert "268,435,456 cells" in hands.words("verdict")
     hands["views"] = "owners"
     hands.wait()
-    assert "a trace holds" in hands.words("story") and not hands.shows("error")
+    assert "268,435,456 cells" in hands.words("story") and not hands.shows("error")
+
+
+def test_a_simulator_is_spared_what_would_take_hours(monkeypatch):
+    monkeypatch.setattr("clfuse.runtime.devices.target_of", lambda _: Target(kind="simulator"))
+    hands = Hands(cf.explore(preset="large"))
+    hands.press("run")
+    assert "on a simulator" in hands.words("verdict")
 
 
 def test_an_edit_outlives_sliders_and_presets_and_runs_with_its_own_launch(hands):

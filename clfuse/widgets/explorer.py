@@ -21,7 +21,7 @@ from clfuse.widgets.presets import DEFAULT, PRESETS
 from clfuse.widgets.scene import Scene, next_scene, program_of
 from clfuse.widgets.screen import Screen
 from clfuse.widgets.state import VIEWS, Given, State
-from clfuse.widgets.still import still
+from clfuse.widgets.still import PIXELS, still
 
 _SELECTION = ("kernel", "view", "batch", "work_item")  # Each may limit those after it.
 _OPTIONS = tuple(Options())
@@ -89,7 +89,7 @@ class Explorer:
             # an output of its own. The live explorer's style sheet hides it.
             bundles = [live, {"image/png": png}]
         for bundle in bundles:
-            display(bundle, raw=True)  # type: ignore[no-untyped-call]
+            display(bundle, metadata={"image/png": {"width": PIXELS}}, raw=True)  # type: ignore[no-untyped-call]
 
 
 def _selected(scene: Scene, name: str, value: Any) -> Scene:

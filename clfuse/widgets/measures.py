@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.analysis.cost import flops
 from clfuse.analysis.report import Report
 from clfuse.analysis.timing import Timing
 from clfuse.errors import ClfuseError, LimitError
@@ -19,6 +20,7 @@ from clfuse.widgets.scene import Scene
 # A check holds several float64 copies of each tensor, and one digit too many in a size box
 # must not exhaust the memory of the user's notebook.
 MAX_RUN_CELLS = 2**24 + 2**22
+MAX_SIMULATED_FLOPS = 2**23  # A launch cannot be stopped, and more could take hours.
 _NUMPY_SECONDS = 0.3
 
 
@@ -33,8 +35,16 @@ class Verdict:
 
 def check_size(scene: Scene) -> None:
     """Only the sizes typed into the explorer are limited, and not the user's own."""
+    if scene.state.recipe is None:
+        return
+    work = flops(scene.plan)
+    if scene.plan.target.kind == "simulator" and work > MAX_SIMULATED_FLOPS:
+        raise LimitError(
+            f"This chain takes {work:,} operations, and on a simulator the explorer runs up to "
+            f"{MAX_SIMULATED_FLOPS:,}. Use smaller sizes, or a real driver: see `clfuse doctor`."
+        )
     cells = max(math.prod(spec.shape) for spec in scene.plan.tensors.values())
-    if scene.state.recipe and cells > MAX_RUN_CELLS:
+    if cells > MAX_RUN_CELLS:
         raise LimitError(
             f"The largest tensor has {cells:,} cells, but a chain composed here runs up to "
             f"{MAX_RUN_CELLS:,}. Use smaller sizes, or take the Python from the Export tab."
@@ -90,6 +100,7 @@ def measurement(model: Model) -> Job:
         return model.jobs.get("run") or model.start("run", lambda _: _judge(scene, None))
 
     def trace(_: object) -> Any:
+        check_size(scene)
         found = scene.program.trace(*scene.state.args, kernel=scene.kernel)
         _ = found.violations  # Cached, as above.
         return found

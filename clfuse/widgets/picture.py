@@ -88,7 +88,9 @@ class PictureView:
             model, "Dropdown", "kernel", self._set_kernel, description="kernel", options=[("", 0)]
         )
         self.story = parts.text("story")
-        selection = parts.box("group", *self._item, self._play, self._batch, self._kernel)
+        self._hint = parts.text("hint", "Click a cell, then ←↑↓→")
+        extras = (self._batch, self._kernel, self._hint)
+        selection = parts.box("group", *self._item, self._play, *extras)
         self.widget = parts.box("left", self._pointer, selection)
 
     def _on_pointer(self, change: Any) -> None:
@@ -126,6 +128,7 @@ class PictureView:
         names = [(launch.function.name, n) for n, launch in enumerate(scene.plan.kernels)]
         parts.set_choices(self._kernel, names, scene.kernel)
         show_if(self._kernel, len(names) > 1)
+        show_if(self._hint, len(names) == 1 and scene.tiling.batches == 1)
 
     def _draw(self) -> None:
         scene, pointer = self._model.scene, self._pointer

@@ -15,6 +15,7 @@ from clfuse.widgets.story import story
 
 # In inches.
 _WIDTH, _HEIGHT, _MAP, _LINE = 11.0, 4.7, 5.0, 0.15
+PIXELS = round(100 * _WIDTH)  # explorer.css knows the picture by this width.
 _LINES, _COLUMNS = 23, 96
 _TAKEN = "#FBDDD3"
 
@@ -34,7 +35,8 @@ def still(scene: Scene, picture: Picture) -> Figure:
         number, y = first + place + 1, 0.48 + place * _LINE
         if number in taken:
             surface.draw(Rectangle((left, y - 0.11), room, _LINE, fc=_TAKEN))
-        words = f"{number:3} {line}"
+        code = line.lstrip()
+        words = f"{number:3} {' ' * ((len(line) - len(code)) // 2)}{code}"
         words = words if len(words) <= _COLUMNS else words[: _COLUMNS - 1] + "…"
         write(y, words, 7, family="DejaVu Sans Mono")
     write(_HEIGHT - 0.78, wrap(story(scene), room), SMALL, va="top")
