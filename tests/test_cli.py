@@ -1,10 +1,14 @@
 """`clfuse doctor` and `clfuse lab`."""
 
+import contextlib
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 import textwrap
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -109,19 +113,35 @@ def test_lab_refuses_a_folder_that_is_a_file(tmp_path, capsys):
     assert (tmp_path / "file").read_text() == "mine"
 
 
+def wait_for(server, port):
+    """Jupyter prints its address a moment before it listens."""
+    while server.poll() is None:
+        with contextlib.suppress(ConnectionRefusedError):
+            return socket.create_connection(("127.0.0.1", port)).close()
+        time.sleep(0.05)
+    raise AssertionError(server.stderr.read())
+
+
 def test_lab_serves_the_copied_notebooks_behind_a_token(tmp_path):
     private = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")
     environment = os.environ | dict.fromkeys(private, str(tmp_path / "jupyter"))
-    command = [Path(sys.executable).with_name("clfuse"), "lab", "--", "--no-browser", "--port=0"]
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        options = ["--no-browser", "--ip=127.0.0.1", f"--port={spare.getsockname()[1]}"]
+    command = [Path(sys.executable).with_name("clfuse"), "lab", "--", *options]
     with subprocess.Popen(
         command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True
     ) as server:
         try:
-            assert any("/lab/tree/00_explorer.ipynb?token=" in line for line in server.stderr)
-            info = json.loads(next(tmp_path.glob("jupyter/jpserver-*.json")).read_text())
-            url = f"http://127.0.0.1:{info['port']}/api/contents/00_explorer.ipynb"
+            log = ""
+            while "http://" not in log and (line := server.stderr.readline()):
+                log += line
+            address = re.search(r":(\d+)/lab/tree/00_explorer.ipynb\?token=(\w+)", log)
+            assert address, log
+            port, token = address.groups()
+            wait_for(server, int(port))
+            url = f"http://127.0.0.1:{port}/api/contents/00_explorer.ipynb"
             fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-            with fetch(f"{url}?token={info['token']}") as reply:
+            with fetch(f"{url}?token={token}") as reply:
                 assert json.load(reply)["type"] == "notebook"
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 fetch(url)
