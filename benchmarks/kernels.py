@@ -37,8 +37,8 @@ def _race(contenders: Mapping[str, Stopwatch | None]) -> dict[str, Result]:
 def _lines(results: Mapping[str, Result], work: float, unit: str) -> Iterator[str]:
     for name, result in results.items():
         line = f"  {name:<22}{result!s:>16}{work / result.median / 1e9:>10,.0f} {unit}"
-        ours = results["clfuse"]
-        yield line + f"   clfuse is {speedup(ours, result):.2f}× as fast" * (result is not ours)
+        ratio = speedup(results["clfuse"], result)
+        yield line if "clfuse" in name else f"{line}   clfuse is {ratio:.2f}× as fast"
 
 
 def _schedule(program: cf.Program) -> str:

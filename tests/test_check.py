@@ -78,6 +78,11 @@ def test_a_sum_that_lands_on_an_integer_is_on_a_step():
     assert (cells.low[0, 0], cells.high[0, 0]) == (2, 3)
 
 
+def test_a_zero_of_either_sign_is_no_step():
+    program = cf.fuse(lambda *args: cf.gelu(layer(*args)), *operands(15, 22, 6))
+    assert program.check().on_a_step == 0
+
+
 def test_a_bound_wider_than_the_result_is_inconclusive():
     a, b = np.array([[1e8, 1.5, -1e8]], np.float32), np.ones((3, 2), np.float32)
     report = cf.fuse(np.matmul, a, b).check(a, np.array([[1, 1], [1e-3, 1e-3], [1, 1]], "f4"))

@@ -158,7 +158,7 @@ def _elementwise(node: Elementwise, operands: Operands) -> Interval:
     result = _RULES[entry.rule](entry, operands, register_type(node.dtype))
     earlier = _anywhere([operand.on_step for operand in operands])
     is_whole = entry.steps or (not entry.ulps and all(x.is_whole for x in operands))
-    on_step = result.is_open if entry.steps else earlier
+    on_step = np.asarray(result.low < result.high) if entry.steps else earlier
     return replace(result, on_step=on_step, is_whole=is_whole or node.dtype.kind != "f")
 
 

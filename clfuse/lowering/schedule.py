@@ -189,7 +189,9 @@ def _product(group: Group, domain: Tiling, options: Options, target: Target) -> 
 
 def _streaming(group: Group, domain: Tiling, options: Options, target: Target) -> Schedule:
     width = (max(target.vector_bytes, 64) if target.kind == "cpu" else 16) // _register_bytes(group)
-    tile = options.tile or _fitted((1, width), domain)
+    # Where rows need not be aligned, a second one keeps enough of a GPU's loads in flight.
+    is_large = target.kind == "gpu" and not group.root and math.prod(group.shape) >= _FLATTEN_FROM
+    tile = options.tile or _fitted((1 + is_large, width), domain)
     if reduces_last_axis(group.root):
         tile = (tile[0], 1)  # The vectors run along the reduced axis, K0 wide.
     tiling = retiled(domain, tile)

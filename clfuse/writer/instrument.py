@@ -51,7 +51,11 @@ def _lane(access: ir.Access, lane: int) -> tuple[ir.Expr, ...]:
 
 
 def _inside(view: ir.View, index: tuple[ir.Expr, ...]) -> list[ir.Expr]:
-    return [_below(place, size) for place, size in zip(index, view.layout.shape, strict=True)]
+    return [
+        _below(place, size)
+        for place, size in zip(index, view.layout.shape, strict=True)
+        if not (isinstance(place, ir.Const) and 0 <= place.value < size)
+    ]
 
 
 class _Pass:
