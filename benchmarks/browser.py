@@ -117,8 +117,10 @@ def serve(
             process.wait()
 
 
-def new_page(browser: Browser, width: int = 1280, height: int = 800) -> Page:
-    page = browser.new_page(viewport={"width": width, "height": height})
+def new_page(browser: Browser, pixel_ratio: int = 1) -> Page:
+    page = browser.new_page(
+        viewport={"width": 1280, "height": 800}, device_scale_factor=pixel_ratio
+    )
     page.set_default_timeout(WAIT_SECONDS * 1000)
     return page
 
@@ -175,7 +177,9 @@ def wait_for_picture(page: Page) -> None:
         """() => {
             const image = document.querySelector(".clfuse-image");
             if (!image?.complete || !image.naturalWidth) return false;
-            const [across, down] = [image.naturalWidth, image.naturalHeight];
+            const [across, down] = [image.naturalWidth, image.naturalHeight].map(
+                (pixels) => pixels / devicePixelRatio,
+            );
             return Math.abs(across - image.clientWidth) + Math.abs(down - image.clientHeight) < 6;
         }"""
     )

@@ -134,20 +134,20 @@ def _classes(widget: ipywidgets.Widget) -> list[str]:
 
 
 def screenshots(page: Page, folder: Path) -> None:
-    """Each screen size in each theme. docs/images/explorer.png is the one called `alone`."""
+    """Each screen size in each theme, and the explorer alone for docs/images."""
     folder.mkdir(parents=True, exist_ok=True)
     browser.command(page, "application:toggle-left-area")
     browser.run_cell(page, 0, "import clfuse as cf; cf.explore()")
     page.locator(".clfuse-run").click()
     page.get_by_text("Right:").wait_for()
+    browser.wait_for_picture(page)
+    page.locator(".clfuse-explorer").screenshot(path=folder / "explorer.png")
     for theme in ("light", "dark"):
         browser.set_theme(page, theme)
         for width, height in SCREENS:
             page.set_viewport_size({"width": width, "height": height})
             browser.wait_for_picture(page)
-            page.screenshot(path=folder / f"{width}x{height}_{theme}.png")
-            if (theme, width) == ("light", 1280):
-                page.locator(".clfuse-explorer").screenshot(path=folder / "alone.png")
+            page.screenshot(path=folder / f"{width}x{height}_{theme}.png", scale="css")
 
 
 def main() -> None:
@@ -161,7 +161,7 @@ def main() -> None:
         browser.serve(Path(folder)) as server,
         browser.chromium() as chromium,
     ):
-        page = browser.new_page(chromium)
+        page = browser.new_page(chromium, pixel_ratio=2 if shots else 1)
         sent = browser.messages_to_kernel(page)
         browser.write_notebook(server.folder / "explorer.ipynb", "", "")
         browser.open_notebook(page, server, "explorer.ipynb")

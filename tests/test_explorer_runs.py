@@ -7,8 +7,10 @@ import pytest
 from explorer_support import Hands
 
 import clfuse as cf
+from clfuse.analysis.timing import Timing
 from clfuse.program import Program
 from clfuse.target import Target
+from clfuse.widgets.verdict import beside_numpy
 
 
 @pytest.fixture
@@ -45,6 +47,13 @@ def test_run_gives_a_verdict_and_a_time_which_a_change_takes_away(hands):
     assert hands.shows("verdict")
     hands["tile-rows"] = 3
     assert not hands.shows("verdict")
+
+
+@pytest.mark.parametrize(
+    ("numpy", "words"), [(8, "4.0× faster"), (0.1, "20.0× slower"), (2.5, "within the noise")]
+)
+def test_a_difference_within_the_noise_is_not_called_a_speedup(numpy, words):
+    assert words in beside_numpy(Timing((1.5, 2, 2.5), "", 1, 1), numpy)
 
 
 def test_a_run_uses_the_users_own_data():

@@ -44,7 +44,7 @@ def hatched(cells):
 def test_a_band_maps_cells_to_coordinates_and_back():
     band = Band.of(range(-2, 3), range(100, 104), range(1, 4))
     assert band.spans == (range(-2, 4), range(100, 104))
-    assert [band.cell_at(x) for x in (-0.1, 0, 5.9, 6.5, 7, 11)] == [None, -2, 3, None, 100, None]
+    assert band.places(np.array([-3, -2, 3, 4, 100, 103, 104])).tolist() == [-1, 0, 5, -1, 6, 9, -1]
     assert Window(Band.ends(5), band).boxes(range(1, 3), range(2, 102)) == [
         (4, 1, 2, 2),
         (7, 1, 2, 2),
@@ -55,11 +55,9 @@ def test_pixels_of_the_png_lead_to_the_cell_drawn_there():
     figure = Tiling((4093, 4091), (4, 8), "partial_last").plot("regions")
     pixels = imread(io.BytesIO(plots.to_png(figure)))
     window = plots.window_of(figure.axes[0])
-    left, top, width, height = plots.pixel_box(figure.axes[0])
     ((x, y, _, _),) = window.boxes(range(4092, 4093), range(4089, 4090))
-    assert window.cell_at(x + 0.5, y + 0.5) == (4092, 4089)
-    row = top + (y + 0.5) * height / window.rows.size
-    column = left + (x + 0.5) * width / window.columns.size
+    column, up = figure.axes[0].transData.transform((x + 0.5, y + 0.5))
+    row = len(pixels) - up
     assert pixels[int(row), int(column), :3] == pytest.approx(to_rgb(style.PURPLE), abs=0.03)
     assert meaning(figure, 4092, 4089) == ["corner"]
 

@@ -10,9 +10,14 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.transforms import Bbox
 
 from clfuse import plots
+from clfuse.plots.board import board_map
 from clfuse.tiling import STRATEGIES, Tiling
+from clfuse.widgets.maps import picture_of
+from clfuse.widgets.presets import PRESETS
+from clfuse.widgets.scene import Scene, program_of
 
 RAGGED = Tiling((37, 53), (4, 8), ("partial_first", "partial_last"))
 SMALL = Tiling((6, 7), (4, 4), "overlap")
@@ -175,6 +180,31 @@ def test_single_panels_draw_into_the_users_axes(name, monkeypatch):
     assert SINGLE[name](ax) is figure
     assert ax.get_legend() is not None
     assert_readable(figure, monkeypatch)
+
+
+@pytest.mark.parametrize("size", [(3.8, 3.0), (6.5, 5.2)])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_board_keeps_its_maps_and_words_apart(preset, size, monkeypatch):
+    state = PRESETS[preset].state
+    board = picture_of(Scene(state, program_of(state))).board
+    figure, spots = board_map(board, *size)
+    assert_readable(figure, monkeypatch)
+    boxes = list(drawn_texts(figure, monkeypatch).values())
+    for cells, spot in zip(board.maps, spots, strict=True):
+        width, height = (
+            band.size * spot.cell for band in (cells.window.columns, cells.window.rows)
+        )
+        box = Bbox.from_bounds(spot.x, size[1] - spot.y - height, width, height)
+        box = box.transformed(figure.dpi_scale_trans)
+        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
+        assert not box.count_overlaps(boxes)
+        boxes.append(box)
+
+
+def test_the_worst_wrong_cell_is_the_one_furthest_off():
+    ratio, status, error = np.full((1, 3), np.inf), np.full((1, 3), 3), np.array([[1, 5, 2]])
+    figure = plots.error_map(ratio, status, "", error=error)
+    assert figure.legends[0].texts[-1].get_text().startswith("worst: (0, 1)")
 
 
 @pytest.mark.parametrize("picture", EMPTY)

@@ -16,7 +16,7 @@ from clfuse.plots.predicted import KINDS, tiling_map, tiling_maps
 from clfuse.plots.speed import roofline, tuning_map, tuning_summary
 from clfuse.plots.sweep import sweep_map
 from clfuse.plots.verdict import STATUSES, error_map
-from clfuse.plots.window import Window, pixel_box, window_of
+from clfuse.plots.window import Window, window_of
 
 __all__ = [
     "KINDS",
@@ -33,7 +33,6 @@ __all__ = [
     "fusion_map",
     "owner_map",
     "packing_map",
-    "pixel_box",
     "predicted_and_measured",
     "roofline",
     "sweep_map",

@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike, NDArray
 
 from clfuse.errors import ShapeError
@@ -187,6 +188,7 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
             ring = stroke.handle()
             ring.set_data([x + 0.5], [y + 0.5])
             ring.set_markersize(max(0.8 * surface.across, 11))
+            ring.set_path_effects([withStroke(linewidth=4, foreground=WHITE)])
             surface.draw(ring)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,11 +78,6 @@ class Band:
         places = np.searchsorted(self.cells[:-1], cells)
         return np.where(self.cells[places] == cells, places, -1)
 
-    def cell_at(self, coordinate: float) -> int | None:
-        """The true index shown at a coordinate, or None in a break or off the band."""
-        found = self.cells[self.positions == math.floor(coordinate)]
-        return int(found[0]) if found.size else None
-
     def extents(self, cells: range) -> list[tuple[int, int]]:
         """The (coordinate, length) of each shown piece of `cells`."""
         pieces = [range(max(s.start, cells.start), min(s.stop, cells.stop)) for s in self.spans]
@@ -107,11 +101,6 @@ class Window:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows.cells), len(self.columns.cells)
-
-    def cell_at(self, x: float, y: float) -> tuple[int, int] | None:
-        """The (row, column) shown at a point in data coordinates, if any."""
-        row, column = self.rows.cell_at(y), self.columns.cell_at(x)
-        return None if row is None or column is None else (row, column)
 
     def boxes(self, rows: range, columns: range) -> list[tuple[int, int, int, int]]:
         """The (x, y, width, height) of each shown piece of a region."""
@@ -170,13 +159,3 @@ def window_of(ax: Axes) -> Window:
     if not isinstance(window, Window):
         raise OptionError(f"ax is {ax!r}, but must be axes that hold a map of cells.")
     return window
-
-
-def pixel_box(ax: Axes) -> tuple[float, float, float, float]:
-    """The (left, top, width, height) of `ax` in the pixels of `to_png`.
-
-    A map's box spans x from 0 to `window.columns.size`, and y from 0 to `window.rows.size`.
-    """
-    ax.apply_aspect()
-    left, bottom, width, height = map(float, ax.bbox.bounds)
-    return left, round(ax.figure.figure.bbox.height) - bottom - height, width, height

@@ -2,6 +2,7 @@
 
 import re
 
+from clfuse.analysis.timing import Timing
 from clfuse.analysis.words import in_seconds
 from clfuse.widgets import measures, parts
 from clfuse.widgets.measures import Verdict
@@ -9,6 +10,7 @@ from clfuse.widgets.model import Job, Model
 from clfuse.widgets.parts import paragraph
 
 _PAGES = ("source", "edit")  # The verdict shows beneath these.
+_TOO_SHORT = 1e-4  # Seconds. Below this, both times are mostly those of making a call.
 
 
 class VerdictView:
@@ -54,12 +56,15 @@ class VerdictView:
     def _speed(self, verdict: Verdict) -> str:
         if verdict.timing is None:
             return verdict.why_untimed
-        ratio = verdict.numpy_seconds / verdict.timing.median
-        text = f"{verdict.timing!r}.\nNumPy takes {in_seconds(verdict.numpy_seconds)}: "
-        text += (
-            f"the kernel is {max(ratio, 1 / ratio):,.1f}× {'faster' if ratio > 1 else 'slower'}."
-        )
+        text = f"{verdict.timing!r}.\n{beside_numpy(verdict.timing, verdict.numpy_seconds)}"
         if self._model.scene.plan.target.kind == "simulator":
             return text + " This device is a simulator, so its times say nothing of a real one."
-        is_tiny = ratio < 1 and verdict.numpy_seconds < 1e-4
-        return text + " At this size, launching is most of its time." * is_tiny
+        return text + " Larger sizes say more." * (verdict.numpy_seconds < _TOO_SHORT)
+
+
+def beside_numpy(timing: Timing, numpy_seconds: float) -> str:
+    ratio, head = numpy_seconds / timing.median, f"NumPy takes {in_seconds(numpy_seconds)}"
+    if abs(numpy_seconds - timing.median) <= timing.spread:
+        return f"{head}: the same, within the noise."
+    how = f"{max(ratio, 1 / ratio):,.1f}× {'faster' if ratio > 1 else 'slower'}"
+    return f"{head}: the kernel is {how}."
