@@ -1,5 +1,6 @@
 """The plan for a kernel that the user writes with a `KernelWriter`."""
 
+import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -112,6 +113,11 @@ def plan_by_hand(
         else:
             workspace.scalars[name] = _scalar(name, given, has_double)
             arguments.append(w._scalar_argument(name, workspace.scalars[name].dtype))
+    try:
+        inspect.signature(build).bind(w, *arguments)
+    except TypeError as error:
+        wanted = ", ".join(["writer", *parameters, *results])
+        raise WriterError(f"cf.kernel calls build({wanted}), and cannot: {error}.") from None
     if build(w, *arguments) is not None:
         raise WriterError(f"{function_name(build)} returned a value. Write results with w.store().")
 

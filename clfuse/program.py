@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,7 @@ class Kernel:
 
 
 def _seconds(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= 86_400:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 86_400:
         raise OptionError(
             f"{name} is {value!r}, but must be a number of seconds above 0, up to a day."
         )
@@ -108,7 +110,7 @@ class Program:
 
     def with_source(self, text: str, kernel: int = -1, *, time_limit: float = 10) -> Program:
         """A program that runs `text` in place of one kernel, in a child process."""
-        if not isinstance(text, str) or not text.strip() or "\0" in text:
+        if not isinstance(text, str) or not text.strip() or re.search("[\0\ud800-\udfff]", text):
             raise DTypeError(f"with_source takes OpenCL source as a string, but got {text!r:.60}.")
         old = self._kernel(kernel)
         kernels = tuple(replace(k, edited=text) if k is old else k for k in self._plan.kernels)
@@ -117,9 +119,9 @@ class Program:
 
     # Running
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
         """The result as a new ndarray, or a tuple of them if the function returns one."""
-        plan, arguments = self._plan, held.bind(self._plan.parameters, args)
+        plan, arguments = self._plan, held.bind(self._plan.parameters, args, named)
         if plan.may_stray or plan.is_edited:
             results = self._run_guarded(held.on_host(arguments))
         else:

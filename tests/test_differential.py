@@ -9,6 +9,9 @@ from random_programs import random_case
 from support import simulated
 
 import clfuse as cf
+from clfuse.lowering import workspace
+from clfuse.runtime import devices
+from clfuse.target import Target
 
 
 def assert_same_bits(got, expected):
@@ -18,7 +21,9 @@ def assert_same_bits(got, expected):
         np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(expected[zeros]))
 
 
-def test_random_functions_are_right_and_in_bounds_under_oclgrind(simulator):
+def test_random_functions_are_right_aligned_and_in_bounds_under_oclgrind(simulator, monkeypatch):
+    monkeypatch.setattr(workspace, "_CASTS_FROM", 0)
+    monkeypatch.setattr(devices, "target_of", lambda device: Target(casts_for_wide_access=True))
     for case in map(random_case, range(100)):
         simulated(simulator, cf.fuse(case.fn, *case.arguments, **case.options), *case.arguments)
 

@@ -75,6 +75,11 @@ def test_python_scalars_are_weak_run_time_values_and_numpy_scalars_are_strong():
     np.testing.assert_array_equal(cf.fuse(np.add, X, strong)(X, strong), X + strong, strict=True)
 
 
+def test_arguments_may_be_passed_by_name():
+    a, b, bias = small_integers(*operands(3, 3, 3))
+    np.testing.assert_array_equal(cf.fuse(affine, a, b, bias)(a, bias=bias, b=b), a @ b + bias)
+
+
 def test_a_result_never_aliases_an_input():
     first, second = cf.fuse(lambda x: (x, x), X)(X)
     assert not any(np.shares_memory(*pair) for pair in [(first, X), (first, second)])
@@ -125,8 +130,14 @@ def in_place(x):
     [
         (lambda: cf.fuse(twice, X)(X[:3]), r"shape \(3, 7\).*\(5, 7\).*cf.fuse again"),
         (lambda: cf.fuse(twice, X)(X.astype(float)), "is float64.*fused for float32"),
-        (lambda: cf.fuse(twice, X)(X, X), "takes 1 argument"),
-        (lambda: cf.fuse(affine, X), "cannot take 1 argument"),
+        (lambda: cf.fuse(twice, X)(X, X), r"takes \(x\), but got 2"),
+        (lambda: cf.fuse(twice, X)(y=X), "y by name"),
+        (lambda: cf.fuse(twice, X).sweep(progress="bar"), "True, False or a function"),
+        (lambda: cf.fuse(twice, X).with_source("\ud800"), "OpenCL source as a string"),
+        (lambda: cf.kernel(lambda w, x: None, X, reference=twice), r"build\(writer, x, out\)"),
+        (lambda: cf.gemm(X, X), "7 columns and the second 5 rows"),
+        (lambda: cf.softmax(X, axis=2), "axis=2 does not fit"),
+        (lambda: cf.fuse(affine, X), "cannot take 1 by position"),
         (lambda: cf.fuse(np.matmul, X, X), "7 columns and the second 5 rows"),
         (lambda: cf.fuse(np.add, X, X.T), "cannot broadcast"),
         (lambda: cf.fuse(twice, X, tile=(17, 4)), "from 1 to 16"),

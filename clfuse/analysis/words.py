@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from matplotlib.figure import Figure
 
+from clfuse.errors import OptionError
 from clfuse.plots import to_png
 
 # Called with the share of the work done, and a few words. It may raise KeyboardInterrupt to stop.
@@ -61,6 +62,8 @@ def html_page(text: str, figures: Iterable[Figure] = ()) -> str:
 @contextmanager
 def progress_line(progress: bool | Progress) -> Iterator[Progress]:
     """One line that is rewritten in place, and wiped at the end."""
+    if progress and progress is not True and not callable(progress):
+        raise OptionError(f"progress is {progress!r}, but must be True, False or a function.")
     if progress is not True:
         yield progress or (lambda share, words: None)
         return

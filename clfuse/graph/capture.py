@@ -27,7 +27,7 @@ def parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
         bound = signature.bind(*range(count)).arguments
     except TypeError as error:
         raise DTypeError(
-            f"{function_name(fn)}{signature} cannot take {count} arguments: {error}. Pass one "
+            f"{function_name(fn)}{signature} cannot take {count} by position: {error}. Pass one "
             "array, scalar or cf.Spec for each parameter."
         ) from None
     wanted = [

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clfuse.errors import DTypeError, ShapeError, at_user_line
-from clfuse.graph import roots
+from clfuse.graph import roots, views
 from clfuse.graph.nodes import Sliding
 from clfuse.graph.operators import OPERATORS, Operator, cast_to
 from clfuse.graph.recording import as_array
@@ -27,6 +27,8 @@ def _is_symbolic(*operands: Any) -> bool:
 
 
 def _operand(value: Any) -> Any:
+    if isinstance(value, Scalar):
+        return tensor(lambda node: node, value)
     return value if _is_symbolic(value) else as_array(value, "an operand")
 
 
@@ -110,6 +112,7 @@ def _is_literally(number: Any, value: int) -> bool:
 def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any:
     """alpha × (a @ b) + beta × c. With beta = 0, `c` has no effect, even if it holds NaN."""
     a, b = _operand(a), _operand(b)
+    roots.matmul_shape(a.shape, b.shape)
     result = a @ b
     if not _is_literally(alpha, 1):
         result = alpha * result
@@ -123,6 +126,8 @@ def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any
 
 def _shifted(x: Any, axis: Any) -> Any:
     x = _operand(x)
+    if axis is not None and x.shape:
+        views.axes_of(x, axis)
     if x.dtype.kind != "f":
         x = x.astype(np.result_type(x.dtype, np.float16))
     return x - np.max(x, axis=axis, keepdims=True)

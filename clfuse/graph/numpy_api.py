@@ -38,9 +38,8 @@ def _implements(*names: str) -> Callable[[Function], Function]:
             try:
                 signature.bind(*args, **options)
             except TypeError as error:
-                raise unsupported(
-                    f"this call of {names[0]} ({error})", f"It takes {signature}"
-                ) from None
+                remedy = f"It takes the array, then ({', '.join(list(signature.parameters)[1:])})"
+                raise unsupported(f"this call of {names[0]} ({error})", remedy) from None
             return function(*args, **options)
 
         for name in names:

@@ -12,24 +12,26 @@ from clfuse.graph.nodes import Matmul, Node, Reduce, Shape, Sliding, Window
 from clfuse.layout import Array, DType
 
 
-def matmul(a: Node, b: Node) -> Node:
-    problem = f"Cannot multiply {a.shape} @ {b.shape}: "
-    if not a.shape or not b.shape:
+def matmul_shape(a: Shape, b: Shape) -> Shape:
+    problem = f"Cannot multiply {a} @ {b}: "
+    if not a or not b:
         raise ShapeError(
             at_user_line(problem + "each needs at least one axis. Use * for a scalar.")
         )
-    inner = b.shape[-2:][0]
-    if a.shape[-1] != inner:
-        message = (
-            f"the first has {a.shape[-1]} columns and the second {inner} rows; they must match."
-        )
+    inner = b[-2:][0]
+    if a[-1] != inner:
+        message = f"the first has {a[-1]} columns and the second {inner} rows; they must match."
         raise ShapeError(at_user_line(problem + message))
     try:
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        batch = np.broadcast_shapes(a[:-2], b[:-2])
     except ValueError:
-        message = f"the batch axes {a.shape[:-2]} and {b.shape[:-2]} must match or be 1."
+        message = f"the batch axes {a[:-2]} and {b[:-2]} must match or be 1."
         raise ShapeError(at_user_line(problem + message)) from None
-    shape = batch + a.shape[-2:-1] + b.shape[1:][-1:]
+    return batch + a[-2:-1] + b[1:][-1:]
+
+
+def matmul(a: Node, b: Node) -> Node:
+    shape = matmul_shape(a.shape, b.shape)
     return Matmul("matmul", shape, np.result_type(a.dtype, b.dtype), (a, b))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +20,8 @@ from clfuse.writer import ir
 from clfuse.writer.printer import Listing, listing
 
 MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
+# Smaller programs keep vloadN on every device, so that a class reads one source.
+_CASTS_FROM = 2**16
 
 
 class Place(NamedTuple):
@@ -133,7 +136,8 @@ class Workspace:
             function = replace(
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
-        printed = listing(function, wide_casts=self.target.casts_for_wide_access)
+        is_large = any(math.prod(spec.shape) >= _CASTS_FROM for spec in self.tensors.values())
+        printed = listing(function, wide_casts=self.target.casts_for_wide_access and is_large)
         if printed.uses_double and not self.target.has_float64:
             raise UnsupportedError(
                 f"The kernel {function.name} computes in float64, which {self.target.name} lacks. "

@@ -69,13 +69,17 @@ def _tensor(value: Any, name: str, spec: Spec) -> Any:
     return array
 
 
-def bind(parameters: Mapping[str, Argument], args: Sequence[Any]) -> dict[str, Any]:
+def bind(
+    parameters: Mapping[str, Argument], args: Sequence[Any], named: Mapping[str, Any] = {}
+) -> dict[str, Any]:
     """The arguments by name, checked against those that the program was fused for."""
-    if len(args) != len(parameters):
+    rest = list(parameters)[len(args) :]
+    if len(args) > len(parameters) or named.keys() != set(rest):
         raise DTypeError(
-            f"The program takes {len(parameters)} arguments ({', '.join(parameters)}), but got "
-            f"{len(args)}."
+            f"The program takes ({', '.join(parameters)}), but got {len(args)} by position and "
+            f"{', '.join(named) or 'none'} by name."
         )
+    args = [*args, *(named[name] for name in rest)]
     return {
         name: _tensor(value, name, fused)
         if isinstance(fused, Spec)

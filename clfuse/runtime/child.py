@@ -6,6 +6,7 @@ import contextlib
 import faulthandler
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 _START_SECONDS = 120
 _MAX_PRINTED = 2**16
+_COMPILER_COUNT = re.compile(r"^\d+ (error|warning).* generated\.\n", re.M)
 
 
 class Child:
@@ -97,7 +99,8 @@ class Child:
         if self._process is None:
             return ""
         self._printed.seek(0)
-        return self._printed.read(_MAX_PRINTED).decode(errors="replace")
+        text = self._printed.read(_MAX_PRINTED).decode(errors="replace")
+        return _COMPILER_COUNT.sub("", text)
 
 
 def serve() -> None:
