@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from random_programs import DTYPES
+from random_programs import DTYPES, INTEGERS
 from support import assert_right, assert_traces_clean, small_integers
 
 import clfuse as cf
@@ -88,6 +88,14 @@ def test_a_cast_wraps_or_saturates():
     expected = [[255, 7, 44], [0, 7, 255], [0, 7, 255]]
     np.testing.assert_array_equal(cf.fuse(fn, *args)(*args), expected)
     np.testing.assert_array_equal(fn(*args), expected)
+
+
+def test_a_saturating_cast_turns_nan_into_zero_at_every_width():
+    def fn(*floats):
+        return [cf.cast(x, dtype, saturate=True) for x in floats for dtype in INTEGERS]
+
+    nans = [np.full(3, np.nan, dtype) for dtype in ("f2", "f4", "f8")]
+    assert not np.any(cf.fuse(fn, *nans)(*nans))
 
 
 def windows(x, size, stride, padding, dilation=1):

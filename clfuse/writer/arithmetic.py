@@ -199,6 +199,10 @@ def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
         return apply("select", a, constant(a.builder, 1, dtype), constant(a.builder, 0, dtype))
     if a.constant is not None and dtype.kind == "f" and isinstance(a.at(), ir.Const):
         return constant(a.builder, a.constant, dtype)
+    if saturate and a.dtype.kind == "f" and 8 in (a.dtype.itemsize, dtype.itemsize):
+        # With 64 bits on either side, NVIDIA's conversion does not turn NaN into 0.
+        a = _reused("unbounded", a)
+        a = apply("select", apply("isnan", a, dtype=ir.BOOL), _like(a, 0), a)
     # Out of range, a plain float-to-integer conversion is undefined, so these always saturate.
     saturate = saturate or (a.dtype.kind == "f" and dtype.kind != "f")
     result = apply("saturate" if saturate else "convert", a, dtype=dtype)
