@@ -222,6 +222,8 @@ def test_everything_fits_one_screen_at_each_size_in_each_theme(page):
             browser.wait_for_picture(page)
             assert page.evaluate(FAULTS) == []
             expect(marked(page, "taken").first).to_be_in_viewport()
+    part(page, "more").evaluate("button => (button.style.cssText = 'width: 9px; margin: 0 -30px')")
+    assert {fault.split(":")[0] for fault in page.evaluate(FAULTS)} == {"clipped", "overlap"}
 
 
 def test_a_saved_notebook_shows_a_still_picture(page, chromium, server):

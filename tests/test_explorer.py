@@ -126,7 +126,7 @@ def test_a_refused_value_raises_and_changes_nothing(hands, name, value):
         ((), {"preset": "best"}, "ragged_gemm"),
         (("overlap",), {}, "preset="),
         ((np.ones(3),), {}, "ndarray"),
-        ((layer,), {}, "cannot take 0 arguments"),
+        ((layer,), {}, "missing a required argument"),
         ((layer, *operands(2, 3, 4)), {"preset": "pad"}, "one or the other"),
         ((cf.fuse(np.negative, cf.Spec(4)), np.ones(5, np.float32)), {}, r"\(5,\)"),
     ],
@@ -152,6 +152,12 @@ def test_the_last_good_view_can_still_be_explored_under_an_error(hands):
     hands["views"] = "regions"
     assert (hands.explorer.work_item, hands.explorer.view) == ((1, 1), "regions")
     assert "would stay hidden" in hands.words("error") and hands["mistake"].value == "no_edge"
+
+
+def test_an_error_in_a_composed_chain_points_at_no_line_of_code():
+    hands = Hands(cf.explore(preset="convolution"))
+    hands["size-window"] = 9
+    assert "does not fit" in hands.words("error") and ".py" not in hands.words("error")
 
 
 def test_an_unforeseen_error_shows_too(hands, monkeypatch):

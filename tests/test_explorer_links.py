@@ -154,6 +154,14 @@ def test_an_operator_highlights_its_lines_in_whichever_kernel_has_them():
     assert not hands.marked("operator")
 
 
+def test_a_function_of_several_kernels_shows_its_whole_chain():
+    hands = Hands(cf.explore(lambda a, b: np.tanh(a @ b) @ b, cf.Spec((5, 6)), cf.Spec((6, 6))))
+    assert hands.chips == ["matmul", "tanh", "matmul"] and hands.explorer.kernel == 1
+    assert [cells.title for cells in picture_of(hands.model.scene).board.left] == ["tmp0  5 × 6"]
+    hands.all("chip")[1].click()
+    assert hands.explorer.kernel == 0 and hands.marked("operator")[0] == "// tanh(acc)"
+
+
 def test_the_lines_that_changed_are_marked():
     hands = Hands(cf.explore())
     assert not hands.marked("changed")

@@ -10,7 +10,7 @@ import numpy as np
 
 from clfuse.analysis.footprint import tensor_shapes
 from clfuse.graph.nodes import Matmul, Window, base_of, memory_layout
-from clfuse.layout import Array, Layout, layout_of
+from clfuse.layout import Array, layout_of
 from clfuse.widgets.scene import Scene
 from clfuse.writer import ir
 
@@ -67,8 +67,10 @@ def _factors(scene: Scene) -> tuple[str, str]:
     root = scene.launch.group.root if scene.launch.group else None
     if not isinstance(root, Matmul):
         return "", ""
+    stores = (store for k in scene.plan.kernels if k.group for store in k.group.stores)
+    made = {store.node: store.tensor for store in stores}
     a, b = (
-        base_of(node).name if memory_layout(node) == Layout.dense(node.shape) else ""
+        made.get(base_of(node), base_of(node).name) * memory_layout(node).is_dense
         for node in root.inputs
     )
     return a, b

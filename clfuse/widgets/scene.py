@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from clfuse.analysis.footprint import Footprint, predict_footprint
+from clfuse.errors import ClfuseError
 from clfuse.graph.capture import capture
 from clfuse.graph.nodes import COMPUTED
 from clfuse.lowering.workspace import Launch
@@ -76,13 +77,17 @@ class Scene:
 
     @property
     def chips(self) -> list[str]:
-        """The chain's operators, or for the user's own function those of this kernel."""
+        """The chain's steps, or the operators of the user's own function."""
         recipe = self.state.recipe
         return recipe.chips if recipe else [tag.partition("#")[0] for tag in self._own_tags]
 
     @cached_property
     def _own_tags(self) -> list[str]:
-        tags = {tag for tag in self.launch.listing.tags.values() if "#" in tag}
+        """If the whole program has too many, the first of this kernel."""
+        for launches in (self.plan.kernels, [self.launch]):
+            tags = {tag for k in launches for tag in k.listing.tags.values() if "#" in tag}
+            if len(tags) <= _MAX_CHIPS:
+                break
         return sorted(tags, key=_place)[:_MAX_CHIPS]
 
     @cached_property
@@ -116,7 +121,11 @@ def _operator_count(recipe: Recipe, steps: int) -> int:
 def program_of(state: State) -> Program:
     subject, options = state.subject, state.options
     if isinstance(subject, Recipe):
-        return fuse(subject.function(), *subject.arguments.values(), **options)
+        try:
+            return fuse(subject.function(), *subject.arguments.values(), **options)
+        except ClfuseError as error:
+            # The user wrote no code, so the line that the message points at is not theirs.
+            raise type(error)(str(error).partition("\n  at ")[0]) from None
     own = subject.program._plan.options
     changes = {name: value for name, value in options.items() if value != own[name]}
     return subject.program.replace(**changes) if changes else subject.program
