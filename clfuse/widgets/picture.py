@@ -112,10 +112,6 @@ class PictureView:
         state, (rows, columns) = scene.state, scene.items
         self.choice.value = state.view
         job = _job(self._model)
-        drawn = (scene, job, job and job.is_done, self._pointer.room)
-        if drawn != self._drawn:
-            self._draw()
-            self._drawn = drawn
         failure = job.failure if job and state.view != "error" else ""
         self.story.value = parts.paragraph(failure, "bad") or html.escape(story(scene))
         for number, value, size in zip(self._item, state.work_item, scene.items, strict=True):
@@ -129,6 +125,10 @@ class PictureView:
         parts.set_choices(self._kernel, names, scene.kernel)
         show_if(self._kernel, len(names) > 1)
         show_if(self._hint, len(names) == 1 and scene.tiling.batches == 1)
+        drawn = (scene, job, job and job.is_done, self._pointer.room)
+        if drawn != self._drawn:
+            self._draw()
+            self._drawn = drawn
 
     def _draw(self) -> None:
         scene, pointer = self._model.scene, self._pointer

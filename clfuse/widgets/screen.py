@@ -52,9 +52,9 @@ class Screen:
             self._error,
             self._main,
         )
-        # The picture is slow and comes first, so that the rest never shows beside an old one.
+        # The picture comes late, so that the browser lays out the rest while it is drawn.
         # This view is last, to report an error in any other.
-        views = (picture, *self._pages.values(), chain, root, options, verdict, self)
+        views = (*self._pages.values(), chain, root, options, picture, verdict, self)
         with model.changing():
             model.views = [view.show for view in views]
 
