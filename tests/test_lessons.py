@@ -4,6 +4,7 @@ import functools
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -18,6 +19,7 @@ from nbval.plugin import get_sanitize_patterns
 import clfuse as cf
 from clfuse.analysis.timing import Timing
 from clfuse.exercises import attempt
+from clfuse.runtime import devices
 
 ROOT = Path(__file__).parent.parent
 LESSONS = [next(ROOT.glob(f"notebooks/{number:02}_*.ipynb")) for number in range(1, 11)]
@@ -29,8 +31,7 @@ def read(path):
     return nbformat.read(path, as_version=4)
 
 
-@functools.cache
-def lesson(number):
+def run(number):
     """The variables that a student has after running this lesson."""
     names = {"print": lambda *_, **__: None}
     with mock.patch.object(plt, "show", plt.close):
@@ -38,6 +39,9 @@ def lesson(number):
             if cell.cell_type == "code" and not SKIPPED.search(cell.source):
                 exec(cell.source, names)
     return SimpleNamespace(**names)
+
+
+lesson = functools.cache(run)
 
 
 def moved(program):
@@ -90,6 +94,13 @@ def test_a_lesson_is_saved_small_with_its_outputs(path):
     assert len(text) < 250_000
     for unwanted in ("widget-view", "widget-state", '"stderr"', "iopub", f"{ROOT}/", "ipykernel_"):
         assert unwanted not in text
+
+
+@pytest.mark.parametrize("number", [1, 2, 3, 6, 9])
+def test_excerpts_of_vector_accesses_are_found_where_those_are_spelt_as_casts(number, monkeypatch):
+    own = devices.target_of
+    monkeypatch.setattr(devices, "target_of", lambda d: replace(own(d), casts_for_wide_access=True))
+    run(number)  # An excerpt raises if it finds nothing.
 
 
 def test_the_sanitiser_hides_times_and_nothing_that_is_counted():
