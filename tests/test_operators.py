@@ -1,6 +1,7 @@
 """Each operator against NumPy at extreme inputs, and the windows against plain loops."""
 
 import math
+import re
 import warnings
 
 import numpy as np
@@ -96,6 +97,14 @@ def test_a_saturating_cast_turns_nan_into_zero_at_every_width():
 
     nans = [np.full(3, np.nan, dtype) for dtype in ("f2", "f4", "f8")]
     assert not np.any(cf.fuse(fn, *nans)(*nans))
+
+
+@pytest.mark.parametrize("width", [9, 17])
+def test_wide_rows_of_halves_need_no_alignment(width):
+    x, y = small_integers((5, width), (5, width), dtype=np.float16)
+    program = cf.fuse(lambda x, y: x % (y + 9) % -1 + x, x, y, tile=(1, width), work_group=(2, 3))
+    assert not re.search(r"v(load|store)_half(8|16)", program.source)
+    np.testing.assert_array_equal(program(x, y), x)
 
 
 def windows(x, size, stride, padding, dilation=1):

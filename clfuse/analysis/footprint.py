@@ -96,6 +96,12 @@ def item_in(launch: Launch, row: int, col: int, batch: int) -> tuple[int, int, i
     )
 
 
+def _distinct(parts: list[Array]) -> Array:
+    """As np.unique, whose hashing is too slow to follow a slider."""
+    ordered = np.sort(np.concatenate(parts))
+    return np.asarray(ordered[np.diff(ordered, prepend=ordered[0] - 1) > 0])
+
+
 def footprint(
     plan: Plan,
     launch: Launch,
@@ -109,10 +115,7 @@ def footprint(
         if not found.view.local and len(inside := found.inside()[1]):
             positions[found.kind].setdefault(found.tensor, []).append(inside)
     loads, via_local, stores = (
-        {
-            name: cells_at(plan.tensors[name], np.unique(np.concatenate(parts)))
-            for name, parts in kind.items()
-        }
+        {name: cells_at(plan.tensors[name], _distinct(parts)) for name, parts in kind.items()}
         for kind in positions.values()
     )
     shapes, violations = tensor_shapes(plan, launch), all_violations(own)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -142,7 +142,7 @@ def _ranges(base: Plan, extents: Mapping[str, Extent]) -> list[list[int]]:
     return ranges
 
 
-def _refused(base: Plan, extents: Mapping[str, Extent], sizes: Mapping[str, int]) -> Plan:
+def _fused_again(base: Plan, extents: Mapping[str, Extent], sizes: Mapping[str, int]) -> Plan:
     """The same function and schedule at other sizes."""
     options = base.resolved if base.build is None else base.options
     if base.is_edited and not _keeps_leftovers(base):
@@ -168,7 +168,7 @@ def _refused(base: Plan, extents: Mapping[str, Extent], sizes: Mapping[str, int]
 
 
 def _at(base: Plan, extents: Mapping[str, Extent], sizes: Sizes) -> Plan:
-    new = _refused(base, extents, dict(zip(_LETTERS, sizes, strict=True)))
+    new = _fused_again(base, extents, dict(zip(_LETTERS, sizes, strict=True)))
     if not base.is_edited:
         return new
     if len(new.kernels) != len(base.kernels):
@@ -196,6 +196,25 @@ def _cases(ranges: list[list[int]], depth: int) -> list[Sizes]:
     return sorted(set(cases), key=_smallness)
 
 
+def _check_redefinable(text: str, letters: Iterable[str]) -> None:
+    if fixed := [x for x in letters if f"#define {x} " in text and f"#ifndef {x}" not in text]:
+        raise UnsupportedError(
+            f"A sweep sets sizes by -D, but the source fixes {', '.join(fixed)}. Put each "
+            f"#define between `#ifndef {fixed[0]}` and `#endif`."
+        )
+
+
+def _shrink(
+    failed: list[Sizes], ranges: list[list[int]], depth: int, fails: Callable[[Sizes], bool]
+) -> None:
+    """Try the smaller sizes that the grid left out, until one fails."""
+    m, n, k = failed[0]
+    m, n, k = next(filter(fails, ((m, n, less) for less in ranges[2] if less < k)), (m, n, k))
+    if all(sizes[2] != depth for sizes in failed):  # The fault needs a K that the grid lacks.
+        others = ((rows, columns, k) for rows in ranges[0] for columns in ranges[1])
+        any(map(fails, sorted(others, key=_smallness)))
+
+
 def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
     extents = _extents(base)
     if not extents:
@@ -204,18 +223,7 @@ def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
             "so there is nothing to sweep. Do that step outside the function."
         )
     for launch in base.kernels:
-        missing = [
-            x
-            for x in extents
-            if launch.edited
-            and f"#define {x} " in launch.edited
-            and f"#ifndef {x}" not in launch.edited
-        ]
-        if missing:
-            raise UnsupportedError(
-                f"A sweep sets sizes by -D, but the source fixes {', '.join(missing)}. Put each "
-                f"#define between `#ifndef {missing[0]}` and `#endif`."
-            )
+        _check_redefinable(launch.edited or "", extents)
     ranges = _ranges(base, extents)
     depth = ranges[2][max(len(ranges[2]) - 2, 0)]  # A whole step, and the longest tail.
     cases = _cases(ranges, depth)
@@ -223,10 +231,8 @@ def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
 
     def fails(sizes: Sizes) -> bool:
         if sizes not in reports:
-            progress(
-                len(reports) / len(cases),
-                "sweeping " + "×".join(map(str, sizes[: 2 + ("K" in extents)])),
-            )
+            shape = "×".join(map(str, sizes[: 2 + ("K" in extents)]))
+            progress(min(len(reports) / len(cases), 1), f"sweeping {shape}")
             try:
                 case = _at(base, extents, sizes)
             except ClfuseError as error:
@@ -245,18 +251,7 @@ def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
                 break
         else:
             if failed := [sizes for sizes in cases if fails(sizes)]:
-                m, n, k = failed[0]
-                smaller = [(m, n, other) for other in ranges[2] if other < k]
-                m, n, k = next(filter(fails, smaller), (m, n, k))
-                if not any(reports.get((*sizes[:2], depth)) is not None for sizes in failed):
-                    next(
-                        filter(
-                            fails,
-                            sorted(
-                                ((a, b, k) for a in ranges[0] for b in ranges[1]), key=_smallness
-                            ),
-                        )
-                    )
+                _shrink(failed, ranges, depth, fails)
         is_complete = True
     if is_complete and not reports:
         raise UnsupportedError(

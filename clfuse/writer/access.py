@@ -130,6 +130,9 @@ class Transfer:
                 mode.low or mode.high
             ):
                 vectors = first_lanes(segments, columns)
+        if self.sampler.view.dtype == ir.HALF:
+            # PoCL takes the address of a wider vload_half or vstore_half for aligned, and crashes.
+            vectors = [(s + n, min(w - n, 4)) for s, w in vectors for n in range(0, w, 4)]
         last = range(max(len(self.at) - 1, 0), max(len(self.at), 1))
         return [self._element(row, start, width, last) for start, width in vectors]
 
