@@ -53,7 +53,8 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
 
 def html_page(text: str, figures: Iterable[Figure] = ()) -> str:
     images = (base64.b64encode(to_png(figure)).decode() for figure in figures)
-    return f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>' + "".join(
+    style = "white-space: pre-wrap; font-family: monospace"
+    return f'<pre style="{style}">{html.escape(text)}</pre>' + "".join(
         f'<img alt="A picture of the result above" src="data:image/png;base64,{image}">'
         for image in images
     )
