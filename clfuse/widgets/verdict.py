@@ -40,9 +40,10 @@ class VerdictView:
         verdict: Verdict = job.result
         head, _, rest = repr(verdict.report).partition("\n  ")
         kind = "good" if verdict.report.ok else "bad"
-        # Indented lines quote the source, and a caret under one has to line up.
+        # Indented lines quote the source. In a build log, a caret has to line up under each.
         lines = [re.sub(r"^  (?! )", "", line) for line in rest.splitlines()]
-        details = (paragraph(line, "code" * line.startswith("    ")) for line in lines)
+        code = "code" if verdict.report.results else "code unwrapped"
+        details = (paragraph(line, code * line.startswith("    ")) for line in lines)
         head = paragraph(self._whose(verdict) + head, f"head {kind}")
         return "".join([head, *details, paragraph(self._speed(verdict))])
 
