@@ -83,4 +83,4 @@ def _colour(items: list[int] | None) -> str:
 def _name(items: list[int]) -> str:
     if len(items) > 2 and items[-1] - items[0] == len(items) - 1:
         return f"{items[0]}–{items[-1]}"
-    return ",".join(map(str, items[:2])) + ",…" * (len(items) > 2)
+    return " & ".join(map(str, items[:2])) + "…" * (len(items) > 2)
