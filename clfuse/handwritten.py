@@ -25,7 +25,7 @@ from clfuse.writer import ir
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.writer import KernelWriter
 
-_OPTIONS = ("tile", "boundary", "work_group", "collapse", "out", "device")
+_OPTIONS = ("tile", "boundary", "work_group", "accumulate", "collapse", "out", "device")
 
 
 def _results(
@@ -132,7 +132,8 @@ def plan_by_hand(
             f"{target.local_bytes:,}. Use smaller local tensors."
         )
     # Python may have branched on the sizes, so the text is right for these alone.
-    launch = workspace.launch(function, Schedule(tiling, work_group), grid, resizable=False)
+    schedule = Schedule(tiling, work_group, k0=min(w._longest_step, 16))
+    launch = workspace.launch(function, schedule, grid, resizable=False)
     return Plan(
         reference,
         graph,

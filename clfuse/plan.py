@@ -75,8 +75,11 @@ class Plan:
 
     @property
     def resolved(self) -> Options:
-        """The options, with the main kernel's defaults filled in."""
-        chosen = self.main.schedule
+        return self.options_of(self.main)
+
+    def options_of(self, launch: Launch) -> Options:
+        """The options, with this kernel's defaults filled in."""
+        chosen = launch.schedule
         found = {
             "tile": chosen.tiling.tile,
             "boundary": chosen.tiling.boundary,
@@ -96,7 +99,8 @@ def source_of(plan: Plan) -> str:
     """Every kernel in one text. Each has sizes of its own, so those of the last are undefined."""
     parts = [plan.kernels[0].source]
     for last, launch in itertools.pairwise(plan.kernels):
-        parts += ["".join(f"#undef {name}\n" for name in last.listing.macros), launch.source]
+        if launch.edited is None or launch.edited not in parts:  # One text may hold several.
+            parts += ["".join(f"#undef {name}\n" for name in last.listing.macros), launch.source]
     return "\n".join(filter(None, parts))
 
 

@@ -17,6 +17,7 @@ from clfuse import export
 from clfuse.analysis import check, cost, explain, sweep, timing, trace, tune
 from clfuse.analysis.bench import Bench
 from clfuse.analysis.compare import Comparison
+from clfuse.analysis.reference import samples_for
 from clfuse.analysis.report import Report
 from clfuse.analysis.touches import all_violations
 from clfuse.analysis.words import Progress, counted, progress_line
@@ -33,7 +34,6 @@ from clfuse.runtime.direct import Runner
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import plain_job, scalar_values
 from clfuse.runtime.session import session_on
-from clfuse.samples import sample_arguments
 from clfuse.tiling import Tiling
 
 
@@ -65,7 +65,7 @@ class Program:
 
     def __init__(self, plan: Plan, device: devices.Device | None) -> None:
         self._plan, self._device = plan, device
-        self._runners: dict[Any, tuple[Runner, Plan]] = {}
+        self._runners: dict[Any, Runner] = {}
 
     def __repr__(self) -> str:
         names = ", ".join(launch.function.name for launch in self._plan.kernels)
@@ -109,11 +109,16 @@ class Program:
         return Program(_replanned(self._plan, changed, device), device)
 
     def with_source(self, text: str, kernel: int = -1, *, time_limit: float = 10) -> Program:
-        """A program that runs `text` in place of one kernel, in a child process."""
+        """A program that runs `text`, in a child process, in place of each kernel that it names.
+
+        Text that names none of them stands for `kernel`.
+        """
         if not isinstance(text, str) or not text.strip() or re.search("[\0\ud800-\udfff]", text):
             raise DTypeError(f"with_source takes OpenCL source as a string, but got {text!r:.60}.")
-        old = self._kernel(kernel)
-        kernels = tuple(replace(k, edited=text) if k is old else k for k in self._plan.kernels)
+        own, defined = self._plan.kernels, re.findall(r"\bvoid\s+(\w+)\s*\(", text)
+        chosen = self._kernel(kernel).function.name
+        names = {k.function.name for k in own}.intersection(defined) or {chosen}
+        kernels = tuple(replace(k, edited=text) if k.function.name in names else k for k in own)
         limit = _seconds("time_limit", time_limit)
         return Program(replace(self._plan, kernels=kernels, time_limit=limit), self._device)
 
@@ -125,28 +130,26 @@ class Program:
         if plan.may_stray or plan.is_edited:
             results = self._run_guarded(held.on_host(arguments))
         else:
-            runner, plan = self._runner(held.device_arrays(arguments))
+            arguments = held.in_fused_layout(arguments, plan.parameters)
+            runner = self._runner(held.device_arrays(arguments))
             arrays = {name: value for name, value in arguments.items() if name in plan.tensors}
             results = runner(arrays | scalar_values(plan, arguments))
         return tuple(results.values()) if plan.returns_tuple else results["out"]
 
-    def _runner(self, on_device: Mapping[str, held.DeviceArray]) -> tuple[Runner, Plan]:
-        """Arrays on the device are used where they lie, so their strides need their own kernels."""
-        specs = {name: held.device_spec(array, name) for name, array in on_device.items()}
+    def _runner(self, on_device: Mapping[str, held.DeviceArray]) -> Runner:
+        """Arrays on the device are used where they lie, so their context needs its own runner."""
         context = next((array.context for array in on_device.values()), None)
-        key = (context, *specs.items())
-        if key not in self._runners:
+        runner = self._runners.get(context)
+        if runner is None:
             device, plan = self._ready_device(), self._plan
             if context and device not in context.devices:
                 raise DeviceError(
                     f"The arrays are on another device than {devices.describe(device)}. Fuse with "
                     "these arrays, or use .replace(device=array.queue.device)."
                 )
-            if (parameters := {**plan.parameters, **specs}) != plan.parameters:
-                plan = _replanned(plan, plan.options, device, parameters)
             runner = Runner(session_on(device, context), plain_job(plan), plan.constants)
-            self._runners = dict(list(self._runners.items())[-7:]) | {key: (runner, plan)}
-        return self._runners[key]
+            self._runners = dict(list(self._runners.items())[-7:]) | {context: runner}
+        return runner
 
     def _run_guarded(self, arguments: Mapping[str, Any]) -> dict[str, Array]:
         with self._bench() as bench:
@@ -217,7 +220,7 @@ class Program:
 
     def _arguments(self, args: Sequence[Any]) -> dict[str, Any]:
         parameters = self._plan.parameters
-        return held.on_host(held.bind(parameters, args)) if args else sample_arguments(parameters)
+        return held.on_host(held.bind(parameters, args)) if args else samples_for(self._plan)
 
     def _kernel(self, number: int) -> Launch:
         count = len(self._plan.kernels)
@@ -237,20 +240,12 @@ class Program:
             )
 
 
-def _replanned(
-    old: Plan,
-    options: Options,
-    device: devices.Device | None,
-    parameters: Mapping[str, Argument] | None = None,
-) -> Plan:
+def _replanned(old: Plan, options: Options, device: devices.Device | None) -> Plan:
     target = devices.target_of(device)
     if old.build or old.graph is None:
         assert old.build
         return plan_by_hand(old.build, old.fn, old.parameters, options, target)
-    graph = old.graph
-    if parameters:
-        graph = capture(old.fn, parameters, [each.copy for each in graph.captured])
-    return plan(old.fn, graph, options, target)
+    return plan(old.fn, old.graph, options, target)
 
 
 def _prepare(
@@ -283,7 +278,7 @@ def kernel(
 
     `reference` is the NumPy function that it must equal, and gives the results' shapes. There is
     one work-item for each `tile` of the first result. The options are tile, boundary (for the
-    predicted pictures only), work_group, collapse, out and device.
+    predicted pictures only), accumulate (for the check only), work_group, collapse, out and device.
     """
     parameters, checked, device = _prepare(parameter_names(reference, len(args)), args, options)
     return Program(

@@ -1,5 +1,7 @@
 """`check` passes right kernels, and nothing else."""
 
+import functools
+
 import numpy as np
 import pytest
 from random_programs import DTYPES
@@ -59,15 +61,46 @@ def test_each_planted_fault_fails_in_every_dtype(dtype):
             report.raise_if_wrong()
 
 
-def test_exact_arithmetic_has_no_tolerance():
-    def build(w, x, y, out):
-        at = (w.global_id(0),)
-        w.store(out, at, w.fma(w.load(x, at), w.load(y, at), 1))
+def test_only_generated_arithmetic_must_keep_numpys_order():
+    def reference(x, y, z):
+        return x * y + z + x
 
-    spec = cf.Spec(200)
-    report = cf.kernel(build, spec, spec, reference=lambda x, y: x * y + 1).check()
-    assert report.wrong > 0
-    assert report.results["out"].error.max() < 1e-6
+    def build(w, *tensors, factor=1):
+        x, y, z = (w.load(tensor, w.global_id(0)) for tensor in tensors[:3])
+        w.store(tensors[3], w.global_id(0), w.fma(x, y, z + x) * factor)
+
+    specs = [cf.Spec(2000)] * 3
+    assert not cf.fuse(reference, *specs).check().results["out"].bound.any()
+    report = cf.kernel(build, *specs, reference=reference).check()
+    assert report.ok and report.results["out"].error.any()
+    slightly_off = functools.partial(build, factor=1 + 2e-6)
+    assert not cf.kernel(slightly_off, *specs, reference=reference).check().ok
+
+
+def test_a_hand_written_kernel_may_declare_a_half_accumulator():
+    def build(w, a, b, out):
+        acc = w.tile("acc", (4, 4), np.float16)
+        acc += w.load(a, (0, 0), (4, 16)) @ w.load(b, (0, 0), (16, 4))
+        w.store(out, (0, 0), acc)
+
+    program = cf.kernel(build, *operands(4, 4, 16, "f2")[:2], reference=np.matmul, tile=(4, 4))
+    assert not program.check().ok
+    assert program.replace(accumulate="float16").check().ok
+
+
+def test_random_indices_fit_what_they_index():
+    def build(w, x, picks, out):
+        w.store(out, w.global_id(0), w.load(x, w.load(picks, w.global_id(0))))
+
+    program = cf.kernel(build, cf.Spec(5), cf.Spec(40, np.int32), reference=lambda x, at: x[at])
+    assert program.check().ok
+    assert program.trace().loads["x"].all()
+
+
+def test_a_diagnosis_names_the_kernel_and_does_not_blame_it_alone():
+    program = cf.fuse(lambda *x: cf.softmax(affine(*x)), *operands(5, 5, 7), k0=4, gemm="native")
+    text = repr(program.replace(mistake="k_tail_dropped").check())
+    assert "subtract_exp_divide" in text and "an earlier one" in text
 
 
 def test_a_sum_that_lands_on_an_integer_is_on_a_step():

@@ -81,6 +81,38 @@ def test_generated_text_is_swept_over_its_own_leftovers(program):
     assert {n for _, n in sweep.results} == {3, 5, 7}
 
 
+def test_text_with_several_kernels_stands_for_each_of_them():
+    specs = cf.Spec((5, 3)), cf.Spec((3, 7)), cf.Spec((7, 3))
+    program = cf.fuse(lambda x, w, v: x @ w @ v, *specs, tile=(2, 2))
+    text = program.source.replace("fma(", "fma(2 * ", 1)
+    edited = program.with_source(text)
+    assert edited.source == text
+    assert edited.check().wrong == 15
+    with pytest.raises(UnsupportedError, match="Edit one kernel"):
+        edited.sweep()
+
+
+def test_the_sweep_of_a_local_gemm_keeps_the_leftovers_of_its_blocks():
+    options = {"gemm": "local", "tile": (2, 1), "work_group": (2, 2), "k0": 2}
+    program = cf.fuse(np.matmul, cf.Spec((11, 1)), cf.Spec((1, 1)), **options)
+    sweep = program.with_source(program.source).sweep(progress=False)
+    assert sweep.ok and [m for m, _, _ in sweep.results] == [7, 11, 15]
+
+
+@pytest.mark.parametrize(
+    ("fn", "spec", "remedy"),
+    [
+        (lambda x: x[:, 1:] - x[:, :-1], cf.Spec((5, 8)), "every size and stride"),
+        (cf.relu, cf.Spec((5, 7), strides=(40, 4)), "every size and stride"),
+        (cf.relu, cf.Spec((301, 1001)), "not flattened"),
+    ],
+)
+def test_text_with_its_sizes_built_in_cannot_be_swept(fn, spec, remedy):
+    program = cf.fuse(fn, spec)
+    with pytest.raises(UnsupportedError, match=remedy):
+        program.with_source(program.source).sweep()
+
+
 def test_what_needs_the_ir_points_to_check(program):
     edited = program.with_source(COPY)
     for attempt in (edited.trace, edited.tune, lambda: edited.replace(tile=(2, 2))):

@@ -98,11 +98,13 @@ def test_any_parameter_name_will_do():
 def test_a_device_array_is_used_where_it_lies(monkeypatch):
     queue = cl.CommandQueue(cl.Context([devices.choose(None)]))
     whole = pyopencl.array.to_device(queue, X)
-    monkeypatch.setattr("clfuse.runtime.arguments._fetched", None)
-    for view in (np.s_[:], np.s_[1:, 2::2], np.s_[::-1]):
-        for example in (whole[view], X[view]):
-            np.testing.assert_array_equal(cf.fuse(twice, example)(whole[view]), X[view] * 2)
     np.testing.assert_array_equal(cf.fuse(twice, X.T)(whole.T), X.T * 2)
+    with pytest.raises(cf.ClfuseError, match="as an argument"):
+        cf.fuse(lambda x: x + whole, X)
+    monkeypatch.setattr("clfuse.runtime.arguments._fetched", None)
+    np.testing.assert_array_equal(cf.fuse(twice, X)(whole), X * 2)
+    for view in (np.s_[1:, 2::2], np.s_[::-1]):
+        np.testing.assert_array_equal(cf.fuse(twice, whole[view])(whole[view]), X[view] * 2)
 
 
 def test_threads_may_share_a_program():

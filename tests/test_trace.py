@@ -119,6 +119,12 @@ def test_each_picture_of_a_trace_says_that_it_is_measured(product, kind):
     assert "measured" in " ".join(titles).lower()
 
 
+@pytest.mark.parametrize("offset", [0, 4, 8])
+def test_a_picture_shows_the_gaps_at_any_offset(offset):
+    trace = cf.fuse(cf.relu, cf.Spec((3, 5), strides=(24, 4), offset=offset)).trace()
+    assert trace._panel("x", trace.loads["x"], "load").gaps.sum(axis=1).tolist() == [1, 1, 1]
+
+
 def test_a_trace_past_the_limit_is_refused():
     with pytest.raises(LimitError, match="same leftovers"):
         cf.fuse(affine, *operands(4093, 4091, 4099)).trace()

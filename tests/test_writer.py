@@ -195,14 +195,62 @@ def test_a_collapsed_sampler_takes_width_and_height_as_one_coordinate():
 def test_an_expression_keeps_the_value_it_had_when_it_was_made():
     def build(w, x, out):
         tile = w.load(x, (0, 0), (2, 2))
-        earlier = tile + 1
+        earlier, same = tile + 1, w.cast(tile, np.float32)
         tile[:] = tile.T
         with w.for_("n", 0, 2):
             tile += earlier
-        w.store(out, (0, 0), tile)
+        w.store(out, (0, 0), tile * same)
 
-    reference = lambda x: x.T + (x + 1) + (x + 1)  # noqa: E731
+    def reference(x):
+        return (x.T + 2 * (x + 1)) * x
+
     assert cf.kernel(build, cf.Spec((2, 2)), reference=reference, tile=(2, 2)).check().ok
+
+
+def test_a_load_may_overwrite_its_own_coordinate():
+    def build(w, x, out):
+        tile = w.tile("tile", (1, 2), np.int32, w.constant([1, 0], np.int32))
+        w.store(out, 0, w.load(x.sampler(cols="clamp_to_nearest"), tile[0, 0], into=tile))
+
+    x = np.array([9, 4, 7, 1, 2, 3], np.int32)
+    assert cf.kernel(build, x, reference=lambda x: x[1:3], tile=(1, 2))(x).tolist() == [4, 7]
+
+
+def test_an_elif_may_need_steps_of_its_own():
+    def build(w, x, out):
+        value = w.load(x, w.global_id(0))
+        with w.if_(value % 3 == 0):
+            value += 1
+        with w.elif_(value % 3 == 1):
+            value += 10
+        w.store(out, w.global_id(0), value)
+
+    def reference(x):
+        return x + (x % 3 == 0) + (x % 3 == 1).astype(np.int32) * 10
+
+    assert cf.kernel(build, cf.Spec(30, np.int32), reference=reference).check().ok
+
+
+def test_a_sweep_reaches_past_the_step_of_a_loop():
+    def build(w, x, out):
+        length, total = x.shape[0], w.tile("total")
+        step = 4 if length >= 4 else 1
+        with w.for_("k", 0, length - length % step, step) as k:
+            total += sum(w.load(x, k, (1, step))[0, lane] for lane in range(step))
+        w.store(out, (), total)
+
+    program = cf.kernel(build, cf.Spec(8), reference=lambda x: x.sum())
+    assert program.sweep(progress=False).smallest_failure == (1, 1, 5)
+
+
+def test_a_cost_that_rests_on_run_time_values_says_so():
+    def build(w, x, times, out):
+        with w.for_("n", 0, times):
+            w.store(out, w.global_id(0), w.load(x, w.global_id(0)))
+
+    cost = cf.kernel(build, cf.Spec(8), 5, reference=lambda x, times: x).cost()
+    assert cost.is_estimate and "about" in repr(cost)
+    assert not cf.fuse(np.matmul, cf.Spec((9, 7)), cf.Spec((7, 9)), gemm="local").cost().is_estimate
 
 
 def escaped(w):
@@ -213,6 +261,21 @@ def escaped(w):
 def barrier_in_a_branch(w):
     with w.if_(w.local_id(0) > 0):
         w.barrier()
+
+
+def barrier_before_a_return(w):
+    with w.for_("k", 0, 3) as k:
+        w.barrier()
+        with w.if_(w.local_id(0) == k):
+            w.return_()
+
+
+def barrier_under_what_comes_to_differ(w):
+    count = w.tile("count", dtype=np.int32)
+    with w.for_("k", 0, 3):
+        with w.if_(count == 0):
+            w.barrier()
+        count += w.local_id(0)
 
 
 @pytest.mark.parametrize(
@@ -230,6 +293,12 @@ def barrier_in_a_branch(w):
         (lambda w, x: x[0, 0], r"w\.load", "x[0, 0]"),
         (lambda w, x: w.else_().__enter__(), "right after", "else_"),
         (lambda w, x: barrier_in_a_branch(w), "must reach a barrier", "w.barrier()"),
+        (lambda w, x: barrier_before_a_return(w), "must reach a barrier", "w.barrier()"),
+        (lambda w, x: barrier_under_what_comes_to_differ(w), "must reach", "w.barrier()"),
+        (lambda w, x: w.if_(w.global_id(0) > 0) and None, "nothing on its own", "w.if_("),
+        (lambda w, x: w.tile((1, 4)), "is a name", "w.tile((1, 4))"),
+        (lambda w, x: w.tile("a") ** 2, "Multiply", "** 2"),
+        (lambda w, x: w.tile("a").sum(), "no NumPy array", ".sum()"),
     ],
 )
 def test_a_misuse_is_an_error_at_the_users_own_line(misuse, words, line):

@@ -6,12 +6,11 @@ from typing import Any
 
 from clfuse.analysis.bench import Bench, Evidence
 from clfuse.analysis.diagnosis import about_evidence, diagnose
-from clfuse.analysis.reference import Reference, reference
+from clfuse.analysis.reference import Reference, reference, samples_for
 from clfuse.analysis.report import Report
 from clfuse.analysis.verdict import judge
 from clfuse.errors import DeviceError
 from clfuse.plan import Plan
-from clfuse.samples import sample_arguments
 
 
 def _gather(bench: Bench, plan: Plan, arguments: Mapping[str, Any], sweeping: bool) -> Evidence:
@@ -64,10 +63,10 @@ def check(
     """With no arguments: random ones, and then small integers, whose sums must be exact."""
     if arguments is not None:
         return check_once(bench, plan, arguments)
-    report = check_once(bench, plan, sample_arguments(plan.parameters, seed), sweeping=sweeping)
+    report = check_once(bench, plan, samples_for(plan, seed), sweeping=sweeping)
     if not report.ok:
         return report
-    whole = sample_arguments(plan.parameters, seed + 1, whole=True)
+    whole = samples_for(plan, seed + 1, whole=True)
     exact = check_once(bench, plan, whole, sweeping=sweeping, simulate=False)
     if not exact.ok:
         exact._notes.append(

@@ -26,6 +26,8 @@ class Cost:
     padding_bytes: int
     temporary_bytes: int  # padded and packed copies included
     flops: int  # those that the function needs, with a multiply-add as two
+    # True if data or a variable decides a branch or a loop, so that the bytes are a guess.
+    is_estimate: bool
 
     @property
     def arithmetic_intensity(self) -> float:
@@ -42,8 +44,8 @@ def cost_rows(cost: Cost) -> dict[str, str]:
         "work-items": f"{cost.work_items:,}",
         "idle work-items": f"{cost.idle_work_items:,}",
         "cells computed twice": f"{cost.cells_computed_twice:,}",
-        "loaded": in_bytes(cost.bytes_loaded),
-        "stored": in_bytes(cost.bytes_stored),
+        "loaded": "about " * cost.is_estimate + in_bytes(cost.bytes_loaded),
+        "stored": "about " * cost.is_estimate + in_bytes(cost.bytes_stored),
         "padding": in_bytes(cost.padding_bytes),
         "temporaries": in_bytes(cost.temporary_bytes),
         "flops per byte": f"{cost.arithmetic_intensity:.3g}",
@@ -82,11 +84,12 @@ def _computed_twice(launch: Launch) -> int:
 
 
 def cost(plan: Plan) -> Cost:
-    moved, padded = {ir.Load: 0, ir.Store: 0}, {}
+    moved, padded, is_estimate = {ir.Load: 0, ir.Store: 0}, {}, plan.is_edited
     for launch in plan.launches:
         for visit in dryrun.visits(launch.function, [range(n) for n in launch.global_size]):
             if (access := ir.access_in(visit.statement)) and not (view := access.view).local:
                 moved[type(access)] += visit.count() * access.type.width * view.dtype.itemsize
+                is_estimate |= visit.is_guess
                 if view.unpadded:
                     extra = int(math.prod(view.layout.shape)) - math.prod(view.unpadded.shape)
                     padded[id(launch), view.buffer] = extra * view.dtype.itemsize
@@ -101,4 +104,5 @@ def cost(plan: Plan) -> Cost:
         padding_bytes=sum(padded.values()),
         temporary_bytes=sum(tensor_bytes(plan, name) for name in plan.temporaries),
         flops=flops(plan),
+        is_estimate=is_estimate,
     )

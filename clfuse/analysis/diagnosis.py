@@ -125,7 +125,9 @@ def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> I
         first = all_violations(own, most=1)[0]
         at_least = "At least " * (sum(len(touched.items) for touched in strays) >= MAX_STRAYS)
         yield (
-            f"{at_least}{counted(len(items), kind)} fell outside {name}"
+            f"{at_least}{counted(len(items), kind)}"
+            + f" of {launch.function.name}" * (len(plan.launches) > 1)
+            + f" fell outside {name}"
             + f", all from {region}" * bool(region)
             + f". First, {first}:{_quoted(launch, first.line)}"
         )
@@ -146,8 +148,9 @@ def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> It
             f"{where} of the buffer of {name}, which has shape {plan.tensors[name].shape}."
         )
     edited = [launch for launch in plan.kernels if launch.edited is not None]
+    is_one_text = len({launch.edited for launch in edited}) == 1
     for finding in evidence.findings[:_MAX_FINDINGS]:
-        quote = f":{_quoted(edited[0], finding.line)}" if finding.line and len(edited) == 1 else "."
+        quote = f":{_quoted(edited[0], finding.line)}" if finding.line and is_one_text else "."
         yield f"Oclgrind: {finding}{quote}"
 
 
@@ -174,9 +177,16 @@ def diagnose(
         yield from _about_cells(plan, name, cells)
         index = tuple(int(n) for n in np.unravel_index(worst_cell(cells), cells.got.shape))
         got = f"is {cells.got[index]!s}" if cells._codes[index] == WRONG else "was never written"
+        launch = writer_of(plan, name)
         yield (
             f"The worst, {name}{list(index)}, {got}; expected {cells.expected[index]!s} ± "
             f"{cells.bound[index]:.2g}. {_blame(plan, name, index, cells, evidence, traced)}"
         )
+        reads = [a.tensor for a in launch.function.arguments if a.kind == "in"]
+        if made := [tensor for tensor in reads if tensor in (*plan.temporaries, *plan.results)]:
+            yield (
+                f"That is in the kernel {launch.function.name}. It reads {', '.join(made)}, so the "
+                "fault may lie in an earlier one."
+            )
     if traces and plan.main.group and is_product(plan.main.group.root):
         yield from _never_loaded(traced(plan.main))

@@ -14,6 +14,7 @@ from clfuse.graph.interval import Interval
 from clfuse.graph.nodes import Graph
 from clfuse.layout import Array
 from clfuse.plan import Plan
+from clfuse.samples import sample_arguments
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,33 @@ def _run(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
             f"{function_name(plan.fn)} no longer returns shapes {list(shapes.values())}."
         )
     return results
+
+
+def samples_for(plan: Plan, seed: int = 0, whole: bool = False) -> dict[str, Any]:
+    """Seeded arguments. If the reference indexes with the integers, they are made to fit."""
+    drawn = sample_arguments(plan.parameters, seed, whole)
+    integers = {name: x for name, x in drawn.items() if np.ndim(x) and x.dtype.kind in "iu"}
+
+    def fits(indices: Mapping[str, Array]) -> bool:
+        try:
+            _run(plan, {**drawn, **indices})
+        except IndexError:
+            return False
+        return True
+
+    huge = {name: np.full_like(x, np.iinfo(x.dtype).max) for name, x in integers.items()}
+    if plan.graph or not integers or fits(huge):
+        return drawn
+    sizes = {size for spec in plan.tensors.values() for size in spec.shape if size}
+    rng = np.random.default_rng(seed)
+    for size in sorted(sizes | {1}, reverse=True):
+        indices = {
+            name: rng.integers(min(size, np.iinfo(x.dtype).max), size=x.shape, dtype=x.dtype)
+            for name, x in integers.items()
+        }
+        if fits(indices):
+            break
+    return drawn | indices
 
 
 def _without_graph(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
@@ -68,7 +96,8 @@ def reference(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
     graph = plan.graph
     if graph is None:
         return _without_graph(plan, arguments)
-    allowed = bounds(graph, arguments, np.dtype(plan.options.accumulate or "float32"))
+    accumulate = np.dtype(plan.options.accumulate or "float32")
+    allowed = bounds(graph, arguments, accumulate, plan.build is not None or plan.is_edited)
     if changed := _has_changed(graph):
         note = (
             f"{', '.join(changed)} changed after cf.fuse. The program and this check use its copy."

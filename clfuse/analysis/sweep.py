@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from clfuse.errors import ClfuseError, ShapeError, UnsupportedError
 from clfuse.graph.capture import capture
 from clfuse.handwritten import handwritten_extents, plan_by_hand
 from clfuse.layout import Spec
+from clfuse.lowering.workspace import Launch
 from clfuse.plan import Plan, plan
 from clfuse.sizes import Extent, graph_extents, resized
 from clfuse.writer.printer import LEFTOVER_GUARD
@@ -43,7 +45,7 @@ class Sweep:
         grid_depth: int,
         is_complete: bool,
     ) -> None:
-        self._schedule, self._letters, self._ranges = base.main.schedule, letters, ranges
+        self._schedule, self._letters, self._ranges = _subject(base).schedule, letters, ranges
         self._passed = {sizes: report is None for sizes, report in reports.items()}
         self._grid_depth = grid_depth
         length = 3 if "K" in letters else 2
@@ -107,8 +109,13 @@ def _ragged_corner(ranges: list[list[int]]) -> tuple[int, int]:
     return m, n
 
 
+def _subject(base: Plan) -> Launch:
+    """The kernel whose tiles decide the sizes: an edited one, or else the main one."""
+    return next((k for k in base.kernels if k.edited is not None and k.group), base.main)
+
+
 def _extents(base: Plan) -> dict[str, Extent]:
-    group, tiling = base.main.group, base.main.schedule.tiling
+    group, tiling = _subject(base).group, _subject(base).schedule.tiling
     if group is None or base.graph is None:
         return handwritten_extents(base.graph, base.tensors, tiling)
     return graph_extents(base.graph, group.stores[0].node, group.root, tiling)
@@ -120,31 +127,32 @@ def _keeps_leftovers(base: Plan) -> bool:
 
 
 def _ranges(base: Plan, extents: Mapping[str, Extent]) -> list[list[int]]:
-    schedule = base.main.schedule
+    schedule = _subject(base).schedule
+    # What the text's guard divides each size by: a tile, or a work-group's block.
+    units = {define.name: int(define.step or 1) for define in _subject(base).function.defines}
     tiles = (*schedule.tiling.tile, schedule.k0)
     groups = (*schedule.work_group, 1)
     ranges = []
     for letter, tile, group in zip(_LETTERS, tiles, groups, strict=True):
         size = extents[letter].size if letter in extents else 1
+        least = max(units.get(letter, 1), 2)
         if letter not in extents:
             ranges.append([1])
         elif not _keeps_leftovers(base):
             ranges.append(list(range(1, max(2 * tile, 3) + 1)))
-        elif size < max(tile, 2):
+        elif size < least:
             ranges.append([size])
         else:
             # A step of whole work-groups also keeps the number of idle items.
             step = tile * group
-            first = next(
-                n for n in itertools.count(size % step, step) if n >= min(max(tile, 2), size)
-            )
+            first = next(n for n in itertools.count(size % step, step) if n >= least)
             ranges.append([first + step * n for n in range(3)])
     return ranges
 
 
 def _fused_again(base: Plan, extents: Mapping[str, Extent], sizes: Mapping[str, int]) -> Plan:
     """The same function and schedule at other sizes."""
-    options = base.resolved if base.build is None else base.options
+    options = base.options_of(_subject(base)) if base.build is None else base.options
     if base.is_edited and not _keeps_leftovers(base):
         # Unless the user chose a work-group, their text need not expect idle work-items.
         options = replace(options, work_group=base.options.work_group or (1, 1))
@@ -196,11 +204,23 @@ def _cases(ranges: list[list[int]], depth: int) -> list[Sizes]:
     return sorted(set(cases), key=_smallness)
 
 
-def _check_redefinable(text: str, letters: Iterable[str]) -> None:
-    if fixed := [x for x in letters if f"#define {x} " in text and f"#ifndef {x}" not in text]:
+def _check_redefinable(launch: Launch, text: str, letters: Collection[str]) -> None:
+    def has(directive: str) -> set[str]:
+        return set(re.findall(rf"#\s*{directive}\s+(\w+)", text)).intersection(letters)
+
+    remedy = None
+    if has("undef"):
+        remedy = "Edit one kernel, from prog.kernels[n].source"
+    elif launch.schedule.tiling.column_axes > 1:
+        remedy = "Fuse with a tile=, so that the tensor is not flattened"
+    elif has("define") - has("ifndef") or not has("ifndef"):
+        remedy = (
+            "Write every size and stride in terms of those names, with each #define between "
+            "#ifndef and #endif; or sweep the program that you edited"
+        )
+    if remedy:
         raise UnsupportedError(
-            f"A sweep sets sizes by -D, but the source fixes {', '.join(fixed)}. Put each "
-            f"#define between `#ifndef {fixed[0]}` and `#endif`."
+            f"A sweep sets {', '.join(letters)} by -D, but this text fixes its sizes. {remedy}."
         )
 
 
@@ -223,7 +243,8 @@ def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
             "so there is nothing to sweep. Do that step outside the function."
         )
     for launch in base.kernels:
-        _check_redefinable(launch.edited or "", extents)
+        if launch.edited is not None:
+            _check_redefinable(launch, launch.edited, extents)
     ranges = _ranges(base, extents)
     depth = ranges[2][max(len(ranges[2]) - 2, 0)]  # A whole step, and the longest tail.
     cases = _cases(ranges, depth)

@@ -55,11 +55,11 @@ def _row_pitch(spec: Spec) -> int | None:
     strides = [stride for _, stride in layout_of(spec).runs]
     if span_of(spec) == math.prod(spec.shape) or len(strides) < 2 or overlaps_itself(spec):
         return None
-    pitch, start = strides[-2], layout_of(spec).offset
+    pitch = strides[-2]
     is_regular = (
         pitch > 0 and strides[-1] == 1 and all(s > 0 and s % pitch == 0 for s in strides[:-1])
     )
-    return pitch if is_regular and start % pitch + spec.shape[-1] <= pitch else None
+    return pitch if is_regular else None
 
 
 class Trace:
@@ -175,6 +175,8 @@ class Trace:
         if (pitch := _row_pitch(spec)) is None:
             cells = (plane_cells(indices, spec.shape) for indices in marks)
             return plots.CountPanel(counts.reshape(plane_shape(spec.shape)), *cells)
+        if layout_of(spec).offset % pitch + spec.shape[-1] > pitch:
+            spec = Spec(spec.shape, spec.dtype, spec.strides)  # Its rows would be drawn broken.
         memory: Array = np.full(-(-span_of(spec) // pitch) * pitch, -1)
         view_of(memory, spec)[...] = counts
         memory, layout = memory.reshape(-1, pitch), layout_of(spec)
@@ -192,7 +194,8 @@ class Trace:
             or self.stores[name].size != math.prod(tiling.shape)
         ):
             raise OptionError(
-                f"The kernel's tiling predicts the stores of its results, and not of {name}."
+                f"The kernel's tiling predicts stores to a result of shape {tiling.shape}, and so "
+                f"says nothing of {name}."
             )
         batch = whole_number("batch", batch, 0, tiling.batches - 1)
         planes = (tiling.batches, tiling.rows.length, tiling.columns.length)

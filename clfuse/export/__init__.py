@@ -12,7 +12,7 @@ from clfuse.export.header import header
 from clfuse.export.manifest import describe
 from clfuse.plan import Plan
 from clfuse.runtime.devices import Device
-from clfuse.samples import sample_arguments
+from clfuse.analysis.reference import samples_for
 
 
 def export(
@@ -25,8 +25,8 @@ def export(
     path = as_folder(folder)
     if arguments is None:
         tests: dict[str, Mapping[str, Any]] = {
-            "random": sample_arguments(plan.parameters),
-            "integers": sample_arguments(plan.parameters, 1, whole=True),
+            "random": samples_for(plan),
+            "integers": samples_for(plan, 1, whole=True),
         }
     else:
         tests = {"given": arguments}

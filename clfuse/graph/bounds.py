@@ -152,10 +152,23 @@ _RULES: dict[str, Callable[[Operator, Operands, DType], Interval]] = {
 }
 
 
-def _elementwise(node: Elementwise, operands: Operands) -> Interval:
+def _rearranged(result: Interval, node: Elementwise, operands: Operands) -> Interval:
+    """Allow for a sum or product that is worked out in another order, or by fma."""
+    info = np.finfo(node.dtype)
+    sizes = [np.fmax(np.abs(x.low), np.abs(x.high)).astype(float) for x in operands]
+    size = sizes[0] * sizes[1] if node.name == "multiply" else sizes[0] + sizes[1]
+    is_exact = all(x.is_whole for x in operands) & (size <= 2.0 ** (info.nmant + 1))
+    error = size * float(info.eps)
+    low, high = (end.astype(result.low.dtype) for end in (result.low - error, result.high + error))
+    return result.replaced(np.asarray(np.isfinite(error) & ~is_exact), low, high)
+
+
+def _elementwise(node: Elementwise, operands: Operands, any_order: bool) -> Interval:
     entry = node.operator
     operands = [_converted(x, dtype) for x, dtype in zip(operands, node.operand_types, strict=True)]
     result = _RULES[entry.rule](entry, operands, register_type(node.dtype))
+    if any_order and node.dtype.kind == "f" and node.name in ("add", "subtract", "multiply"):
+        result = _rearranged(result, node, operands)
     earlier = _anywhere([operand.on_step for operand in operands])
     is_whole = entry.steps or (not entry.ulps and all(x.is_whole for x in operands))
     on_step = np.asarray(result.low < result.high) if entry.steps else earlier
@@ -221,8 +234,13 @@ def _root(node: Node, operands: Operands, accumulate: DType) -> Interval:
     return result
 
 
-def bounds(graph: Graph, arguments: Mapping[str, Any], accumulate: DType) -> dict[str, Interval]:
-    """For each result, the values that a right kernel may store."""
+def bounds(
+    graph: Graph, arguments: Mapping[str, Any], accumulate: DType, any_order: bool
+) -> dict[str, Interval]:
+    """For each result, the values that a right kernel may store.
+
+    Only the generator promises NumPy's order of arithmetic; others' kernels have `any_order`.
+    """
 
     def step(node: Node, operands: Operands) -> Interval:
         if not operands:
@@ -230,7 +248,7 @@ def bounds(graph: Graph, arguments: Mapping[str, Any], accumulate: DType) -> dic
         if isinstance(node, View):
             return operands[0].rearranged(node.apply)
         if isinstance(node, Elementwise):
-            result = _elementwise(node, operands)
+            result = _elementwise(node, operands, any_order)
         else:
             result = _root(node, operands, accumulate)
         # A float16 value is rounded if it passes through memory, and NumPy always rounds it.

@@ -22,6 +22,8 @@ def as_array(value: Any, what: str) -> Array:
             f"{what} is a masked array, and kernels have no masks. Pass its .filled(value), or "
             "pass its .data and .mask and use np.where."
         )
+    if hasattr(value, "base_data"):
+        raise DTypeError(f"{what} is on the device. Pass it as an argument, or use its .get().")
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -8,6 +8,12 @@ from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node
 from clfuse.layout import DType
 from clfuse.lowering.frame import Frame
 from clfuse.writer.tile import Tile
+from clfuse.writer.writer import KernelWriter
+
+
+def as_type(w: KernelWriter, tile: Tile, dtype: DType) -> Tile:
+    """Unlike a cast, this leaves a variable of that type one, to be updated in place."""
+    return tile if tile.dtype == dtype else w.cast(tile, dtype)
 
 
 class Chain:
@@ -30,7 +36,7 @@ class Chain:
 
     def convert(self, tile: Tile, dtype: DType) -> Tile:
         """float16 is computed in float, so nothing is rounded here."""
-        return self.w.cast(tile, register_type(dtype))
+        return as_type(self.w, tile, register_type(dtype))
 
     def value(self, node: Node) -> Tile:
         if isinstance(node, Literal):

@@ -14,9 +14,10 @@ from clfuse.lowering.schedule import Schedule, streaming_group
 from clfuse.lowering.workspace import Launch, Place, Workspace, with_names
 from clfuse.tiling import Tiling
 from clfuse.writer import ir
+from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
-from clfuse.writer.writer import Index, KernelWriter
+from clfuse.writer.writer import KernelWriter
 
 # What an axis of an operand is: a tiled axis, a named size, or neither.
 Role = Edge | int | None

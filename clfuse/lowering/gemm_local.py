@@ -16,9 +16,9 @@ from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.schedule import LOCAL_PADDING
 from clfuse.lowering.workspace import Place
+from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
-from clfuse.writer.writer import Index
 
 _VECTOR = 4
 _MAX_ROWS = 64

@@ -7,6 +7,7 @@ import numpy as np
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.layout import DType, Layout
+from clfuse.lowering.chain import as_type
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.workspace import Place
 from clfuse.writer import ir
@@ -30,7 +31,7 @@ def converted(frame: Frame, name: str, tile: Tile, dtype: DType) -> Tile:
 
 
 def result_of(frame: Frame, acc: Tile, node: Node) -> Tile:
-    return frame.w.cast(acc, register_type(node.dtype))
+    return as_type(frame.w, acc, register_type(node.dtype))
 
 
 def operands(frame: Frame, node: Node) -> tuple[Place, Place]:

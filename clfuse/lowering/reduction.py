@@ -14,8 +14,8 @@ from clfuse.lowering.frame import Frame
 from clfuse.lowering.schedule import Schedule, reduces_last_axis
 from clfuse.lowering.workspace import Launch, Place
 from clfuse.tiling import Tiling
+from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
-from clfuse.writer.writer import Index
 
 # A shorter reduction is not worth a second launch.
 _SPLIT_FROM = 2**16

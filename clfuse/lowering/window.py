@@ -10,9 +10,9 @@ from clfuse.graph.nodes import Window
 from clfuse.layout import Layout, merge_runs
 from clfuse.lowering import product
 from clfuse.lowering.frame import Frame
+from clfuse.writer.control import Index
 from clfuse.writer.sampler import Sampler
 from clfuse.writer.tile import Tile
-from clfuse.writer.writer import Index
 
 
 class _Image:

@@ -10,7 +10,7 @@ import pyopencl.array
 from clfuse.errors import DeviceError, DTypeError, ShapeError
 from clfuse.graph.capture import Argument
 from clfuse.graph.recording import as_array
-from clfuse.layout import Array, Spec, span_of, view_of
+from clfuse.layout import Array, Spec, layout_of, span_of, view_of
 
 DeviceArray = pyopencl.array.Array
 
@@ -118,6 +118,22 @@ def _fetched(array: DeviceArray, name: str) -> Array:
         wait_for(array)
         cl.enqueue_copy(_queue(array), flat, array.base_data)  # type: ignore[arg-type]
     return view_of(flat, spec)
+
+
+def in_fused_layout(
+    arguments: Mapping[str, Any], parameters: Mapping[str, Argument]
+) -> dict[str, Any]:
+    """Strides are built into a kernel, so an array on the device with others takes a copy."""
+
+    def fits(name: str, array: DeviceArray) -> bool:
+        own, fused = device_spec(array, name), parameters[name]
+        assert isinstance(fused, Spec)
+        return own == fused or (layout_of(own).is_dense and layout_of(fused).is_dense)
+
+    return {
+        name: _fetched(x, name) if isinstance(x, DeviceArray) and not fits(name, x) else x
+        for name, x in arguments.items()
+    }
 
 
 def on_host(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from clfuse.tiling import REGIONS
 from clfuse.writer import arithmetic, ir
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.sampler import Sampler
-from clfuse.writer.value import Shape, Value, first_lanes
+from clfuse.writer.value import Shape, Value, Variable, first_lanes, named
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,14 @@ class Transfer:
     def _memory_type(self) -> ir.Type:
         dtype = self.sampler.view.dtype
         return ir.Type(ir.UCHAR if dtype == ir.BOOL else dtype)
+
+    def saving(self, variable: Variable) -> Transfer:
+        """The same, with the coordinates and mask that read `variable` worked out first."""
+
+        def saved(value: Value) -> Value:
+            return named("place", value) if variable in value.reads else value
+
+        return replace(self, at=list(map(saved, self.at)), where=self.where and saved(self.where))
 
     def _cases(self, axis: int) -> list[Case]:
         """The partial case, if any, and then the whole one. `axis` is -2 or -1."""

@@ -185,14 +185,14 @@ def absolute(a: Value) -> Value:
         a = _reused("signed_value", a)
         negated = cast(apply("-", cast(a, np.dtype(f"u{a.dtype.itemsize}"))), a.dtype)
         return apply("select", _test(a, "<", 0), negated, a)
-    return apply("fabs", a) if a.dtype.kind == "f" else a
+    return apply("fabs", a) if a.dtype.kind == "f" else a.snapshot()
 
 
 def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
     if saturate and dtype.kind not in "iu":
         raise misuse(f"A saturating cast needs an integer type, but got {dtype}.")
     if dtype == a.dtype != ir.HALF:
-        return a
+        return a.snapshot()
     if dtype == ir.BOOL:
         return _test(a, "!=", 0)
     if a.dtype == ir.BOOL:

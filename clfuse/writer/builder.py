@@ -74,6 +74,8 @@ class Builder:
 
     def name(self, wanted: str, *, everywhere: bool = False) -> str:
         """A free name, in the open blocks or else in the whole kernel."""
+        if not isinstance(wanted, str):
+            raise misuse(f'The first argument is a name, such as "acc", but got {wanted!r}.')
         taken = [self._every_name] if everywhere else [block.names for block in self.blocks]
         name = base = identifier(wanted)
         number = self._last_number.get(base, 1) if everywhere else 1

@@ -16,6 +16,8 @@ from clfuse.layout import Array
 from clfuse.writer import ir
 
 _MAX_CELLS = 2**25
+# Stands among the masks for a condition or a loop's length that is not known.
+_GUESS = np.array(True)
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -52,6 +54,10 @@ class Visit:
     extents: tuple[int, ...]  # innermost loop first, then the ids
     masks: tuple[Array, ...]
     evaluate: Callable[[ir.Expr], Array | None]
+
+    @property
+    def is_guess(self) -> bool:
+        return any(mask is _GUESS for mask in self.masks)
 
     def count(self) -> int:
         """How many times it runs."""
@@ -129,9 +135,9 @@ class _Walk:
         if isinstance(condition, ir.Op) and condition.op == ("&&" if holds else "||"):
             return tuple(mask for arg in condition.args for mask in self._factors(arg, holds))
         value = self.evaluate(condition)
-        if value is None or np.all(value == holds):
-            return ()
-        return (np.asarray(value == holds),)
+        if value is None:
+            return (_GUESS,)
+        return () if np.all(value == holds) else (np.asarray(value == holds),)
 
     def visit(
         self, body: ir.Body, extents: tuple[int, ...], masks: tuple[Array, ...]
@@ -158,6 +164,8 @@ class _Walk:
                 only, *others = statement.branches
                 if not others and only.body and isinstance(only.body[-1], ir.Return):
                     masks = rest
+            if _may_return_within(statement):
+                masks += (_GUESS,)
 
     def _loop(
         self, loop: ir.For, extents: tuple[int, ...], masks: tuple[Array, ...]
@@ -175,9 +183,19 @@ class _Walk:
                 trip = np.arange(trips).reshape(-1, *[1] * len(extents))
                 counter = start + trip * step
                 masks += (trip < counts,) if counts.min() < trips else ()
+        else:
+            masks += (_GUESS,)
         self.values[loop.counter.name] = counter
         if trips:
             yield from self.visit(loop.body, (trips, *extents), masks)
+
+
+def _may_return_within(statement: ir.Statement) -> bool:
+    """Whether it holds a return that masks do not follow: any but the end of a lone `if`."""
+    inner = list(ir.statements((statement,)))[1:]
+    if isinstance(statement, ir.If) and len(statement.branches) == 1:
+        inner = [each for each in inner if each not in statement.branches[0].body[-1:]]
+    return any(isinstance(each, ir.Return) for each in inner)
 
 
 def visits(function: ir.Function, ids: Sequence[range]) -> Iterator[Visit]:

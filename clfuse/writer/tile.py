@@ -145,6 +145,17 @@ class Tile:
             )
         target.assign(fitted(source, target.shape, target.dtype, target.builder))
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"A tile has no attribute {name!r}.")
+        raise misuse(
+            f"A tile is no NumPy array, and has no .{name}. Use the writer's functions, such as "
+            "w.cast() and w.max(), and add up rows as in t[0] + t[1]."
+        )
+
     def __iter__(self) -> Any:
         return (self[row] for row in range(self.shape[0]))
 
@@ -184,6 +195,12 @@ class Tile:
     def __neg__(self) -> Tile:
         arithmetic.require("-", "iuf", self._value)
         return Tile(arithmetic.apply("-", self._value))
+
+    def __pos__(self) -> Tile:
+        return Tile(self._ready().snapshot())
+
+    def __pow__(self, exponent: Any) -> NoReturn:
+        raise misuse("Tiles have no **. Multiply, or use w.sqrt(), or w.exp(y * w.log(x)).")
 
     def __invert__(self) -> Tile:
         arithmetic.require("~", "biu", self._value)

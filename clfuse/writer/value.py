@@ -117,6 +117,14 @@ class Value:
         view.segments = [(s - left, w) for _, s, w in _overlap(self.segments, left, shape[1])]
         return view
 
+    def snapshot(self) -> Value:
+        """The value as it is now, which later changes to a variable do not reach."""
+        if self.variable is None:
+            return self
+        copy = Value(self.builder, self.shape, self.dtype, self.spell, [self])
+        copy.terms, copy.segments = self.terms, self.segments
+        return copy
+
     def transposed(self) -> Value:
         whole = self.spell
 
@@ -142,10 +150,8 @@ class Value:
 
     def assign(self, source: Value) -> None:
         """Write `source` into this variable or view."""
-        if source.variable is self.variable and (source.origin, source.shape) == (
-            self.origin,
-            self.shape,
-        ):
+        is_in_place = (source.origin, source.shape) == (self.origin, self.shape)
+        if source.spell is self.spell or (source.variable is self.variable and is_in_place):
             return
         # As in `t[:] = t.T`, the first rows written may be read for the later ones.
         overwrites = any(read is self.variable for read, _ in source.regions - self.regions)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,13 @@ from clfuse.layout import DType, Layout, element_type
 from clfuse.tiling import whole_shape
 from clfuse.writer import arithmetic, ir
 from clfuse.writer.access import Transfer
-from clfuse.writer.builder import Builder, misuse
+from clfuse.writer.builder import misuse
+from clfuse.writer.control import Control, Index
 from clfuse.writer.functions import Functions, Operand
 from clfuse.writer.sampler import Sampler, Tensor
 from clfuse.writer.tile import Tile, fitted, values_of
 from clfuse.writer.value import Shape, Value, declare, named
 
-Index = Tile | int
 _MAX_SIDE = 64
 
 
@@ -30,18 +29,16 @@ def _tile_shape(shape: Any) -> Shape:
     return rows, columns
 
 
-class KernelWriter(Functions):
+class KernelWriter(Functions, Control):
     """Each call adds statements to one kernel. `cf.kernel` makes a writer and hands it over.
 
     `tile_shape` and `work_group` hold those options, as (rows, columns).
     """
 
     def __init__(self, tile: Shape = (1, 1), work_group: Shape = (1, 1)) -> None:
-        self._builder = Builder()
+        super().__init__()
         self._arguments: list[ir.Argument] = []
         self._local_arrays: list[ir.View] = []
-        self._last_if: ir.Statement | None = None
-        self._divergent_if = self._some_returned = False
         self.tile_shape = (self.define("M0", tile[0]), self.define("N0", tile[1]))
         self.work_group = work_group
 
@@ -56,11 +53,12 @@ class KernelWriter(Functions):
     ) -> Tile:
         """A variable. Change it in place: `t += x`, `t[:] = x`, `t[0, 1] = x`."""
         shape, dtype = _tile_shape(shape), element_type(dtype)
-        source = fitted(value, shape, dtype, self._builder)
+        source, self._last_if = fitted(value, shape, dtype, self._builder), None
         return Tile(declare(self._builder, self._builder.name(name), shape, dtype, source))
 
     def let(self, name: str, value: Operand) -> Tile:
         """Give a value a name in the source. It cannot change."""
+        self._last_if = None
         return Tile(named(name, *values_of(self._builder, value)))
 
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32) -> Tile:
@@ -159,6 +157,8 @@ class KernelWriter(Functions):
             value = into._value.ready(self._builder)
             if value.variable is None or value.dtype != view.dtype:
                 raise misuse(f"into= needs a {view.dtype} variable from w.tile(), not {into!r}.")
+            # The first cells loaded must not change where the later ones come from.
+            transfer = transfer.saving(value.variable)
         transfer.load(value, is_new=into is None)
         return Tile(value)
 
@@ -201,86 +201,6 @@ class KernelWriter(Functions):
         steps = whole_pair("dilation", dilation, 1)
         return Transfer(self._builder, sampler, places, shape, steps, mask)
 
-    def barrier(self) -> None:
-        """Wait for the whole work-group, and make its stores to local memory visible."""
-        if self._builder.block.divergent or self._some_returned:
-            raise misuse(
-                "Every item of a work-group must reach a barrier, but some may miss this one. "
-                "Move it out of the branch or loop that differs by item, and ahead of w.return_()."
-            )
-        self._builder.emit(ir.Barrier())
-
-    # Control flow
-
-    def _scalar(self, what: str, operand: Any, dtype: DType) -> Value:
-        (value,) = values_of(self._builder, operand, dtype=dtype)
-        if (value.shape, value.dtype) != ((1, 1), dtype):
-            remedy = " Use w.select() to choose cell by cell." if dtype == ir.BOOL else ""
-            raise misuse(f"{what} needs a 1×1 {dtype} tile, but got {operand!r}.{remedy}")
-        return value
-
-    @contextmanager
-    def _branch(self, what: str, condition: Any) -> Iterator[None]:
-        builder = self._builder
-        test = None if what == "else_" else self._scalar(what, condition, ir.BOOL)
-        earlier: tuple[ir.Branch, ...] = ()
-        divergent = bool(test and test.varies)
-        if what != "if_":
-            entries = builder.block.entries
-            last = next((entry for entry in reversed(entries) if not isinstance(entry, list)), None)
-            if not isinstance(last, ir.If) or last is not self._last_if:
-                raise misuse(
-                    f"w.{what}() must come right after a w.if_() or w.elif_() block. Load or name "
-                    "what its condition needs before the w.if_()."
-                )
-            entries.remove(last)
-            earlier, divergent = last.branches, divergent or self._divergent_if
-        spelt = test.at() if test else None
-        with builder.nested(divergent=divergent) as block:
-            yield
-        builder.emit(ir.If((*earlier, ir.Branch(spelt, block.body))))
-        added = builder.block.entries[-1]
-        self._last_if = added if test and isinstance(added, ir.If) else None
-        self._divergent_if = divergent
-
-    def if_(self, condition: Tile) -> AbstractContextManager[None]:
-        """`with w.if_(row < M):` runs its block only where the condition holds."""
-        return self._branch("if_", condition)
-
-    def elif_(self, condition: Tile) -> AbstractContextManager[None]:
-        """A further branch, right after an `if_` or `elif_` block."""
-        return self._branch("elif_", condition)
-
-    def else_(self) -> AbstractContextManager[None]:
-        """The last branch, right after an `if_` or `elif_` block."""
-        return self._branch("else_", None)
-
-    @contextmanager
-    def for_(
-        self, name: str, start: Index, stop: Index, step: int = 1, *, unroll: bool = False
-    ) -> Iterator[Tile]:
-        """`with w.for_("k", 0, K) as k:` loops on the device over `range(start, stop, step)`."""
-        builder = self._builder
-        first, last, stride = (self._scalar("for_", n, ir.INT) for n in (start, stop, step))
-        if not stride.constant:
-            raise misuse(f"The step of for_ is {step!r}, but must be a Python int other than 0.")
-        if last.reads:
-            last = named("stop", last)
-        bounds = first.at(), last.at(), stride.at()
-        with builder.nested(loop=True, divergent=first.varies or last.varies) as block:
-            multiple = ir.multiple_of(ir.Op(ir.INDEX, "+", (bounds[0], bounds[2])))
-            counter = ir.Name(ir.INDEX, builder.name(name), multiple)
-            value = Value(builder, (1, 1), ir.INT, lambda *_: counter)
-            value.never_negative = first.never_negative and step > 0
-            value.varies = first.varies
-            yield Tile(value)
-        builder.emit(ir.For(counter, *bounds, block.body, unroll, descending=step < 0))
-
-    def return_(self) -> None:
-        """End this work-item."""
-        self._some_returned |= self._builder.block.divergent
-        self._builder.emit(ir.Return())
-
     # Words
 
     def comment(self, text: str) -> None:
@@ -320,7 +240,7 @@ class KernelWriter(Functions):
         return Tile(Value(self._builder, (1, 1), dtype, lambda *_: spelt))
 
     def _finish(self, name: str, summary: str, rank: int) -> ir.Function:
-        self._builder.block.is_open = False
+        self._close()
         return ir.Function(
             self._builder.name(name, everywhere=True),
             summary,
