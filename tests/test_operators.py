@@ -107,6 +107,19 @@ def test_wide_rows_of_halves_need_no_alignment(width):
     np.testing.assert_array_equal(program(x, y), x)
 
 
+def test_a_huge_angle_leaves_its_neighbours_alone():
+    x = np.array([1e-3, np.inf, -2e-5, 1e10, 1e-30, 2**23, 0.004, 1], np.float32)
+    cf.fuse(lambda x: (np.sin(x), np.cos(x)), x, tile=(1, 4)).check(x).raise_if_wrong()
+
+
+def test_a_negative_integer_keeps_its_high_bits_on_the_way_to_float():
+    def fn(*narrow):
+        return [x.astype(u).astype(f) for x in narrow for u in ("u4", "u8") for f in ("f4", "f8")]
+
+    arrays = [np.arange(-8, 8, dtype=dtype) for dtype in ("i1", "i2", "i4")]
+    np.testing.assert_array_equal(cf.fuse(fn, *arrays, tile=(1, 8))(*arrays), fn(*arrays))
+
+
 def windows(x, size, stride, padding, dilation=1):
     """For each output pixel, the places in its window that are inside the image."""
     counts = [

@@ -97,6 +97,14 @@ def reciprocal(w: KernelWriter, x: Tile) -> Tile:
     return 1 / x if x.dtype.kind == "f" else w.select(abs(x) == 1, x, 0)
 
 
+def cast(w: KernelWriter, x: Tile, dtype: DType, saturate: bool) -> Tile:
+    if saturate or (x.dtype.kind, dtype.kind) != ("i", "u") or x.dtype.itemsize >= dtype.itemsize:
+        return w.cast(x, dtype, saturate)
+    # Given the plain conversion and then one to float, PoCL's compiler loses the sign bits.
+    low = w.cast(w.cast(x, unsigned(x.dtype)), dtype)
+    return w.select(x < 0, low + (256**dtype.itemsize - 256**x.dtype.itemsize), low)
+
+
 def saturating_cast(x: Array, dtype: DType) -> Array:
     """Clamp to the range of an integer `dtype`. NaN becomes 0."""
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -12,13 +12,13 @@ _RESERVED = re.compile(
     | kernel|global|local|constant|private|generic|uniform|pipe|read_only|write_only|read_write
     | complex|imaginary|true|false|main|defined|typeof|asm|linux|unix|vec_step|kernel_exec
     | barrier|printf|min|max|clamp|select|abs|fabs|fma|fmod|floor|ceil|trunc|rint|sqrt|pow|copysign
-    | exp|expm1|log|log1p|sin|cos|tanh|erf|erfc|isnan|isinf|i
+    | exp|expm1|log|log1p|sin|cos|tanh|erf|erfc|isnan|isinf|(sin|cos)_float\d+|i
     """,
     re.VERBOSE,
 )
 # Drivers define macros of their own, and these families cover them.
 _MACRO = re.compile(
-    r"(M|FLT|DBL|HALF|FP|CL|CLK|POCL|LLVM|CLANG|IMG|ATOMIC|MAX|HUGE)_\w+|\w+_(MAX|MIN|BIT)"
+    r"(M|FLT|DBL|HALF|FP|CL|CLK|POCL|LLVM|CLANG|IMG|ATOMIC|MAX|HUGE|HAS)_\w+|\w+_(MAX|MIN|BIT)"
     r"|NAN|NULL|INFINITY|MAXFLOAT|INTTYPE|UNROLL"
 )
 

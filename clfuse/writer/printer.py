@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from clfuse.writer import ir
 from clfuse.writer.names import comment_lines, format_text
-from clfuse.writer.spelling import Speller, memory_type, narrowed, register_type, rounding_function
+from clfuse.writer.spelling import Speller, memory_type, narrowed, register_type
 
 _WIDTH = 100
 _INDENT = "    "
@@ -213,8 +213,9 @@ def listing(function: ir.Function, *, wide_casts: bool = False, unroll: bool = T
     head += ['#define UNROLL _Pragma("unroll")'] * printer.unrolls
     macros, names = _macros(function, spell)
     head += macros
-    for source in sorted(spell.roundings, key=register_type):
-        head += ["", *rounding_function(source)]
+    for name, lines in sorted(spell.helpers.items()):
+        once = f"HAS_{name.upper()}"  # Several kernels may share one file.
+        head += ["", f"#ifndef {once}", f"#define {once}", *lines, "#endif"]
     head += ["", *_signature(function), "{"]
 
     line_of: dict[ir.Statement, int] = {}

@@ -81,7 +81,7 @@ class Speller:
     def __init__(self, wide_casts: bool) -> None:
         self.wide_casts = wide_casts
         self.names: set[str] = set()
-        self.roundings: set[ir.Type] = set()
+        self.helpers: dict[str, list[str]] = {}  # the lines of each function that they call
         self.uses_double = False
 
     def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
@@ -139,6 +139,10 @@ class Speller:
 
     def _operator(self, expr: ir.Op) -> Text:
         op, args = expr.op, expr.args
+        if op in ("sin", "cos") and expr.type.width > 1 and expr.type.dtype != ir.DOUBLE:
+            kind = register_type(expr.type)
+            self.helpers[f"{op}_{kind}"] = _wave_function(op, kind, expr.type.width)
+            op = f"{op}_{kind}"
         if op[0].isalpha():
             return f"{op}({', '.join(map(self, args))})", _ATOM
         if len(args) == 1:
@@ -187,9 +191,9 @@ class Speller:
             source = (
                 value.type if value.type.dtype == ir.DOUBLE else expr.type._replace(dtype=ir.FLOAT)
             )
-            self.roundings.add(source)
-            text = self(ir.Op(source, "convert", (value,)))
-            return f"round_to_half_{register_type(source)}({text})", _ATOM
+            name = f"round_to_half_{register_type(source)}"
+            self.helpers[name] = _rounding_function(name, source)
+            return f"{name}({self(ir.Op(source, 'convert', (value,)))})", _ATOM
         if wanted == register_type(value.type):
             return self._text(value)
         if expr.op == "convert" and expr.type.width == 1:
@@ -221,17 +225,26 @@ class Speller:
         return self.wide_casts and width != 3 and ir.multiple_of(position) % width == 0
 
 
-def rounding_function(source: ir.Type) -> list[str]:
-    """A function that rounds to float16 on a device that cannot compute in it."""
-    name, suffix = f"round_to_half_{register_type(source)}", _suffix(source.width)
+def _wave_function(op: str, kind: str, width: int) -> list[str]:
     return [
-        f"#ifndef HAS_{name.upper()}",
-        f"#define HAS_{name.upper()}",
+        "// In PoCL, one huge angle in a vector spoils the small ones, so they go apart.",
+        f"{kind} {op}_{kind}({kind} x)",
+        "{",
+        f"    const int{width} is_huge = fabs(x) >= 0x1p23f;",
+        f"    const {kind} small = {op}(is_huge ? 0.0f : x);",
+        f"    return any(is_huge) ? (is_huge ? {op}(x) : small) : small;",
+        "}",
+    ]
+
+
+def _rounding_function(name: str, source: ir.Type) -> list[str]:
+    """A function that rounds to float16 on a device that cannot compute in it."""
+    suffix = _suffix(source.width)
+    return [
         f"float{suffix} {name}({register_type(source)} x)",
         "{",
         f"    ushort bits[{source.width + (source.width == 3)}];",
         f"    vstore_half{suffix}(x, 0, (__private half *)bits);",
         f"    return vload_half{suffix}(0, (const __private half *)bits);",
         "}",
-        "#endif",
     ]
