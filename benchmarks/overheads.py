@@ -59,9 +59,9 @@ def tools() -> Iterator[str]:
     def layer(a, b, bias):
         return cf.relu(a @ b + bias) + shift
 
-    specs = cf.Spec((64, 64)), cf.Spec((64, 64)), cf.Spec(64)
-    cf.fuse(load.layer, *specs).check()  # The first build also loads the compiler.
-    program = cf.fuse(layer, *specs)
+    tiny = cf.fuse(lambda x: x + shift, cf.Spec(1))
+    yield f"A tiny first build, which may load the compiler: {_seconds(tiny.check):.2f} s"
+    program = cf.fuse(layer, cf.Spec((64, 64)), cf.Spec((64, 64)), cf.Spec(64))
     yield f"Building and tracing 64×64×64: {_seconds(program.trace):.2f} s"
     small = program.replace(tile=(4, 4))
     yield f"The same with a 4×4 tile: {_seconds(small.trace):.2f} s"

@@ -144,7 +144,7 @@ def _neighbours(best: Plan, original: Plan) -> Iterator[dict[str, Any]]:
 def _uploaded(bench: Bench, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments on the device, for all the candidates to share."""
     session = session_on(bench.device)
-    with session.errors():
+    with session.working():
         return {
             name: session.upload(flat_array(x, plan.tensors[name])) if name in plan.tensors else x
             for name, x in arguments.items()

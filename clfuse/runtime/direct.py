@@ -52,9 +52,16 @@ class Runner:
             names = (argument.buffer for argument in call.arguments)
             self.session.launch(call, [given[n] if n in given else self._buffer(n) for n in names])
 
+    def _results(self, given: Mapping[str, Any], flats: Mapping[str, Array]) -> dict[str, Array]:
+        self._enqueue(given)
+        return {
+            name: view_of(self.session.download(flat, given[name]), self.job.tensors[name])
+            for name, flat in flats.items()
+        }
+
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         session, specs = self.session, self.job.tensors
-        with self._lock, session.errors():
+        with self._lock, session.working():
             given = self._given(inputs, lambda flat: session.lend(flat, writable=False))
             flats = {}
             for name in self.job.results:
@@ -65,36 +72,28 @@ class Runner:
                 given[name] = (
                     session.lend(flat, writable=True) if is_dense else session.upload(flat)
                 )
-            try:
-                self._enqueue(given)
-                return {
-                    name: view_of(session.download(flat, given[name]), specs[name])
-                    for name, flat in flats.items()
-                }
-            finally:
-                session.finish()  # The kernels may be using the host's arrays.
+            return self._results(given, flats)
 
     def over_poison(self, inputs: Mapping[str, Any], poison: int) -> dict[str, Array]:
         """The results of a run on buffers that began with this byte in every place."""
         session, specs = self.session, self.job.tensors
-        with self._lock, session.errors():
+        with self._lock, session.working():
             flats = {n: np.empty(self._spans[n], specs[n].dtype) for n in self.job.results}
             given = self._given(inputs, session.upload)
             given |= {name: session.filled(flat.nbytes, poison) for name, flat in flats.items()}
-            self._enqueue(given)
-            return {n: view_of(session.download(x, given[n]), specs[n]) for n, x in flats.items()}
+            return self._results(given, flats)
 
     def stopwatch(self, inputs: Mapping[str, Any]) -> Callable[[int], float]:
         """A function that runs the job n times, with its data on the device, for seconds a run."""
         session, specs = self.session, self.job.tensors
-        with session.errors():
+        with session.working():
             given = self._given(inputs, session.upload)
             given |= {
                 n: session.empty(self._spans[n] * specs[n].dtype.itemsize) for n in self.job.results
             }
 
         def run(times: int) -> float:
-            with self._lock, session.errors():
+            with self._lock, session.working():
                 session.finish()
                 start = time.perf_counter()
                 for _ in range(times):

@@ -82,5 +82,5 @@ def run_guarded(
     guard: int = GUARD_BYTES,
 ) -> list[Outcome]:
     """One run for each poison."""
-    with session.errors():
+    with session.working():
         return [_run(session, job, inputs, poison, guard) for poison in poisons]

@@ -19,6 +19,8 @@ from clfuse.runtime.job import Call
 
 Buffer = cl.Buffer
 
+_PAGE, _HUGE_PAGES_FROM = 2**12, 2**22
+
 # Drivers name the source file as they please, and PoCL puts "error:" before the place.
 _ERROR = re.compile(
     r"^(?=.*error)(?:.*?error: )??[^\n]*?:(\d+):(\d+)(?: <[^>]*>)?: (?:fatal )?(?:error: )?(.*)$",
@@ -48,9 +50,13 @@ class Session:
         self.kernel = functools.lru_cache(4096)(self._build)
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
+    def working(self) -> Iterator[None]:
+        """Explain the driver's errors, and let no kernel outlive the host memory that it uses."""
         try:
-            yield
+            try:
+                yield
+            finally:
+                self.finish()
         except cl.Error as error:
             raise DeviceError(
                 f"{devices.describe(self.device)} could not run the kernel: {error}. If it is "
@@ -85,6 +91,10 @@ class Session:
             cl.enqueue_nd_range_kernel(self.queue, kernel, call.global_size, call.local_size)
 
     def empty(self, size: int) -> Buffer:
+        if self.shares_memory and size >= _HUGE_PAGES_FROM:
+            # NumPy asks for huge pages and the driver does not, which costs streaming a tenth.
+            memory = np.empty(size + _PAGE, np.uint8)
+            return self.lend(memory[-memory.ctypes.data % _PAGE :][:size], writable=True)
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
 
     def filled(self, size: int, byte: int) -> Buffer:
