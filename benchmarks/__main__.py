@@ -3,6 +3,8 @@
 import argparse
 import os
 
+import psutil
+
 # Where set, these can halve NumPy's speed. OpenBLAS reads them when it is loaded.
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
@@ -26,5 +28,8 @@ if unknown := set(chosen) - SECTIONS.keys():
 print(kernels.machine())
 for section in chosen:
     print(f"\n## {section}")
+    psutil.cpu_times_percent()
     for line in SECTIONS[section]():
         print(line, flush=True)
+    if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):
+        print(f"Meanwhile, the host gave {stolen}% of this machine's CPU time to others.")

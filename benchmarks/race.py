@@ -1,5 +1,6 @@
 """Time several contenders in turn, so that whatever disturbs the machine disturbs them all."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -43,8 +44,9 @@ def race(contenders: Mapping[str, Stopwatch], rounds: int, rest: float = 0) -> d
         run(1)
         batches[name] = max(int(_BATCH_SECONDS / run(1)), 1)
     results = {name: Result([]) for name in contenders}
+    order = random.Random(0)  # None always follows the same other.
     for _ in range(rounds):
-        for name, run in contenders.items():
+        for name, run in order.sample(list(contenders.items()), len(contenders)):
             time.sleep(rest)
             run(1)
             results[name].samples.append(run(batches[name]))
