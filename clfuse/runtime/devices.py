@@ -143,13 +143,25 @@ def build_options(device: Device | None) -> list[str]:
     return []
 
 
+def _prelude(device: Device) -> str:
+    """PoCL rounds a vector in pairs of lanes, which splits the whole chain around it likewise."""
+    if "Portable Computing Language" not in device.platform.name or _kind(device) != "cpu":
+        return ""
+    swaps = (
+        f"#if __has_builtin(__builtin_elementwise_{name})\n#undef {name}\n"
+        f"#define {name}(x) __builtin_elementwise_{name}(x)\n#endif\n"
+        for name in ("floor", "ceil", "trunc", "rint")
+    )
+    return "".join(swaps) + "#line 1\n"
+
+
 def build(context: cl.Context, device: Device, source: str, options: tuple[str, ...]) -> cl.Program:
     with warnings.catch_warnings():
         # Intel's driver has something to say about every build.
         warnings.simplefilter("ignore", cl.CompilerWarning)
         # Without -w, PoCL writes a count of warnings to the terminal.
         flags = [*build_options(device), "-w", *options]
-        program = cl.Program(context, source)
+        program = cl.Program(context, _prelude(device) + source)
         # Drivers keep caches of their own; pyopencl's would only add locks and files.
         program.build(flags, [device], cache_dir=False)  # type: ignore[arg-type]
         return program
