@@ -31,7 +31,7 @@ def machine() -> str:
 def _race(contenders: Mapping[str, Stopwatch | None]) -> dict[str, Result]:
     present = {name: run for name, run in contenders.items() if run}
     # OpenBLAS's threads spin for a tenth of a second after each product.
-    return race(present, rounds=15, rest=0.15 if KIND == "cpu" else 0)
+    return race(present, rounds=25, rest=0.15 if KIND == "cpu" else 0)
 
 
 def _lines(results: Mapping[str, Result], work: float, unit: str) -> Iterator[str]:

@@ -19,7 +19,7 @@ from clfuse.runtime.job import Call
 
 Buffer = cl.Buffer
 
-_PAGE, _HUGE_PAGES_FROM = 2**12, 2**22
+_HUGE_PAGE = 2**21
 
 # Drivers name the source file as they please, and PoCL puts "error:" before the place.
 _ERROR = re.compile(
@@ -91,10 +91,10 @@ class Session:
             cl.enqueue_nd_range_kernel(self.queue, kernel, call.global_size, call.local_size)
 
     def empty(self, size: int) -> Buffer:
-        if self.shares_memory and size >= _HUGE_PAGES_FROM:
+        if self.shares_memory and size >= 2 * _HUGE_PAGE:
             # NumPy asks for huge pages and the driver does not, which costs streaming a tenth.
-            memory = np.empty(size + _PAGE, np.uint8)
-            return self.lend(memory[-memory.ctypes.data % _PAGE :][:size], writable=True)
+            memory = np.empty(size + _HUGE_PAGE, np.uint8)
+            return self.lend(memory[-memory.ctypes.data % _HUGE_PAGE :][:size], writable=True)
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
 
     def filled(self, size: int, byte: int) -> Buffer:
