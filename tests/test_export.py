@@ -312,6 +312,6 @@ def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
     for folder in (None, 3, "", "a\0b", tmp_path / "file", tmp_path / "file" / "below"):
         with pytest.raises(cf.ClfuseError, match="folder"):
             small().export(folder)
-    with pytest.raises(cf.ClfuseError, match="takes 3 arguments"):
+    with pytest.raises(cf.ClfuseError, match=r"takes \(a, b, bias\)"):
         small().export(tmp_path / "new", np.zeros(3))
     assert contents(tmp_path) == {"file": b"mine"}
