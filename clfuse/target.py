@@ -13,7 +13,6 @@ class Target:
     vector_bytes: int = 16
     max_work_group: int = 256
     local_bytes: int = 32 * 1024
-    cache_line_bytes: int = 64
     max_buffer_bytes: int = 2**34
     has_float64: bool = True
     # True where vloadN is split into scalar loads, so that only a pointer cast is really wide.

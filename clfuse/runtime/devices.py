@@ -126,7 +126,6 @@ def target_of(device: Device | None) -> Target:
         vector_bytes=4 * max(device.native_vector_width_float, 4) if kind == "cpu" else 16,
         max_work_group=min(device.max_work_group_size, *device.max_work_item_sizes[:2]),
         local_bytes=device.local_mem_size,
-        cache_line_bytes=max(device.global_mem_cacheline_size, 32) if kind != "simulator" else 64,
         max_buffer_bytes=device.max_mem_alloc_size,
         has_float64="cl_khr_fp64" in device.extensions,
         casts_for_wide_access=_is_nvidia(device),
