@@ -8,6 +8,7 @@ import numpy as np
 
 from clfuse.errors import OptionError, ShapeError, at_user_line, whole_number, whole_pair
 from clfuse.graph import views
+from clfuse.graph.interval import limits
 from clfuse.graph.nodes import Matmul, Node, Reduce, Shape, Sliding, Window
 from clfuse.layout import Array, DType
 
@@ -106,11 +107,6 @@ def window(name: str, how: Sliding, *operands: Node) -> Node:
     return Window(name, *window_result(name, how, *operands), operands, how)
 
 
-def lowest(dtype: DType) -> Any:
-    """The value that never wins a maximum."""
-    return -math.inf if dtype.kind == "f" else False if dtype.kind == "b" else np.iinfo(dtype).min
-
-
 def _taps(x: Array, how: Sliding, shape: Shape, fill: Any = 0) -> Iterator[Array]:
     """For each place in the window, what every output cell sees there."""
     padded = np.pad(x, ((0, 0), *how.padding, (0, 0)), constant_values=x.dtype.type(fill))
@@ -122,8 +118,9 @@ def _taps(x: Array, how: Sliding, shape: Shape, fill: Any = 0) -> Iterator[Array
 def window_reference(name: str, how: Sliding, x: Array, *weights: Array) -> Array:
     shape, dtype = window_result(name, how, x, *weights)
     if name == "max_pool2d":
-        total = np.full(shape, lowest(dtype), dtype)
-        for tap in _taps(x, how, shape, lowest(dtype)):
+        lowest, _ = limits(dtype)
+        total = np.full(shape, lowest, dtype)
+        for tap in _taps(x, how, shape, lowest):
             np.maximum(total, tap, out=total)
         return total
     wide = np.dtype(np.float32) if dtype == np.float16 else dtype

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clfuse.graph import roots
-from clfuse.graph.interval import register_type
+from clfuse.graph.interval import limits, register_type
 from clfuse.graph.nodes import Window
 from clfuse.layout import Layout, merge_runs
 from clfuse.lowering import product
@@ -122,7 +121,7 @@ def _convolve(frame: Frame, node: Window, image: _Image) -> Tile:
 def _per_channel(frame: Frame, node: Window, image: _Image) -> Tile:
     w, columns, is_max = frame.w, frame.columns, node.name == "max_pool2d"
     dtype = register_type(node.dtype) if is_max else product.accumulator_type(frame, node)
-    start = roots.lowest(node.dtype) if is_max else 0
+    start = limits(node.dtype)[0] if is_max else 0
     # A window reads the image itself, never a padded copy.
     mode = "partial_last" if columns.strategy.pads else columns.strategy.load
     pixels = image.sampler(columns.length, mode, start)
