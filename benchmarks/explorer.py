@@ -18,7 +18,7 @@ from playwright.sync_api import Page
 
 import clfuse as cf
 from benchmarks import browser
-from clfuse.widgets import parts
+from clfuse.explorer.panels import parts
 
 SHAPES = ((37, 53, 19), (4093, 4091, 4099))
 SCREENS = ((1280, 800), (1920, 1080))

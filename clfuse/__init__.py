@@ -3,7 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from clfuse.errors import ClfuseError
+from clfuse.core.errors import ClfuseError
+from clfuse.core.layout import Spec
+from clfuse.core.tiling import Tiling
 from clfuse.graph.functions import (
     avg_pool2d,
     bounded_relu,
@@ -24,14 +26,12 @@ from clfuse.graph.functions import (
     softmax,
     swish,
 )
-from clfuse.layout import Spec
 from clfuse.runtime.devices import devices
-from clfuse.tiling import Tiling
 from clfuse.writer.writer import KernelWriter
 
 if TYPE_CHECKING:
+    from clfuse.explorer import explore
     from clfuse.program import Program, compare, fuse, kernel
-    from clfuse.widgets import explore
 
 __all__ = [
     "ClfuseError",
@@ -65,7 +65,7 @@ __all__ = [
 ]
 
 # Imported on first use: scripts need no ipywidgets, and the child process no matplotlib.
-_LAZY = {"explore": "widgets"} | dict.fromkeys(["Program", "compare", "fuse", "kernel"], "program")
+_LAZY = {"explore": "explorer"} | dict.fromkeys(["Program", "compare", "fuse", "kernel"], "program")
 
 
 def __getattr__(name: str) -> Any:

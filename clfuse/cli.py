@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import clfuse as cf
-from clfuse.errors import DeviceError, OptionError
+from clfuse.core.errors import DeviceError, OptionError
 from clfuse.runtime import devices
 
 _TIME_LIMIT = 120

@@ -14,27 +14,29 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from clfuse import export
-from clfuse.analysis import check, cost, explain, sweep, timing, trace, tune
-from clfuse.analysis.bench import Bench
+from clfuse.analysis import cost, explain, sweep, timing, tune
+from clfuse.analysis.check.reference import samples_for
+from clfuse.analysis.check.report import Report
+from clfuse.analysis.check.run import check
 from clfuse.analysis.compare import Comparison
-from clfuse.analysis.reference import samples_for
-from clfuse.analysis.report import Report
-from clfuse.analysis.touches import all_violations
-from clfuse.analysis.words import Progress, counted, progress_line
-from clfuse.errors import DeviceError, DTypeError, OptionError, UnsupportedError, whole_number
+from clfuse.analysis.harness import Harness
+from clfuse.analysis.trace.run import Trace, trace
+from clfuse.analysis.trace.touches import all_violations
+from clfuse.core.errors import DeviceError, DTypeError, OptionError, UnsupportedError, whole_number
+from clfuse.core.formatting import Progress, counted, progress_line
+from clfuse.core.layout import Array
+from clfuse.core.options import Options
+from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, function_name, parameter_names
-from clfuse.handwritten import plan_by_hand
-from clfuse.layout import Array
+from clfuse.lowering.handwritten import plan_by_hand
+from clfuse.lowering.plan import Plan, plan, source_of
 from clfuse.lowering.workspace import Launch
-from clfuse.options import Options
-from clfuse.plan import Plan, plan, source_of
 from clfuse.runtime import arguments as held
 from clfuse.runtime import devices
 from clfuse.runtime.direct import Runner
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import plain_job, scalar_values
 from clfuse.runtime.session import session_on
-from clfuse.tiling import Tiling
 
 
 @dataclass(frozen=True)
@@ -152,8 +154,8 @@ class Program:
         return runner
 
     def _run_guarded(self, arguments: Mapping[str, Any]) -> dict[str, Array]:
-        with self._bench() as bench:
-            evidence = bench.run(self._plan, arguments, self._plan.may_stray, POISONS[:1])
+        with self._harness() as harness:
+            evidence = harness.run(self._plan, arguments, self._plan.may_stray, POISONS[:1])
         if self._plan.build and evidence.strays:
             first = all_violations(evidence.strays, most=1)[0]
             warnings.warn(
@@ -163,27 +165,25 @@ class Program:
 
     def check(self, *args: Any) -> Report:
         """Compare with NumPy, cell by cell, within what rounding can explain."""
-        with self._bench() as bench:
-            return check.check(bench, self._plan, self._arguments(args) if args else None)
+        with self._harness() as harness:
+            return check(harness, self._plan, self._arguments(args) if args else None)
 
-    def trace(self, *args: Any, kernel: int = -1) -> trace.Trace:
+    def trace(self, *args: Any, kernel: int = -1) -> Trace:
         """Measure on the device which work-item touches which cell, on which line."""
         self._needs_ir("trace")
-        with self._bench() as bench:
-            return trace.trace(
-                bench, self._plan, self._kernel(kernel), lambda: self._arguments(args)
-            )
+        with self._harness() as harness:
+            return trace(harness, self._plan, self._kernel(kernel), lambda: self._arguments(args))
 
     def sweep(self, *, progress: bool | Progress = True) -> sweep.Sweep:
         """Check every leftover size on M, N and K. An interrupt returns what is known so far."""
-        with self._bench() as bench, progress_line(progress) as show:
-            return sweep.sweep(bench, self._plan, show)
+        with self._harness() as harness, progress_line(progress) as show:
+            return sweep.sweep(harness, self._plan, show)
 
     def time(self, *args: Any, repeats: int = 21) -> timing.Timing:
         """Time all the launches, with the data already on the device."""
         repeats = whole_number("repeats", repeats, 1, 10_000)
-        with self._bench() as bench:
-            return timing.time(bench, self._plan, self._arguments(args), repeats)
+        with self._harness() as harness:
+            return timing.time(harness, self._plan, self._arguments(args), repeats)
 
     def tune(
         self, *args: Any, budget: float = 30, progress: bool | Progress = True
@@ -195,9 +195,9 @@ class Program:
         def replan(old: Plan, change: Mapping[str, Any]) -> Plan:
             return _replanned(old, old.options.updated(change), self._device)
 
-        with self._bench() as bench, progress_line(progress) as show:
-            search = tune.tune(bench, self._plan, self._arguments(args), replan, budget, show)
-        return tune.Tuning(Program(search.best, self._device), search, bench.device)
+        with self._harness() as harness, progress_line(progress) as show:
+            search = tune.tune(harness, self._plan, self._arguments(args), replan, budget, show)
+        return tune.Tuning(Program(search.best, self._device), search, harness.device)
 
     # With no device
 
@@ -229,8 +229,8 @@ class Program:
     def _ready_device(self) -> devices.Device:
         return devices.require(self._device, was_chosen=self._plan.options.device is not None)
 
-    def _bench(self) -> Bench:
-        return Bench(self._ready_device())
+    def _harness(self) -> Harness:
+        return Harness(self._ready_device())
 
     def _needs_ir(self, what: str) -> None:
         if self._plan.is_edited:

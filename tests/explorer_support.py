@@ -3,7 +3,7 @@
 import html
 import re
 
-from clfuse.widgets import parts
+from clfuse.explorer.panels import parts
 
 
 class Hands:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 import clfuse as cf
-from clfuse.options import GEMM_FORMS
-from clfuse.tiling import STRATEGIES
+from clfuse.core.options import GEMM_FORMS
+from clfuse.core.tiling import STRATEGIES
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, "float16", "float32", "float64"]

@@ -3,14 +3,14 @@
 import numpy as np
 
 import clfuse as cf
-from clfuse.analysis.reference import reference
-from clfuse.analysis.verdict import WRONG, judge
+from clfuse.analysis.check.cells import WRONG, judge
+from clfuse.analysis.check.reference import reference
+from clfuse.core.options import Options
+from clfuse.core.target import Target
 from clfuse.graph.capture import capture, parameter_names
-from clfuse.options import Options
-from clfuse.plan import plan, source_of
+from clfuse.lowering.plan import plan, source_of
 from clfuse.runtime.guarded import run_guarded
 from clfuse.runtime.job import job_inputs, plain_job
-from clfuse.target import Target
 
 
 def layer(a, b, bias):

@@ -8,7 +8,7 @@ from random_programs import DTYPES
 from support import affine, layer, operands, small_integers
 
 import clfuse as cf
-from clfuse.errors import CheckError
+from clfuse.core.errors import CheckError
 
 
 def test_a_thousand_random_inputs_pass():

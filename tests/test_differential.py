@@ -9,9 +9,9 @@ from random_programs import random_case
 from support import simulated
 
 import clfuse as cf
+from clfuse.core.target import Target
 from clfuse.lowering import workspace
 from clfuse.runtime import devices
-from clfuse.target import Target
 
 
 def assert_same_bits(got, expected):

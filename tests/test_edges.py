@@ -7,7 +7,7 @@ import pytest
 from support import assert_right, generic_source, layer, operands, simulated, small_integers
 
 import clfuse as cf
-from clfuse.tiling import STRATEGIES
+from clfuse.core.tiling import STRATEGIES
 
 LEFTOVERS = [((8 + rows, 8 + columns), (4, 4)) for rows in range(4) for columns in range(4)]
 OTHER_TILES = [

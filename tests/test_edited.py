@@ -9,7 +9,7 @@ from jupyter_client.manager import start_new_kernel
 from support import small_integers
 
 import clfuse as cf
-from clfuse.errors import BuildError, UnsupportedError
+from clfuse.core.errors import BuildError, UnsupportedError
 
 COPY = """
 #ifndef M

@@ -14,9 +14,9 @@ from support import layer, operands, small_integers
 
 import clfuse as cf
 from benchmarks.explorer import census, leaks
-from clfuse.widgets import explorer as explorer_module
-from clfuse.widgets.presets import PRESETS
-from clfuse.widgets.recipe import KINDS, MAX_STEPS, ROOTS, Recipe, Step
+from clfuse.explorer import explorer as explorer_module
+from clfuse.explorer.state.presets import PRESETS
+from clfuse.explorer.state.recipe import KINDS, MAX_STEPS, ROOTS, Recipe, Step
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_an_error_in_a_composed_chain_points_at_no_line_of_code():
 
 
 def test_an_unforeseen_error_shows_too(hands, monkeypatch):
-    monkeypatch.setattr("clfuse.widgets.picture.board_map", lambda *_: 1 / 0)
+    monkeypatch.setattr("clfuse.explorer.panels.picture.board_map", lambda *_: 1 / 0)
     hands["tile-rows"] = 3
     assert "ZeroDivisionError" in hands.words("error")
 

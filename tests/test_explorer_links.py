@@ -11,9 +11,9 @@ from matplotlib.image import imread
 from support import layer, operands
 
 import clfuse as cf
-from clfuse.plots import style
-from clfuse.tiling import STRATEGIES
-from clfuse.widgets.maps import picture_of
+from clfuse.core.tiling import STRATEGIES
+from clfuse.explorer.maps.picture import picture_of
+from clfuse.plots.draw import style
 
 
 def explore(*shape, **options):

@@ -8,9 +8,9 @@ from explorer_support import Hands
 
 import clfuse as cf
 from clfuse.analysis.timing import Timing
+from clfuse.core.target import Target
+from clfuse.explorer.panels.run import beside_numpy
 from clfuse.program import Program
-from clfuse.target import Target
-from clfuse.widgets.verdict import beside_numpy
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pytest
 from support import assert_right, assert_traces_clean, layer, operands, small_integers
 
 import clfuse as cf
-from clfuse.errors import LimitError
+from clfuse.core.errors import LimitError
+from clfuse.core.tiling import STRATEGIES
 from clfuse.graph.recording import MAX_OPERATORS
-from clfuse.tiling import STRATEGIES
 
 
 def resnet_block(x, w1, b1, w2, b2):

@@ -8,8 +8,8 @@ from support import assert_right, assert_traces_clean, simulated, small_integers
 
 import clfuse as cf
 from clfuse.analysis.explain import packed_cells
-from clfuse.errors import OptionError
-from clfuse.options import GEMM_FORMS
+from clfuse.core.errors import OptionError
+from clfuse.core.options import GEMM_FORMS
 
 SMALL = {"tile": (3, 4), "work_group": (2, 2), "k0": 4}
 

@@ -10,11 +10,11 @@ import pytest
 from support import affine, operands, small_integers
 
 import clfuse as cf
+from clfuse.core.options import Options
+from clfuse.core.target import Target
 from clfuse.graph.capture import capture
-from clfuse.options import Options
-from clfuse.plan import plan
+from clfuse.lowering.plan import plan
 from clfuse.runtime import devices
-from clfuse.target import Target
 
 X = np.arange(35, dtype=np.float32).reshape(5, 7)
 

@@ -7,8 +7,8 @@ import pytest
 from support import affine, operands
 
 import clfuse as cf
-from clfuse.errors import OptionError, UnsupportedError
-from clfuse.options import MISTAKES
+from clfuse.core.errors import OptionError, UnsupportedError
+from clfuse.core.options import MISTAKES
 
 
 def fused(mistake, boundary="partial_last", sizes=(9, 11, 7), tile=(4, 4), k0=4):

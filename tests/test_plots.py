@@ -9,11 +9,11 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.image import imread
 
 from clfuse import plots
-from clfuse.errors import OptionError, ShapeError
-from clfuse.plots import style
+from clfuse.core.errors import OptionError, ShapeError
+from clfuse.core.tiling import STRATEGIES, Tiling
+from clfuse.plots.draw import style
+from clfuse.plots.draw.viewport import Band, Viewport
 from clfuse.plots.predicted import predict
-from clfuse.plots.window import Band, Window
-from clfuse.tiling import STRATEGIES, Tiling
 
 
 def colours(ax):
@@ -28,7 +28,7 @@ def legend(figure):
 def meaning(figure, row, column, panel=0):
     """The legend entries that have the colour of a cell, which must be shown."""
     ax = figure.axes[panel]
-    ((x, y, _, _),) = plots.window_of(ax).boxes(range(row, row + 1), range(column, column + 1))
+    ((x, y, _, _),) = plots.viewport_of(ax).boxes(range(row, row + 1), range(column, column + 1))
     colour = to_hex(colours(ax)[y, x], keep_alpha=True)
     return [
         label
@@ -45,7 +45,7 @@ def test_a_band_maps_cells_to_coordinates_and_back():
     band = Band.of(range(-2, 3), range(100, 104), range(1, 4))
     assert band.spans == (range(-2, 4), range(100, 104))
     assert band.places(np.array([-3, -2, 3, 4, 100, 103, 104])).tolist() == [-1, 0, 5, -1, 6, 9, -1]
-    assert Window(Band.ends(5), band).boxes(range(1, 3), range(2, 102)) == [
+    assert Viewport(Band.ends(5), band).boxes(range(1, 3), range(2, 102)) == [
         (4, 1, 2, 2),
         (7, 1, 2, 2),
     ]
@@ -54,7 +54,7 @@ def test_a_band_maps_cells_to_coordinates_and_back():
 def test_pixels_of_the_png_lead_to_the_cell_drawn_there():
     figure = Tiling((4093, 4091), (4, 8), "partial_last").plot("regions")
     pixels = imread(io.BytesIO(plots.to_png(figure)))
-    window = plots.window_of(figure.axes[0])
+    window = plots.viewport_of(figure.axes[0])
     ((x, y, _, _),) = window.boxes(range(4092, 4093), range(4089, 4090))
     column, up = figure.axes[0].transData.transform((x + 0.5, y + 0.5))
     row = len(pixels) - up

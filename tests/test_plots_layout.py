@@ -13,11 +13,11 @@ from matplotlib.image import imread
 from matplotlib.transforms import Bbox
 
 from clfuse import plots
-from clfuse.plots.board import board_map
-from clfuse.tiling import STRATEGIES, Tiling
-from clfuse.widgets.maps import picture_of
-from clfuse.widgets.presets import PRESETS
-from clfuse.widgets.scene import Scene, program_of
+from clfuse.core.tiling import STRATEGIES, Tiling
+from clfuse.explorer.maps.picture import picture_of
+from clfuse.explorer.state.presets import PRESETS
+from clfuse.explorer.state.scene import Scene, program_of
+from clfuse.plots.draw.board import board_map
 
 RAGGED = Tiling((37, 53), (4, 8), ("partial_first", "partial_last"))
 SMALL = Tiling((6, 7), (4, 4), "overlap")

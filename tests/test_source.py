@@ -9,7 +9,7 @@ import pytest
 from support import affine, generic_source, layer, operands, small_integers
 
 import clfuse as cf
-from clfuse.errors import BuildError
+from clfuse.core.errors import BuildError
 from clfuse.runtime import devices
 
 

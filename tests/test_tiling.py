@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clfuse.errors import OptionError, ShapeError
-from clfuse.tiling import STRATEGIES, Tiling
+from clfuse.core.errors import OptionError, ShapeError
+from clfuse.core.tiling import STRATEGIES, Tiling
 
 # A 6 × 7 matrix in tiles of 4 × 4, as Arm's GEMM kernels divide it. For each (row, col) of the
 # grid: the first and last of the rows computed, columns computed, rows stored and columns stored.

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from support import affine, operands
 
 import clfuse as cf
-from clfuse.analysis.footprint import predict_footprint
-from clfuse.errors import LimitError
+from clfuse.analysis.trace.footprint import predict_footprint
+from clfuse.core.errors import LimitError
+from clfuse.core.options import GEMM_FORMS
+from clfuse.core.tiling import STRATEGIES, Axis
 from clfuse.lowering import edges
-from clfuse.options import GEMM_FORMS
-from clfuse.tiling import STRATEGIES, Axis
 
 strategies = st.sampled_from(STRATEGIES)
 geometry = given(

@@ -9,7 +9,7 @@ from support import affine, assert_right, operands
 import clfuse as cf
 from clfuse.analysis import tune
 from clfuse.analysis.timing import Timing
-from clfuse.errors import OptionError
+from clfuse.core.errors import OptionError
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from random_programs import DTYPES
 from support import simulated, small_integers
 
 import clfuse as cf
-from clfuse.errors import WriterError
+from clfuse.core.errors import WriterError
 
 ROWS, COLUMNS = 8, 12
 

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 
 from clfuse import plots
 from clfuse.analysis.cost import cost, cost_rows
-from clfuse.analysis.words import html_page, text_table
-from clfuse.errors import whole_number
+from clfuse.core.errors import whole_number
+from clfuse.core.formatting import html_page, text_table
 from clfuse.graph.capture import function_name
-from clfuse.plan import Plan, source_of
+from clfuse.lowering.plan import Plan, source_of
 
 
 def _labels(plans: Sequence[Plan]) -> list[str]:

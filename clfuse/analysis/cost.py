@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from clfuse.analysis.words import in_bytes, text_table
+from clfuse.core.formatting import in_bytes, text_table
+from clfuse.core.layout import span_of
+from clfuse.core.tiling import Axis
 from clfuse.graph import roots
 from clfuse.graph.nodes import COMPUTED, Elementwise
-from clfuse.layout import span_of
+from clfuse.ir import dryrun
+from clfuse.ir import nodes as ir
+from clfuse.lowering.plan import Plan
 from clfuse.lowering.workspace import Launch
-from clfuse.plan import Plan
-from clfuse.tiling import Axis
-from clfuse.writer import dryrun, ir
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from clfuse import plots
-from clfuse.analysis.words import counted, html_page, in_bytes
-from clfuse.errors import OptionError
+from clfuse.core.errors import OptionError
+from clfuse.core.formatting import counted, html_page, in_bytes
+from clfuse.core.layout import Array
 from clfuse.graph.capture import function_name
 from clfuse.graph.fusion import fuse
 from clfuse.graph.nodes import Graph, HostValue, Node, base_of
-from clfuse.layout import Array
+from clfuse.lowering.plan import Plan
 from clfuse.lowering.workspace import Launch
-from clfuse.plan import Plan
 
 
 def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:

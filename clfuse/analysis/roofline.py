@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clfuse.analysis.bench import Bench
+from clfuse.analysis.harness import Harness
 from clfuse.analysis.timing import measure
+from clfuse.core.layout import Spec
+from clfuse.core.options import Options
 from clfuse.graph.capture import capture
-from clfuse.handwritten import plan_by_hand
-from clfuse.layout import Spec
-from clfuse.options import Options
-from clfuse.plan import plan
+from clfuse.lowering.handwritten import plan_by_hand
+from clfuse.lowering.plan import plan
 from clfuse.runtime.devices import Device, target_of
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.writer import KernelWriter
@@ -51,9 +51,9 @@ def roof(device: Device) -> Roof:
     options = Options(tile=(_CHAINS, width), work_group=group)
     arithmetic = plan_by_hand(multiply_add, _same, {"x": spec}, options, target)
     rng = np.random.default_rng(0)
-    with Bench(device) as bench:
+    with Harness(device) as harness:
         seconds = min(
-            measure(bench, arithmetic, {"x": rng.random(spec.shape, np.float32)}, 9).samples
+            measure(harness, arithmetic, {"x": rng.random(spec.shape, np.float32)}, 9).samples
         )
-        gbps = measure(bench, copy, {"x": rng.random(elements, np.float32)}, 9).gbps
+        gbps = measure(harness, copy, {"x": rng.random(elements, np.float32)}, 9).gbps
     return Roof(2 * rounds * _CHAINS * items * width / seconds / 1e9, gbps)

@@ -14,18 +14,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clfuse import plots
-from clfuse.analysis.bench import Bench
-from clfuse.analysis.check import check
-from clfuse.analysis.report import Report
-from clfuse.analysis.words import Progress, counted, html_page
-from clfuse.errors import ClfuseError, ShapeError, UnsupportedError
+from clfuse.analysis.check.report import Report
+from clfuse.analysis.check.run import check
+from clfuse.analysis.harness import Harness
+from clfuse.core.errors import ClfuseError, ShapeError, UnsupportedError
+from clfuse.core.formatting import Progress, counted, html_page
+from clfuse.core.layout import Spec
 from clfuse.graph.capture import capture
-from clfuse.handwritten import handwritten_extents, plan_by_hand
-from clfuse.layout import Spec
+from clfuse.ir.printer import LEFTOVER_GUARD
+from clfuse.lowering.handwritten import handwritten_extents, plan_by_hand
+from clfuse.lowering.plan import Plan, plan
+from clfuse.lowering.sizes import Extent, graph_extents, resized
 from clfuse.lowering.workspace import Launch
-from clfuse.plan import Plan, plan
-from clfuse.sizes import Extent, graph_extents, resized
-from clfuse.writer.printer import LEFTOVER_GUARD
 
 Sizes = tuple[int, int, int]  # M, N and K; 1 for a size that the program lacks
 _LETTERS = "MNK"
@@ -235,7 +235,7 @@ def _shrink(
         any(map(fails, sorted(others, key=_smallness)))
 
 
-def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
+def sweep(harness: Harness, base: Plan, progress: Progress) -> Sweep:
     extents = _extents(base)
     if not extents:
         raise UnsupportedError(
@@ -260,7 +260,7 @@ def sweep(bench: Bench, base: Plan, progress: Progress) -> Sweep:
                 if base.build and not isinstance(error, ShapeError):
                     raise
                 return False  # The function itself does not take this size.
-            report = check(bench, case, None, sweeping=True, seed=hash(sizes) % 2**16)
+            report = check(harness, case, None, sweeping=True, seed=hash(sizes) % 2**16)
             reports[sizes] = None if report.ok else report
         return reports[sizes] is not None
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from clfuse.analysis.bench import Bench
 from clfuse.analysis.cost import flops, least_bytes
-from clfuse.analysis.touches import all_violations
-from clfuse.analysis.words import in_seconds
-from clfuse.errors import UnsupportedError
-from clfuse.plan import Plan
+from clfuse.analysis.harness import Harness
+from clfuse.analysis.trace.touches import all_violations
+from clfuse.core.errors import UnsupportedError
+from clfuse.core.formatting import in_seconds
+from clfuse.lowering.plan import Plan
 from clfuse.runtime.direct import time_job
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import job_inputs, plain_job
@@ -50,15 +50,15 @@ class Timing:
         )
 
 
-def measure(bench: Bench, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
-    samples = bench.call(plan, time_job, plain_job(plan), job_inputs(plan, arguments), repeats)
+def measure(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
+    samples = harness.call(plan, time_job, plain_job(plan), job_inputs(plan, arguments), repeats)
     return Timing(tuple(samples), plan.target.name, least_bytes(plan), flops(plan))
 
 
-def time(bench: Bench, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
-    if plan.may_stray and (strays := bench.run(plan, arguments, True, POISONS[:1]).strays):
+def time(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
+    if plan.may_stray and (strays := harness.run(plan, arguments, True, POISONS[:1]).strays):
         raise UnsupportedError(
             "Timing runs a kernel without guards, and this one is not safe to: "
             f"{all_violations(strays, most=1)[0]}. Mend that first; trace() shows the others."
         )
-    return measure(bench, plan, arguments, repeats)
+    return measure(harness, plan, arguments, repeats)

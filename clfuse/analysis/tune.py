@@ -12,17 +12,17 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from matplotlib.figure import Figure
 
 from clfuse import plots
-from clfuse.analysis.bench import Bench
-from clfuse.analysis.check import check_once
-from clfuse.analysis.reference import Reference, reference
+from clfuse.analysis.check.reference import Reference, reference
+from clfuse.analysis.check.run import check_once
+from clfuse.analysis.harness import Harness
 from clfuse.analysis.roofline import roof
 from clfuse.analysis.timing import Timing, measure
-from clfuse.analysis.words import Progress, counted, html_page, in_seconds
-from clfuse.errors import ClfuseError
+from clfuse.core.errors import ClfuseError
+from clfuse.core.formatting import Progress, counted, html_page, in_seconds
+from clfuse.core.options import GEMM_FORMS
 from clfuse.graph.nodes import Matmul, Reduce
+from clfuse.lowering.plan import Plan
 from clfuse.lowering.schedule import is_product
-from clfuse.options import GEMM_FORMS
-from clfuse.plan import Plan
 from clfuse.runtime.devices import Device
 from clfuse.runtime.direct import Runner
 from clfuse.runtime.guarded import POISONS
@@ -141,9 +141,9 @@ def _neighbours(best: Plan, original: Plan) -> Iterator[dict[str, Any]]:
     yield from ({**form, "tile": tile} for distance, tile in tiles if distance > 1)
 
 
-def _uploaded(bench: Bench, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _uploaded(harness: Harness, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments on the device, for all the candidates to share."""
-    session = session_on(bench.device)
+    session = session_on(harness.device)
     with session.working():
         return {
             name: session.upload(flat_array(x, plan.tensors[name])) if name in plan.tensors else x
@@ -151,9 +151,9 @@ def _uploaded(bench: Bench, plan: Plan, arguments: Mapping[str, Any]) -> dict[st
         }
 
 
-def _is_right(bench: Bench, plan: Plan, resident: Mapping[str, Any], known: Reference) -> bool:
+def _is_right(harness: Harness, plan: Plan, resident: Mapping[str, Any], known: Reference) -> bool:
     """A check's verdict on a generated kernel, without the cost of its guards and diagnosis."""
-    runner = Runner(session_on(bench.device), plain_job(plan), {})
+    runner = Runner(session_on(harness.device), plain_job(plan), {})
     return all(
         known.allowed[name].holds(result).all()
         for poison in POISONS
@@ -162,7 +162,7 @@ def _is_right(bench: Bench, plan: Plan, resident: Mapping[str, Any], known: Refe
 
 
 def tune(
-    bench: Bench,
+    harness: Harness,
     original: Plan,
     arguments: Mapping[str, Any],
     replan: Callable[[Plan, Mapping[str, Any]], Plan],
@@ -183,10 +183,10 @@ def tune(
             (time.monotonic() - start) / budget, f"tuning {', '.join(map(str, options.values()))}"
         )
         try:
-            if plan.may_stray or not _is_right(bench, plan, resident, known):
-                report = check_once(bench, plan, arguments, known=known, sweeping=plan.may_stray)
+            if plan.may_stray or not _is_right(harness, plan, resident, known):
+                report = check_once(harness, plan, arguments, known=known, sweeping=plan.may_stray)
                 report.raise_if_wrong()
-            return Trial(options, measure(bench, plan, resident, 7))
+            return Trial(options, measure(harness, plan, resident, 7))
         except ClfuseError as error:
             if plan is original:
                 raise
@@ -203,13 +203,13 @@ def tune(
         return None
 
     try:
-        known, resident = reference(original, arguments), _uploaded(bench, original, arguments)
+        known, resident = reference(original, arguments), _uploaded(harness, original, arguments)
         trials[key(original)] = attempt(original)
         while time.monotonic() - start < budget and (plan := untried()):
             trial = attempt(plan)
             if trial.seconds < trials[key(best)].seconds:
                 # One lucky timing must not win, so time the two again, close together.
-                old, new = (measure(bench, each, resident, 15) for each in (best, plan))
+                old, new = (measure(harness, each, resident, 15) for each in (best, plan))
                 trials[key(best)] = Trial(trials[key(best)].options, old)
                 trial = Trial(trial.options, new)
                 best = plan if new.median < old.median else best

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from clfuse.errors import one_of
+from clfuse.core.errors import one_of
+from clfuse.exercises.feedback import Verdict
 from clfuse.exercises.kernels import KERNELS
 from clfuse.exercises.predictions import PREDICTIONS
 from clfuse.exercises.source import excerpt
-from clfuse.exercises.verdict import Verdict
 
 __all__ = ["attempt", "excerpt"]
 

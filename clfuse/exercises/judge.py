@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from clfuse.analysis.bench import Bench
-from clfuse.analysis.check import check_once
-from clfuse.analysis.report import Report
-from clfuse.analysis.trace import Trace
-from clfuse.errors import ClfuseError
-from clfuse.exercises.verdict import Verdict, solved, unsolved
-from clfuse.layout import Spec
-from clfuse.plan import Plan
+from clfuse.analysis.check.report import Report
+from clfuse.analysis.check.run import check_once
+from clfuse.analysis.harness import Harness
+from clfuse.analysis.trace.run import Trace
+from clfuse.core.errors import ClfuseError
+from clfuse.core.layout import Spec
+from clfuse.exercises.feedback import Verdict, solved, unsolved
+from clfuse.graph.samples import sample_arguments
+from clfuse.lowering.plan import Plan
 from clfuse.program import Program, kernel
 from clfuse.runtime import oclgrind
-from clfuse.samples import sample_arguments
 
 Sizes = Mapping[str, int]  # M and N, and K if there is one
 
@@ -41,12 +41,12 @@ def _counting(parameters: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _run(bench: Bench, plan: Plan) -> Report:
+def _run(harness: Harness, plan: Plan) -> Report:
     """Oclgrind has its turn second, so that a plain fault reads the same with or without it."""
-    report = check_once(bench, plan, _counting(plan.parameters), sweeping=True, simulate=False)
+    report = check_once(harness, plan, _counting(plan.parameters), sweeping=True, simulate=False)
     if not report.ok:
         return report
-    return check_once(bench, plan, sample_arguments(plan.parameters), sweeping=True)
+    return check_once(harness, plan, sample_arguments(plan.parameters), sweeping=True)
 
 
 def _named(sizes: Sizes) -> str:
@@ -91,13 +91,13 @@ class KernelExercise:
             form = "OpenCL source, as a string" if self.in_opencl else "the build function itself"
             return unsolved(f"The answer is {form}, but you gave {answer!r:.60}.", self.hint)
         shapes = self.shapes()
-        with self._program(lambda *_: None, shapes[0])._bench() as bench:
+        with self._program(lambda *_: None, shapes[0])._harness() as harness:
             for sizes in shapes:
                 try:
                     program = self._with_answer(answer, sizes)
                 except ClfuseError as error:
                     return unsolved(f"At {_named(sizes)}: {error}", self.hint)
-                report = _run(bench, program._plan)
+                report = _run(harness, program._plan)
                 if not report.ok:
                     return self._failure(program, report, sizes)
         if self.audit and (fault := self.audit(program.trace(), sizes)):

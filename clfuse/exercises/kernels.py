@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.analysis.trace import Trace
+from clfuse.analysis.trace.run import Trace
+from clfuse.core.layout import Spec
 from clfuse.exercises.judge import Audit, Fault, KernelExercise, Sizes
-from clfuse.layout import Spec
 
 # Small, since each leftover costs a build.
 _TILE = (2, 4)

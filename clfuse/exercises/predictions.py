@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.exercises.verdict import Verdict, solved, unsolved
+from clfuse.exercises.feedback import Verdict, solved, unsolved
 
 Answer = float | tuple[float, float]
 

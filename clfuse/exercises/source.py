@@ -6,7 +6,7 @@ import itertools
 import textwrap
 from typing import TYPE_CHECKING
 
-from clfuse.errors import OptionError
+from clfuse.core.errors import OptionError
 
 if TYPE_CHECKING:
     from clfuse.program import Program

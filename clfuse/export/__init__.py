@@ -7,11 +7,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from clfuse.analysis.reference import samples_for
+from clfuse.analysis.check.reference import samples_for
 from clfuse.export.folder import as_folder, write_files
 from clfuse.export.header import header
 from clfuse.export.manifest import describe
-from clfuse.plan import Plan
+from clfuse.lowering.plan import Plan
 from clfuse.runtime.devices import Device
 
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from clfuse.errors import DTypeError, OptionError
+from clfuse.core.errors import DTypeError, OptionError
 
 # In the format of sha256sum. It is how a later export tells its own files from the user's.
 RECORD = "clfuse.sha256"

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.analysis import verdict
-from clfuse.analysis.reference import reference
+from clfuse.analysis.check import cells as status
+from clfuse.analysis.check.reference import reference
+from clfuse.core.layout import Array, span_of
 from clfuse.graph.capture import function_name
 from clfuse.graph.interval import Interval
-from clfuse.layout import Array, span_of
+from clfuse.ir.names import identifier
+from clfuse.lowering.plan import Plan
 from clfuse.lowering.workspace import Launch
-from clfuse.plan import Plan
 from clfuse.runtime import devices
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import flat_array, scalar_values
-from clfuse.writer.names import identifier
 
 # Raise this only when a reader of the old format would misread the new one.
 FORMAT_VERSION = 1
@@ -94,7 +94,7 @@ def _launch(place: int, launch: Launch, files: _Files) -> Json:
 def _answer(expected: Array, allowed: Interval) -> dict[str, Array]:
     """All that `Interval.holds` and the verdict of `check` look at, for each cell."""
     flags = np.zeros(expected.shape, np.uint8)
-    flags[verdict._codes(expected, allowed) == verdict.INCONCLUSIVE] |= INCONCLUSIVE
+    flags[status._codes(expected, allowed) == status.INCONCLUSIVE] |= INCONCLUSIVE
     if expected.dtype.kind == "f":
         may_be_nan = allowed.may_be_nan | np.isnan(allowed.low)
         flags[np.broadcast_to(may_be_nan, flags.shape)] |= MAY_BE_NAN

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.core.layout import Array, DType
 from clfuse.graph import roots
 from clfuse.graph.evaluate import leaf_value, walk
 from clfuse.graph.interval import NOWHERE, Interval, register_type
 from clfuse.graph.nodes import Elementwise, Graph, Node, View
 from clfuse.graph.operators import Operator
-from clfuse.layout import Array, DType
 
 Operands = Sequence[Interval]
 

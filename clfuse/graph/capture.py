@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import clfuse.graph.numpy_api  # noqa: F401 - registers NumPy's functions
-from clfuse.errors import DTypeError, UnsupportedError
+from clfuse.core.errors import DTypeError, UnsupportedError
+from clfuse.core.layout import Array, Spec
 from clfuse.graph.nodes import Graph, Input, ancestry
 from clfuse.graph.recording import Recording, free_name
-from clfuse.graph.symbolic import Scalar, Symbolic, Tensor, node_of, recording_of
-from clfuse.layout import Array, Spec
+from clfuse.graph.symbolic import Scalar, Symbolic, SymbolicArray, node_of, recording_of
 
 Argument = Spec | bool | int | float
 
@@ -63,7 +63,7 @@ def capture(
         for name, given in arguments.items()
     }
     stand_ins = [
-        Tensor(recording, given)
+        SymbolicArray(recording, given)
         if isinstance(given, Input)
         else Scalar(recording, name, given, operator.itemgetter(name))
         for name, given in parameters.items()

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clfuse.core.layout import Array
 from clfuse.graph import roots
 from clfuse.graph.nodes import Elementwise, Graph, HostValue, Input, Literal, Node, View
-from clfuse.layout import Array
 
 T = TypeVar("T")
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.layout import Array, DType
-from clfuse.writer import ir
+from clfuse.core.layout import Array, DType
+from clfuse.ir import nodes as ir
+from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
 
@@ -19,12 +20,12 @@ def unsigned(dtype: DType) -> DType:
 
 
 def builtin(name: str) -> Lowering:
-    return lambda w, *tiles: w._call(name, *tiles)
+    return lambda w, *tiles: internal.builtin(w, name, *tiles)
 
 
 def on_floats(name: str) -> Lowering:
     """A rounding function, which leaves integers as they are."""
-    return lambda w, x: w._call(name, x) if x.dtype.kind == "f" else x
+    return lambda w, x: internal.builtin(w, name, x) if x.dtype.kind == "f" else x
 
 
 def wrapping(
@@ -63,24 +64,30 @@ def logical(operation: Callable[..., Tile]) -> Lowering:
 
 def float_test(name: str) -> Lowering:
     return lambda w, x: (
-        w._call(name, x, result=ir.BOOL) if x.dtype.kind == "f" else w.constant(False, bool)
+        internal.builtin(w, name, x, result=ir.BOOL)
+        if x.dtype.kind == "f"
+        else w.constant(False, bool)
     )
 
 
 def sign(w: KernelWriter, x: Tile) -> Tile:
     step = w.cast(x > 0, x.dtype) - w.cast(x < 0, x.dtype)
-    return w.select(w._call("isnan", x, result=ir.BOOL), x, step) if x.dtype.kind == "f" else step
+    return (
+        w.select(internal.builtin(w, "isnan", x, result=ir.BOOL), x, step)
+        if x.dtype.kind == "f"
+        else step
+    )
 
 
 def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
     if base.dtype.kind == "f":
-        return w._call("pow", base, exponent)
+        return internal.builtin(w, "pow", base, exponent)
     shape = (max(base.shape[0], exponent.shape[0]), max(base.shape[1], exponent.shape[1]))
     dtype = unsigned(base.dtype)
     result = w.tile("result", shape, dtype, 1)
     square = w.tile("square", base.shape, dtype, w.cast(base, dtype))
     bits = w.tile("bits", exponent.shape, dtype, w.cast(w.max(exponent, 0), dtype))
-    known = exponent._value.constant
+    known = internal.value_of(exponent).constant
     with w.for_("bit", 0, 8 * dtype.itemsize if known is None else int(known).bit_length()):
         result[:] = w.select((bits & 1) != 0, result * square, result)
         square *= square

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clfuse.errors import DTypeError, ShapeError, at_user_line
+from clfuse.core.errors import DTypeError, ShapeError, at_user_line
+from clfuse.core.layout import element_type
 from clfuse.graph import roots, views
 from clfuse.graph.nodes import Sliding
 from clfuse.graph.operators import OPERATORS, Operator, cast_to
@@ -19,7 +20,6 @@ from clfuse.graph.symbolic import (
     typed,
     weak_kind,
 )
-from clfuse.layout import element_type
 
 
 def _is_symbolic(*operands: Any) -> bool:

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from clfuse.core.layout import Layout, Spec, layout_of
 from clfuse.graph import views
 from clfuse.graph.nodes import (
     COMPUTED,
@@ -25,7 +26,6 @@ from clfuse.graph.nodes import (
     ancestry,
     base_of,
 )
-from clfuse.layout import Layout, Spec, layout_of
 
 # A value may be computed again, rather than stored, if it takes no more operators than this.
 _MAX_RECOMPUTED = 16
@@ -43,7 +43,7 @@ class Group:
     # For each reduction, the elementwise operators that run inside its loop.
     prologues: dict[Node, list[Node]] = field(default_factory=dict)
     reads: set[Node] = field(default_factory=set)
-    stores: list[Store] = field(default_factory=list)
+    stores: list[Output] = field(default_factory=list)
 
     @property
     def operators(self) -> list[Node]:
@@ -51,7 +51,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Store:
+class Output:
     node: Node
     tensor: str
     layout: Layout
@@ -208,18 +208,18 @@ class _Fuser:
         elif node.inputs:
             self.root(node)
 
-    def store(self, name: str, node: Node, spec: Spec) -> Store:
+    def store(self, name: str, node: Node, spec: Spec) -> Output:
         """Store a result. A reshape of a computed value is written straight into place."""
         base, layout = base_of(node), layout_of(spec)
         if isinstance(base, COMPUTED) and views.is_whole_reshape(node):
             direct = layout if base.shape == node.shape else layout.reshaped(base.shape)
             if direct:
                 self.settle(base)
-                return Store(base, name, direct)
+                return Output(base, name, direct)
         copy = views.copy(node)
         self.visit(copy)
         self.settle(copy)
-        return Store(copy, name, layout)
+        return Output(copy, name, layout)
 
 
 def _reduces_alike(root: Node | None, node: Reduce) -> bool:
@@ -244,7 +244,7 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
     for node in sorted(read & fuser.home.keys() - tensor_of.keys(), key=lambda n: n.number):
         name = tensor_of[node] = f"tmp{len(temporaries)}"
         temporaries[name] = Spec(node.shape, node.dtype)
-        stores.append(Store(node, name, Layout.dense(node.shape)))
+        stores.append(Output(node, name, Layout.dense(node.shape)))
     for store in stores:
         fuser.groups[fuser.home[store.node]].stores.append(store)
     return Fusion(fuser.groups, tensor_of, temporaries)

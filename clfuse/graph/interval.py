@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.layout import Array, DType
+from clfuse.core.layout import Array, DType
 
 NOWHERE: Any = np.False_  # a mask, which broadcasts to any shape
 

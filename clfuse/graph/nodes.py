@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
+from clfuse.core.layout import Array, DType, Layout, Spec, check_extent, layout_of
 from clfuse.graph.operators import Operator
-from clfuse.layout import Array, DType, Layout, Spec, check_extent, layout_of
 
 Shape = tuple[int, ...]
 Scalars = Mapping[str, Any]

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.errors import whole_number
+from clfuse.core.errors import whole_number
+from clfuse.core.layout import element_type
 from clfuse.graph import roots, views
 from clfuse.graph.operators import OPERATORS, cast_to
 from clfuse.graph.symbolic import (
     FUNCTIONS,
     METHODS,
-    Tensor,
+    SymbolicArray,
     elementwise,
     tensor,
     unsupported,
     view,
 )
-from clfuse.layout import element_type
 
 Function = Callable[..., Any]
 
@@ -53,24 +53,24 @@ def _implements(*names: str) -> Callable[[Function], Function]:
 
 
 @_implements("astype")
-def astype(x: Any, dtype: Any, copy: bool = True) -> Tensor:
+def astype(x: Any, dtype: Any, copy: bool = True) -> SymbolicArray:
     return elementwise(cast_to(element_type(dtype), False), x)
 
 
 @_implements("copy")
-def copy(x: Any) -> Tensor:
+def copy(x: Any) -> SymbolicArray:
     return tensor(lambda node: node, x)
 
 
 @_implements("where")
-def where(condition: Any, x: Any, y: Any) -> Tensor:
+def where(condition: Any, x: Any, y: Any) -> SymbolicArray:
     return elementwise(OPERATORS["where"], condition, x, y)
 
 
 @_implements("clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = (a_min if min is None else min), (a_max if max is None else max)
-    if isinstance(a, Tensor) and a.dtype.kind in "iu":
+    if isinstance(a, SymbolicArray) and a.dtype.kind in "iu":
         # NumPy drops a limit that no value of the dtype can pass.
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
@@ -100,7 +100,7 @@ def dot(a: Any, b: Any) -> Any:
     return np.matmul(a, b)
 
 
-def _reduced(name: str, a: Any, axis: Any, keepdims: bool) -> Tensor:
+def _reduced(name: str, a: Any, axis: Any, keepdims: bool) -> SymbolicArray:
     return tensor(lambda node: roots.reduce(name, node, axis, keepdims), a)
 
 
@@ -111,7 +111,7 @@ def _total(
     return result if dtype is None or result.dtype == dtype else astype(result, dtype)
 
 
-def _extreme(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def _extreme(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> SymbolicArray:
     return _reduced(name, a, axis, keepdims)
 
 
@@ -137,7 +137,7 @@ def std(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> A
 
 def _viewing(name: str, arrange: Function) -> None:
     @functools.wraps(arrange)
-    def function(a: Any, *args: Any, **options: Any) -> Tensor:
+    def function(a: Any, *args: Any, **options: Any) -> SymbolicArray:
         return view(lambda node: arrange(node, *args, **options), a)
 
     _implements(name)(function)

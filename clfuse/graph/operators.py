@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.core.layout import Array, DType
 from clfuse.graph import formulas as f
-from clfuse.layout import Array, DType
+from clfuse.writer import internal
 
 # An operand's dtype, or `int` or `float` for a weakly typed Python number.
 Kind = DType | type
@@ -138,14 +139,14 @@ _ACTIVATIONS = [
     Operator(
         "soft_relu",
         f.in_float64(lambda x: np.logaddexp(x, 0)),
-        lambda w, x: w.max(x, 0) + w._call("log1p", w.exp(-abs(x))),
+        lambda w, x: w.max(x, 0) + internal.builtin(w, "log1p", w.exp(-abs(x))),
         _floating,
         ulps=8,
     ),
     Operator(
         "elu",
         f.in_float64(lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x))),
-        lambda w, x, alpha: w.select(x > 0, x, alpha * w._call("expm1", x)),
+        lambda w, x, alpha: w.select(x > 0, x, alpha * internal.builtin(w, "expm1", x)),
         _floating,
         ulps=4,
     ),
@@ -169,7 +170,7 @@ _ACTIVATIONS = [
     Operator(
         "gelu",
         f.gated_reference(lambda x: 0.5 * f.erfc(x * -math.sqrt(0.5))),
-        f.gated(lambda w, x: 0.5 * w._call("erfc", x * -math.sqrt(0.5))),
+        f.gated(lambda w, x: 0.5 * internal.builtin(w, "erfc", x * -math.sqrt(0.5))),
         _floating,
         # erfc's tail magnifies the rounding of its argument.
         ulps=lambda x: 18 + 2 * np.square(np.clip(x, -40, 0)),

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.errors import DTypeError, LimitError, ShapeError, at_user_line
+from clfuse.core.errors import DTypeError, LimitError, ShapeError, at_user_line
+from clfuse.core.layout import Array, Spec, element_type
 from clfuse.graph.nodes import Captured, Input, Literal, Node
-from clfuse.layout import Array, Spec, element_type
 
 MAX_OPERATORS = 10_000
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.errors import OptionError, ShapeError, at_user_line, whole_number, whole_pair
+from clfuse.core.errors import OptionError, ShapeError, at_user_line, whole_number, whole_pair
+from clfuse.core.layout import Array, DType
 from clfuse.graph import views
 from clfuse.graph.interval import limits
 from clfuse.graph.nodes import Matmul, Node, Reduce, Shape, Sliding, Window
-from clfuse.layout import Array, DType
 
 
 def matmul_shape(a: Shape, b: Shape) -> Shape:

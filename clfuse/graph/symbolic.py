@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from clfuse.errors import DTypeError, OptionError, ShapeError, UnsupportedError, at_user_line
+from clfuse.core.errors import DTypeError, OptionError, ShapeError, UnsupportedError, at_user_line
+from clfuse.core.layout import DType, element_type
 from clfuse.graph import roots, views
 from clfuse.graph.nodes import Elementwise, HostValue, Input, Literal, Node, Scalars
 from clfuse.graph.operators import OPERATORS, Kind, Operator, cast_to
 from clfuse.graph.recording import Recording
-from clfuse.layout import DType, element_type
 
 # Filled by `numpy_api`: NumPy's functions, and the array methods of the same names.
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -79,7 +79,7 @@ class Symbolic(NDArrayOperatorsMixin):
         return METHODS["round"](self, ndigits)
 
 
-class Tensor(Symbolic):
+class SymbolicArray(Symbolic):
     def __init__(self, recording: Recording, node: Node) -> None:
         self.recording, self.node = recording, node
         # NumPy would show a change in place through every view, and into the caller's array.
@@ -105,11 +105,11 @@ class Tensor(Symbolic):
         return math.prod(self.shape)
 
     @property
-    def T(self) -> Tensor:
+    def T(self) -> SymbolicArray:
         return view(views.transpose, self)
 
     @property
-    def mT(self) -> Tensor:
+    def mT(self) -> SymbolicArray:
         return view(views.swapaxes, self, -1, -2)
 
     def __len__(self) -> int:
@@ -117,10 +117,10 @@ class Tensor(Symbolic):
             raise ShapeError(at_user_line("A 0-d tensor has no length."))
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[SymbolicArray]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: Any) -> SymbolicArray:
         return view(views.index, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -237,17 +237,17 @@ def recording_of(operands: Sequence[Any]) -> Recording:
 def node_of(recording: Recording, operand: Any) -> Node:
     if isinstance(operand, Scalar):
         return operand.node(element_type(np.asarray(operand.example).dtype))
-    return operand.node if isinstance(operand, Tensor) else recording.capture(operand)
+    return operand.node if isinstance(operand, SymbolicArray) else recording.capture(operand)
 
 
-def tensor(build: Callable[..., Node], *operands: Any) -> Tensor:
+def tensor(build: Callable[..., Node], *operands: Any) -> SymbolicArray:
     """The tensor for the node that `build` makes of the operands' nodes."""
     recording = recording_of(operands)
     recording.count()
-    return Tensor(recording, build(*(node_of(recording, operand) for operand in operands)))
+    return SymbolicArray(recording, build(*(node_of(recording, operand) for operand in operands)))
 
 
-def view(arrange: Callable[..., Node], source: Any, *args: Any) -> Tensor:
+def view(arrange: Callable[..., Node], source: Any, *args: Any) -> SymbolicArray:
     result = tensor(lambda node: arrange(node, *args), source)
     result.is_shared = source.is_shared = True
     return result
@@ -283,7 +283,7 @@ def _widened_for_comparison(operand: Any, other: Kind) -> Kind:
     )
 
 
-def elementwise(entry: Operator, *operands: Any) -> Tensor:
+def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
     recording = recording_of(operands)
     recording.count()
     known = [None if weak_kind(x) else node_of(recording, x) for x in operands]
@@ -315,14 +315,14 @@ def elementwise(entry: Operator, *operands: Any) -> Tensor:
             f"{entry.name} cannot broadcast {shapes}: from the right, sizes must match or be 1."
         )
         raise ShapeError(at_user_line(message)) from None
-    return Tensor(
+    return SymbolicArray(
         recording, Elementwise(entry.name, shape, dtype, tuple(nodes), entry, tuple(types))
     )
 
 
-def _overwrite(out: Any, result: Tensor) -> Tensor:
+def _overwrite(out: Any, result: SymbolicArray) -> SymbolicArray:
     """`y += x`, on a value that the function made itself."""
-    if not isinstance(out, Tensor) or out.is_shared:
+    if not isinstance(out, SymbolicArray) or out.is_shared:
         remedy = "Write `y = y + x` in place of `y += x` or out=: inputs and views never change"
         raise UnsupportedError(at_user_line(f"clfuse cannot change this array in place. {remedy}."))
     if result.shape != out.shape:

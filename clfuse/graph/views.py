@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from clfuse.errors import ShapeError, UnsupportedError, at_user_line
+from clfuse.core.errors import ShapeError, UnsupportedError, at_user_line
+from clfuse.core.layout import Array, Layout
 from clfuse.graph.nodes import (
     Elementwise,
     HostValue,
@@ -19,7 +20,6 @@ from clfuse.graph.nodes import (
     memory_layout,
 )
 from clfuse.graph.operators import OPERATORS
-from clfuse.layout import Array, Layout
 
 
 def copy(node: Node) -> Node:

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from clfuse.core.layout import DType
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node
-from clfuse.layout import DType
 from clfuse.lowering.frame import Frame
+from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
 
@@ -31,7 +32,7 @@ class Chain:
     def keep(self, node: Node, tile: Tile) -> None:
         """Note a root's result. If it is a variable, later operators may overwrite it."""
         self.tiles[node] = tile
-        if tile._value.variable:
+        if internal.value_of(tile).variable:
             self._variables.add(node)
 
     def convert(self, tile: Tile, dtype: DType) -> Tile:
@@ -43,7 +44,9 @@ class Chain:
             return self.w.constant(node.value.item(), register_type(node.dtype))
         if node not in self.tiles:
             if isinstance(node, HostValue):
-                tile = self.w._scalar_argument(self.frame.workspace.scalar(node), node.dtype)
+                tile = internal.scalar_argument(
+                    self.w, self.frame.workspace.scalar(node), node.dtype
+                )
             else:
                 tile = self._load(node)
                 self._loaded.add(node)
@@ -57,7 +60,7 @@ class Chain:
             return node.name
         if node in self._loaded or node not in self.tiles:
             return self.frame.workspace.place(node).tensor
-        variables = self.tiles[node]._value.reads
+        variables = internal.value_of(self.tiles[node]).reads
         return next((variable.name for variable in variables), node.name)
 
     def apply(self, node: Elementwise) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
 
@@ -90,7 +91,7 @@ def _shifted_back(edge: Edge, item: Tile) -> Tile:
 
 def _kept_inside(edge: Edge, item: Tile) -> Tile:
     start = edge.w.min(item * edge.tile, edge.length - edge.tile)
-    start._value.never_negative = True  # The tensor is longer than the tile.
+    internal.value_of(start).never_negative = True  # The tensor is longer than the tile.
     return start
 
 
@@ -98,7 +99,7 @@ class Strategy(NamedTuple):
     start: Callable[[Edge, Tile], Tile]
     load: str  # an address mode
     store: str
-    story: str = ""
+    description: str = ""
     pads: bool = False
 
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import reduce
 from operator import and_, or_
 
-from clfuse.layout import Layout
+from clfuse.core.layout import Layout
+from clfuse.core.tiling import Tiling, axis_groups
+from clfuse.ir import nodes as ir
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.schedule import Schedule, streaming_group
 from clfuse.lowering.workspace import Launch, Place, Workspace, with_names
-from clfuse.tiling import Tiling
-from clfuse.writer import ir
+from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
@@ -45,15 +46,13 @@ class Frame:
 
     def size(self, name: str, value: int, step: int) -> int:
         """A size that -D may change to any other with the same leftover by `step`."""
-        return self.w._builder.define(name, value, step)
+        return internal.size(self.w, name, value, step)
 
     @contextmanager
     def tagged(self, tag: str) -> Iterator[None]:
         """The line map gives these statements to `tag`."""
-        builder = self.w._builder
-        outer, builder.tag = builder.tag, tag
-        yield
-        builder.tag = outer
+        with internal.tagged(self.w, tag):
+            yield
 
     @contextmanager
     def section(self, tag: str, comment: str) -> Iterator[None]:
@@ -63,7 +62,7 @@ class Frame:
 
     def axis_groups(self) -> list[range]:
         """The result's axes that make up the batch, the rows and the columns."""
-        return [range(len(self.tiling.shape))[part] for part in self.tiling._split]
+        return list(axis_groups(self.tiling))
 
     def find_batch(self) -> None:
         if self.tiling.batches > 1:
@@ -72,11 +71,11 @@ class Frame:
     def find_tile(self) -> None:
         """End the idle work-items, and give the others their row and column."""
         w = self.w
-        stories = {edge.letter: edge.strategy.story for edge in (self.rows, self.columns)}
+        ways = {edge.letter: edge.strategy.description for edge in (self.rows, self.columns)}
         told = "".join(
-            f"\nOn {' and '.join(axis for axis in stories if stories[axis] == story)}, {story}."
-            for story in dict.fromkeys(stories.values())
-            if story
+            f"\nOn {' and '.join(axis for axis in ways if ways[axis] == way)}, {way}."
+            for way in dict.fromkeys(ways.values())
+            if way
         )
         with self.section("place", "Find this work-item's tile." + told.replace("\n", " ", 1)):
             idle = [
@@ -126,8 +125,10 @@ class Frame:
             )
         layout, is_general = with_names(layout, sizes)
         self.resizable &= is_general
-        name = self.w._argument(place.tensor, buffer, place.dtype, kind)
-        return Tensor(name, ir.View(name, place.dtype, layout, unpadded=unpadded), kind == "out")
+        name = internal.argument(self.w, place.tensor, buffer, place.dtype, kind)
+        return Tensor(
+            name, ir.BufferView(name, place.dtype, layout, unpadded=unpadded), kind == "out"
+        )
 
     def _padded_copy(self, place: Place, shape: tuple[int, ...], kind: str) -> str:
         key = (place, kind, shape)
@@ -181,13 +182,12 @@ class Frame:
         place = place._replace(layout=place.layout.grouped(self.axis_groups()))
         tensor = self.tensor(place, (None, self.rows, self.columns), "out")
         sampler = tensor.sampler(rows=self.rows.store_mode, cols=self.columns.store_mode)
-        transfer = self.w._transfer(sampler, (self.batch, self.row, self.col), self.w.tile_shape)
-        transfer.store(tile._ready())
+        internal.store_tile(self.w, sampler, (self.batch, self.row, self.col), tile)
 
     def finish(self, name: str, summary: str) -> Launch:
         grid = (self.columns.items, self.rows.items, self.tiling.batches)
         grid_rank = 2 if self.tiling.batches == 1 else 3
-        function = self.w._finish(self.workspace.kernel_name(name), summary, grid_rank)
+        function = internal.finish(self.w, self.workspace.kernel_name(name), summary, grid_rank)
         launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], self.resizable)
         return replace(launch, before=tuple(self._before), after=tuple(self._after))
 

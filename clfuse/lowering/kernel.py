@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 
+from clfuse.core.options import MISTAKES
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, Window
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
-from clfuse.lowering.gemm import gemm
-from clfuse.lowering.gemm_local import gemm_local
-from clfuse.lowering.gemm_split import gemm_split
 from clfuse.lowering.mistakes import is_bias
-from clfuse.lowering.reduction import reduction
+from clfuse.lowering.roots.gemm_global import gemm
+from clfuse.lowering.roots.gemm_local import gemm_local
+from clfuse.lowering.roots.gemm_split import gemm_split
+from clfuse.lowering.roots.reduction import reduction
+from clfuse.lowering.roots.window import window
 from clfuse.lowering.schedule import Schedule
-from clfuse.lowering.window import window
 from clfuse.lowering.workspace import Launch, Place, Workspace
-from clfuse.options import MISTAKES
+from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
 _NAMED_OPERATORS = 5
@@ -54,7 +55,7 @@ def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch
     if 0 in group.shape:
         frame.w.comment("The result is empty, so there is nothing to do.")
         for store in group.stores:
-            frame.w._argument(store.tensor, store.tensor, store.node.dtype, "out")
+            internal.argument(frame.w, store.tensor, store.tensor, store.node.dtype, "out")
     else:
         if not isinstance(group.root, Matmul | Window):
             frame.find_tile()

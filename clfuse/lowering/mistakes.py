@@ -1,9 +1,9 @@
 """When a planted mistake would do no harm, and what to change so that it shows."""
 
+from clfuse.core.tiling import Axis, Tiling
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node, Reduce, memory_layout
 from clfuse.lowering.schedule import Schedule, is_product
-from clfuse.tiling import Axis, Tiling
 
 
 def is_bias(node: Node, tiling: Tiling) -> bool:

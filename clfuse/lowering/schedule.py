@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clfuse.errors import OptionError
+from clfuse.core.errors import OptionError
+from clfuse.core.options import Options
+from clfuse.core.target import Target
+from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Matmul, Node, Reduce, memory_layout
-from clfuse.options import Options
-from clfuse.target import Target
-from clfuse.tiling import MAX_TILE, Tiling
 
 Pair = tuple[int, int]
 

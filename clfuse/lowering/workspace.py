@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from clfuse.errors import LimitError, UnsupportedError
+from clfuse.core.errors import LimitError, UnsupportedError
+from clfuse.core.layout import DType, Layout, Spec
+from clfuse.core.target import Target
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import HostValue, Node, base_of, memory_layout
 from clfuse.graph.recording import free_name
-from clfuse.layout import DType, Layout, Spec
+from clfuse.ir import nodes as ir
+from clfuse.ir.printer import Listing, listing
 from clfuse.lowering.schedule import Schedule
-from clfuse.target import Target
-from clfuse.writer import ir
-from clfuse.writer.printer import Listing, listing
 
 MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
 # Smaller programs keep vloadN on every device, so that a class reads one source.

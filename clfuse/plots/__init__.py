@@ -1,7 +1,8 @@
 """Pictures of tilings, traces and results, from plain arrays and without pyplot."""
 
 from clfuse.plots.coalescing import coalescing_map
-from clfuse.plots.figure import to_png
+from clfuse.plots.draw.figure import to_png
+from clfuse.plots.draw.viewport import Viewport, viewport_of
 from clfuse.plots.footprint import FootprintPanel, footprint_map
 from clfuse.plots.fusion import KernelBox, fusion_map
 from clfuse.plots.measured import (
@@ -13,10 +14,9 @@ from clfuse.plots.measured import (
 )
 from clfuse.plots.packing import packing_map
 from clfuse.plots.predicted import KINDS, tiling_map, tiling_maps
+from clfuse.plots.report import STATUSES, error_map
 from clfuse.plots.speed import roofline, tuning_map, tuning_summary
 from clfuse.plots.sweep import sweep_map
-from clfuse.plots.verdict import STATUSES, error_map
-from clfuse.plots.window import Window, window_of
 
 __all__ = [
     "KINDS",
@@ -24,7 +24,7 @@ __all__ = [
     "CountPanel",
     "FootprintPanel",
     "KernelBox",
-    "Window",
+    "Viewport",
     "coalescing_map",
     "count_map",
     "count_maps",
@@ -41,5 +41,5 @@ __all__ = [
     "to_png",
     "tuning_map",
     "tuning_summary",
-    "window_of",
+    "viewport_of",
 ]

@@ -11,13 +11,13 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from clfuse.errors import ShapeError, whole_number
-from clfuse.plots import style
-from clfuse.plots.figure import Panel, compose, name_axes
-from clfuse.plots.style import Fill, Key, Swatches
-from clfuse.plots.surface import surface_of
-from clfuse.plots.text import Label, plural, stamp, width_of
-from clfuse.plots.ticks import set_ticks
+from clfuse.core.errors import ShapeError, whole_number
+from clfuse.plots.draw import style
+from clfuse.plots.draw.figure import Panel, compose, name_axes
+from clfuse.plots.draw.style import Fill, Key, Swatches
+from clfuse.plots.draw.surface import surface_of
+from clfuse.plots.draw.text import Label, plural, stamp, width_of
+from clfuse.plots.draw.ticks import set_ticks
 
 _ONE = Swatches("used by the numbered work-item", style.ITEM_COLOURS[:2])
 _SHARED = Fill("used by several work-items", style.MINT)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from clfuse.plots import style
-from clfuse.plots.cells import CellMap, show
-from clfuse.plots.layers import Cells, Strays, as_cells
-from clfuse.plots.style import Fill
-from clfuse.plots.window import WHOLE, Band, Indices, Window
+from clfuse.plots.draw import style
+from clfuse.plots.draw.cells import CellMap, show
+from clfuse.plots.draw.layers import Cells, Strays, as_cells
+from clfuse.plots.draw.style import Fill
+from clfuse.plots.draw.viewport import WHOLE, Band, Indices, Viewport
 
 _MAX_RUNS = 4
 
@@ -35,7 +35,7 @@ def _footprint(name: str, panel: FootprintPanel) -> CellMap:
     touched = [as_cells(cells) for cells in (panel.loaded, panel.via_local, panel.stored)]
     rows, columns = np.concatenate(touched).T
     strays = Strays(panel.shape, panel.outside)
-    window = strays.widen(Window(*map(_band, panel.shape, (rows, columns))))
+    window = strays.widen(Viewport(*map(_band, panel.shape, (rows, columns))))
     title = f"{name}: {panel.shape[0]} × {panel.shape[1]}{strays.note}"
     cells = CellMap(title, panel.shape, window)
     loaded, via_local, stored = map(window.mask, touched)

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from clfuse.plots import style
-from clfuse.plots.figure import Panel, compose
-from clfuse.plots.style import Fill, Key, Stroke
-from clfuse.plots.text import PLAIN, SMALL, height_of, plural, shorten, wrap
+from clfuse.plots.draw import style
+from clfuse.plots.draw.figure import Panel, compose
+from clfuse.plots.draw.style import Fill, Key, Stroke
+from clfuse.plots.draw.text import PLAIN, SMALL, height_of, plural, shorten, wrap
 
 # Coordinates are inches, with y running down.
 _WIDTH, _LEFT, _RIGHT = 7.2, 1.8, 5.4

@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from clfuse.plots import style
-from clfuse.plots.cells import CellMap, as_plane, show
-from clfuse.plots.layers import Cells, Scale, Strays, count_scale, paint_counts, paint_owners
+from clfuse.core.tiling import Tiling
+from clfuse.plots.draw import style
+from clfuse.plots.draw.cells import CellMap, as_plane, show
+from clfuse.plots.draw.layers import Cells, Scale, Strays, count_scale, paint_counts, paint_owners
+from clfuse.plots.draw.style import Fill, Stroke
+from clfuse.plots.draw.text import plural
+from clfuse.plots.draw.viewport import Viewport, corners
 from clfuse.plots.predicted import tiling_band
-from clfuse.plots.style import Fill, Stroke
-from clfuse.plots.text import plural
-from clfuse.plots.window import Window, corners
-from clfuse.tiling import Tiling
 
 _GAP = Fill("gap between elements, untouched", "#A8A8A8")
 _TOUCHED_GAP = Fill("gap that was accessed", hatch="\\\\\\\\")
@@ -81,7 +81,7 @@ def predicted_and_measured(
         expected_owner += int(np.median(owner[owner >= 0])) // items * items
     wrong_owner, wrong_count = owner != expected_owner, counts != expected_counts
     strays = Strays(shape, violations)
-    window = strays.widen(Window(tiling_band(plane.rows), tiling_band(plane.columns)))
+    window = strays.widen(Viewport(tiling_band(plane.rows), tiling_band(plane.columns)))
     window = window.revealing([wrong_owner, wrong_count])
 
     names = ("Owners (predicted)", "Owners (measured)", "Stores (predicted)", "Stores (measured)")

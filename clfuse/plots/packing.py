@@ -8,10 +8,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from clfuse.plots import style
-from clfuse.plots.cells import CellMap, as_plane, show
-from clfuse.plots.style import Fill, Swatches
-from clfuse.plots.window import Band, Indices, Window
+from clfuse.plots.draw import style
+from clfuse.plots.draw.cells import CellMap, as_plane, show
+from clfuse.plots.draw.style import Fill, Swatches
+from clfuse.plots.draw.viewport import Band, Indices, Viewport
 
 _ROW_COLOURS = ("#77AADD", "#EE8866", "#EEDD88", "#FFAABB", style.PURPLE, "#44BB99", "#BBCC33")
 _KEYS = (
@@ -39,9 +39,9 @@ def packing_map(panels: Mapping[str, tuple[tuple[int, int], NDArray[Any]]]) -> F
     return show(maps, title, per_row=2, room=(7.4, 3.6))
 
 
-def _window(shape: tuple[int, ...]) -> Window:
+def _window(shape: tuple[int, ...]) -> Viewport:
     # Fewer cells than other maps show, to leave room for the numbers.
-    return Window(Band.ends(shape[0], 6, 16), Band.ends(shape[1], 14, 32))
+    return Viewport(Band.ends(shape[0], 6, 16), Band.ends(shape[1], 14, 32))
 
 
 def _paint(cells: CellMap, flat: Indices, columns: int) -> None:

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from clfuse.errors import one_of, whole_pair
-from clfuse.plots import style
-from clfuse.plots.cells import CellMap, show
-from clfuse.plots.layers import count_scale, paint_counts, paint_owners
-from clfuse.plots.style import Fill, Stroke
-from clfuse.plots.text import plural
-from clfuse.plots.window import EDGE, Band, Indices, Mask, Window
-from clfuse.tiling import REGIONS, Axis, Tiling
+from clfuse.core.errors import one_of, whole_pair
+from clfuse.core.tiling import REGIONS, Axis, Tiling
+from clfuse.plots.draw import style
+from clfuse.plots.draw.cells import CellMap, show
+from clfuse.plots.draw.layers import count_scale, paint_counts, paint_owners
+from clfuse.plots.draw.style import Fill, Stroke
+from clfuse.plots.draw.text import plural
+from clfuse.plots.draw.viewport import EDGE, Band, Indices, Mask, Viewport
 
 _TITLES = {
     "work_items": "Work-items",
@@ -53,12 +53,12 @@ def tiling_maps(
     return show([predict(tiling, kind, name) for name, tiling in tilings.items()], title, room=room)
 
 
-def tiling_window(tiling: Tiling, group: tuple[int, int] | None = None) -> Window:
+def tiling_window(tiling: Tiling, group: tuple[int, int] | None = None) -> Viewport:
     """The tensor or its corners, with the overhang and any idle work-items."""
     if 0 in tiling.shape:
-        return Window(Band.of(), Band.of())
+        return Viewport(Band.of(), Band.of())
     rows, columns = group or (1, 1)
-    return Window(_band(tiling.rows, rows), _band(tiling.columns, columns))
+    return Viewport(_band(tiling.rows, rows), _band(tiling.columns, columns))
 
 
 def predict(
@@ -66,7 +66,7 @@ def predict(
     kind: str,
     title: str,
     group: tuple[int, int] | None = None,
-    window: Window | None = None,
+    window: Viewport | None = None,
 ) -> CellMap:
     """The layers of one kind of map."""
     rows, columns = tiling.rows, tiling.columns

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from clfuse.errors import OptionError
-from clfuse.plots import style
-from clfuse.plots.figure import Panel, compose, name_axes
-from clfuse.plots.style import Fill, Key, Stroke
-from clfuse.plots.surface import surface_of
-from clfuse.plots.text import PLAIN, SMALL, Label, stamp
-from clfuse.plots.ticks import set_ticks
+from clfuse.core.errors import OptionError
+from clfuse.plots.draw import style
+from clfuse.plots.draw.figure import Panel, compose, name_axes
+from clfuse.plots.draw.style import Fill, Key, Stroke
+from clfuse.plots.draw.surface import surface_of
+from clfuse.plots.draw.text import PLAIN, SMALL, Label, stamp
+from clfuse.plots.draw.ticks import set_ticks
 
 Speeds = Mapping[tuple[int, int], float]
 Points = Mapping[str, tuple[float, float]]

@@ -9,14 +9,14 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from clfuse.errors import whole_pair
-from clfuse.plots import style
-from clfuse.plots.cells import as_plane
-from clfuse.plots.figure import Panel, compose, name_axes
-from clfuse.plots.style import Fill, Key, Stroke
-from clfuse.plots.surface import surface_of
-from clfuse.plots.text import PLAIN, SMALL, Label, plural, stamp
-from clfuse.plots.ticks import set_ticks, spaced
+from clfuse.core.errors import whole_pair
+from clfuse.plots.draw import style
+from clfuse.plots.draw.cells import as_plane
+from clfuse.plots.draw.figure import Panel, compose, name_axes
+from clfuse.plots.draw.style import Fill, Key, Stroke
+from clfuse.plots.draw.surface import surface_of
+from clfuse.plots.draw.text import PLAIN, SMALL, Label, plural, stamp
+from clfuse.plots.draw.ticks import set_ticks, spaced
 
 # Indexed by the result plus 1.
 _RESULTS = (Fill("not run", style.PALE), Fill("× failed", style.RED), Fill("passed", style.SKY))

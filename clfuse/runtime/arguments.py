@@ -7,10 +7,10 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
-from clfuse.errors import DeviceError, DTypeError, ShapeError
+from clfuse.core.errors import DeviceError, DTypeError, ShapeError
+from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.graph.capture import Argument
 from clfuse.graph.recording import as_array
-from clfuse.layout import Array, Spec, layout_of, span_of, view_of
 
 DeviceArray = pyopencl.array.Array
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from clfuse.errors import ClfuseError, DeviceError
+from clfuse.core.errors import ClfuseError, DeviceError
 from clfuse.runtime import devices
 from clfuse.runtime.session import session_on
 

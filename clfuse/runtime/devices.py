@@ -8,8 +8,8 @@ from typing import Any
 
 import pyopencl as cl
 
-from clfuse.errors import DeviceError
-from clfuse.target import Target
+from clfuse.core.errors import DeviceError
+from clfuse.core.target import Target
 
 Device = cl.Device
 

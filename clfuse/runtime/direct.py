@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.layout import Array, layout_of, span_of, view_of
+from clfuse.core.layout import Array, layout_of, span_of, view_of
 from clfuse.runtime.arguments import DeviceArray, wait_for
 from clfuse.runtime.job import Job, flat_array
 from clfuse.runtime.session import Buffer, Session

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.layout import Array, span_of, view_of
+from clfuse.core.layout import Array, span_of, view_of
 from clfuse.runtime.job import GUARD_BYTES, Job, flat_array
 from clfuse.runtime.session import Session
 

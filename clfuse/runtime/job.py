@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.layout import Array, Spec, layout_of, span_of, view_of
+from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
+from clfuse.ir import nodes as ir
+from clfuse.ir.instrument import Instrumented, instrument
+from clfuse.ir.printer import listing
+from clfuse.lowering.plan import Plan
 from clfuse.lowering.workspace import Launch
-from clfuse.plan import Plan
-from clfuse.writer import ir
-from clfuse.writer.instrument import Instrumented, instrument
-from clfuse.writer.printer import listing
 
 # A multiple of every device's alignment for sub-buffers.
 GUARD_BYTES = 2**16

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from clfuse.errors import BuildError, DeviceError
-from clfuse.layout import Array
+from clfuse.core.errors import BuildError, DeviceError
+from clfuse.core.layout import Array
 from clfuse.runtime import devices
 from clfuse.runtime.job import Call
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from clfuse.tiling import REGIONS
-from clfuse.writer import arithmetic, ir
+from clfuse.core.tiling import REGIONS
+from clfuse.ir import nodes as ir
+from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.sampler import Sampler
 from clfuse.writer.value import Shape, Value, Variable, first_lanes, named

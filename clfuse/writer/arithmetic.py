@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.layout import DType
-from clfuse.writer import ir
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.value import Value, named
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from clfuse.errors import WriterError, at_user_line
-from clfuse.writer import ir
-from clfuse.writer.names import identifier
+from clfuse.core.errors import WriterError, at_user_line
+from clfuse.ir import nodes as ir
+from clfuse.ir.names import identifier
 
 # A slot keeps the place where a value was made, in case it needs a variable there after all.
 Slot = list["ir.Statement | Slot"]

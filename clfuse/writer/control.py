@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
-from clfuse.errors import WriterError
-from clfuse.layout import DType
-from clfuse.writer import ir
+from clfuse.core.errors import WriterError
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.tile import Tile, values_of
 from clfuse.writer.value import Value, named

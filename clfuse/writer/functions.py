@@ -5,8 +5,9 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clfuse.layout import element_type
-from clfuse.writer import arithmetic, ir
+from clfuse.core.layout import element_type
+from clfuse.ir import nodes as ir
+from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder
 from clfuse.writer.tile import Tile, values_of
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from clfuse.errors import one_of, whole_number
-from clfuse.layout import DType
-from clfuse.writer import ir
+from clfuse.core.errors import one_of, whole_number
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
 from clfuse.writer.builder import misuse
 
 
@@ -33,7 +33,7 @@ MODES = {name: Mode(name) for name in ("none", "overlapping_min", "partial_last"
 class Sampler:
     """A tensor with an address mode for each axis."""
 
-    view: ir.View
+    view: ir.BufferView
     modes: tuple[Mode, ...]
     writable: bool
     border: float = 0
@@ -48,7 +48,7 @@ class Tensor:
     """An array in global or local memory. Tiles are loaded from it and stored to it."""
 
     name: str
-    _view: ir.View
+    _view: ir.BufferView
     _writable: bool
 
     @property

@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from clfuse.layout import DType
-from clfuse.writer import arithmetic, ir
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
+from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.value import Value
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from clfuse.layout import DType
-from clfuse.writer import ir
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
 from clfuse.writer.builder import Builder, misuse
 
 # Spells `width` lanes of one row, from a first lane.

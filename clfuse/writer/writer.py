@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from clfuse.errors import whole_number, whole_pair
-from clfuse.layout import DType, Layout, element_type
-from clfuse.tiling import whole_shape
-from clfuse.writer import arithmetic, ir
+from clfuse.core.errors import whole_number, whole_pair
+from clfuse.core.layout import DType, Layout, element_type
+from clfuse.core.tiling import whole_shape
+from clfuse.ir import nodes as ir
+from clfuse.writer import arithmetic
 from clfuse.writer.access import Transfer
 from clfuse.writer.builder import misuse
 from clfuse.writer.control import Control, Index
@@ -38,7 +39,7 @@ class KernelWriter(Functions, Control):
     def __init__(self, tile: Shape = (1, 1), work_group: Shape = (1, 1)) -> None:
         super().__init__()
         self._arguments: list[ir.Argument] = []
-        self._local_arrays: list[ir.View] = []
+        self._local_arrays: list[ir.BufferView] = []
         self.tile_shape = (self.define("M0", tile[0]), self.define("N0", tile[1]))
         self.work_group = work_group
 
@@ -127,7 +128,7 @@ class KernelWriter(Functions, Control):
         sizes = shape if isinstance(shape, tuple) else whole_shape(shape)
         layout = Layout.dense([n if isinstance(n, int) else int(n) for n in sizes])
         own = self._builder.name(name, everywhere=True)
-        self._local_arrays.append(ir.View(own, element_type(dtype), layout, local=True))
+        self._local_arrays.append(ir.BufferView(own, element_type(dtype), layout, local=True))
         return Tensor(name, self._local_arrays[-1], True)
 
     def load(
@@ -222,31 +223,5 @@ class KernelWriter(Functions, Control):
             parts.append("]" * (rows > 1))
         self._builder.emit(ir.Print((*parts, "\n")))
 
-    # For the code that hands a writer out
-
-    def _argument(self, tensor: str, buffer: str, dtype: DType, kind: str) -> str:
-        for argument in self._arguments:
-            if (argument.buffer, argument.kind) == (buffer, kind):
-                return argument.name
-        name = self._builder.name(tensor, everywhere=True)
-        self._arguments.append(ir.Argument(name, tensor, buffer, dtype, kind))
-        return name
-
     def _unset_tile(self, name: str, shape: Shape, dtype: DType) -> Tile:
         return Tile(declare(self._builder, self._builder.name(name), shape, dtype))
-
-    def _scalar_argument(self, name: str, dtype: DType) -> Tile:
-        spelt = ir.Name(ir.Type(dtype), self._argument(name, name, dtype, "scalar"))
-        return Tile(Value(self._builder, (1, 1), dtype, lambda *_: spelt))
-
-    def _finish(self, name: str, summary: str, rank: int) -> ir.Function:
-        self._close()
-        return ir.Function(
-            self._builder.name(name, everywhere=True),
-            summary,
-            tuple(sorted(self._arguments, key=lambda argument: argument.kind == "out")),
-            tuple(self._builder.defines.values()),
-            tuple(self._local_arrays),
-            self._builder.block.body,
-            (self.work_group[1], self.work_group[0], 1)[:rank],
-        )

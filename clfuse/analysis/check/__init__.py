@@ -1,0 +1,1 @@
+"""Run a plan against NumPy, and say what is wrong."""

@@ -1,0 +1,101 @@
+"""Run plans that may be wrong, as safely as each needs, and collect the evidence."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from clfuse.analysis.trace.touches import Touches, read_log
+from clfuse.core.errors import DeviceError
+from clfuse.graph import roots
+from clfuse.lowering.plan import Plan
+from clfuse.runtime import devices
+from clfuse.runtime.child import Child
+from clfuse.runtime.guarded import POISONS, Outcome, run_guarded
+from clfuse.runtime.job import job_inputs, logging_call, plain_job
+from clfuse.runtime.oclgrind import Finding, Oclgrind, oclgrind
+from clfuse.runtime.session import session_on
+
+T = TypeVar("T")
+
+# Oclgrind takes a few seconds for this many terms.
+MAX_SIMULATED_TERMS = 2**20
+
+
+@dataclass(frozen=True)
+class Evidence:
+    outcomes: list[Outcome]
+    # The accesses outside a tensor, as the kernels logged them.
+    strays: list[Touches] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _terms(plan: Plan) -> int:
+    nodes = plan.graph.nodes if plan.graph else ()
+    sums = (math.prod(n.shape) * roots.terms(n) for n in nodes if n.name in ("matmul", "conv2d"))
+    return max(*sums, *(math.prod(spec.shape) for spec in plan.tensors.values()), 0)
+
+
+class Harness:
+    """A device, and the child processes that edited source needs. Use it in a `with` block."""
+
+    def __init__(self, device: devices.Device) -> None:
+        self.device = device
+        self._stack = contextlib.ExitStack()
+        self._child: Child | None = None
+        self._simulator: Oclgrind | None = None
+
+    def __enter__(self) -> Harness:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            if self._child:
+                print(self._child.printed(), end="")
+
+    def call(self, plan: Plan, function: Callable[..., T], *args: Any) -> T:
+        """`function(session, *args)`, in a child process if the plan's source is edited."""
+        if plan.time_limit is None:
+            return function(session_on(self.device), *args)
+        if self._child is None:
+            self._child = self._stack.enter_context(
+                Child(devices.describe(self.device), plan.time_limit)
+            )
+            self._simulator = self._stack.enter_context(oclgrind(plan.time_limit))
+        return self._child.run(function, *args)
+
+    def run(
+        self,
+        plan: Plan,
+        arguments: Mapping[str, Any],
+        contain: bool,
+        poisons: Sequence[int] = POISONS,
+    ) -> Evidence:
+        """With `contain`, kernels that have an IR log their stray accesses, and skip far ones."""
+        job, launches, sites = plain_job(plan), plan.launches, {}
+        calls = list(job.calls)
+        for place, launch in enumerate(launches):
+            if contain and launch.edited is None:
+                calls[place], probe = logging_call(plan, launch, None)
+                sites[place] = probe.sites
+        job = replace(job, calls=tuple(calls))
+        outcomes = self.call(plan, run_guarded, job, job_inputs(plan, arguments), poisons)
+        logs = outcomes[0].logs.items()
+        return Evidence(
+            outcomes, [t for n, log in logs for t in read_log(plan, launches[n], sites[n], log)]
+        )
+
+    def simulate(self, plan: Plan, arguments: Mapping[str, Any]) -> tuple[list[Finding], list[str]]:
+        """After `run`: what Oclgrind finds in the edited source, or why it is silent."""
+        if self._simulator is None:
+            return [], ["Oclgrind is not installed, so reads outside a buffer and races go unseen."]
+        if _terms(plan) > MAX_SIMULATED_TERMS:
+            return [], ["Oclgrind would find bad reads and races, but only on smaller tensors."]
+        try:
+            return self._simulator.findings(plain_job(plan), job_inputs(plan, arguments)), []
+        except DeviceError as error:
+            return [], [f"Oclgrind gave no answer. {str(error).splitlines()[0]}"]

@@ -1,0 +1,1 @@
+"""Which work-item touched which cell."""

@@ -1,0 +1,1 @@
+"""Plain values: errors, layouts, tilings, targets and options."""

@@ -1,0 +1,180 @@
+"""`cf.explore`, and the object that it returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from IPython.display import display
+
+from clfuse.core.errors import DTypeError, OptionError, one_of, whole_number, whole_pair
+from clfuse.core.layout import Spec
+from clfuse.core.options import Options
+from clfuse.explorer.maps.still import PIXELS, still
+from clfuse.explorer.panels import parts
+from clfuse.explorer.panels.picture import current_picture
+from clfuse.explorer.panels.screen import Screen
+from clfuse.explorer.state.choices import VIEWS, Given, State
+from clfuse.explorer.state.model import Draft, Model
+from clfuse.explorer.state.presets import DEFAULT, PRESETS
+from clfuse.explorer.state.scene import Scene, next_scene, program_of
+from clfuse.plots import to_png
+from clfuse.program import Program, fuse
+
+_SELECTION = ("kernel", "view", "batch", "work_item")  # Each may limit those after it.
+_OPTIONS = tuple(Options())
+
+
+class Explorer:
+    """Every option of `cf.fuse` is an attribute, and so are view, kernel, batch and work_item.
+
+    Setting one moves the controls. A value that is refused raises, and changes nothing.
+    """
+
+    _model: Model
+    _screen: Screen
+
+    def __init__(self, model: Model) -> None:
+        vars(self).update(_model=model, _screen=Screen(model))
+
+    @property
+    def program(self) -> Program:
+        """The generated program that is on screen."""
+        return self._model.scene.program
+
+    @property
+    def widget(self) -> Any:
+        """The ipywidgets box, to place among other widgets."""
+        return self._screen.widget
+
+    def close(self) -> None:
+        """Take the explorer off the screen, and free its widgets."""
+        self._model.close()
+        for widget in list(parts.family(self.widget)):
+            widget.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OPTIONS:
+            return self.program.options[name]
+        if name in _SELECTION:
+            scene = self._model.scene
+            return scene.kernel if name == "kernel" else getattr(scene.state, name)
+        raise AttributeError(f"An explorer has no attribute {name!r}.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        model = self._model
+        with model.changing():
+            if name in _SELECTION:
+                model.show(_selected(model.scene, name, value))
+            else:
+                state = model.scene.state
+                model.enter(replace(state, options=state.options.updated({name: value})))
+
+    def __dir__(self) -> list[str]:
+        return ["close", "program", "widget", *_OPTIONS, *_SELECTION]
+
+    def __repr__(self) -> str:
+        return "<clfuse explorer>"
+
+    def _ipython_display_(self) -> None:
+        with self._model.changing():
+            png = to_png(still(self._model.scene, current_picture(self._model)))
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+        live = {"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}
+        bundles: list[dict[str, Any]] = [live | {"image/png": png}]
+        if "JPY_SESSION_NAME" in os.environ:
+            # JupyterLab ignores the fallback of a widget that is gone, so there the picture is
+            # an output of its own. The live explorer's style sheet hides it.
+            bundles = [live, {"image/png": png}]
+        for bundle in bundles:
+            display(bundle, metadata={"image/png": {"width": PIXELS}}, raw=True)  # type: ignore[no-untyped-call]
+
+
+def _selected(scene: Scene, name: str, value: Any) -> Scene:
+    """Unlike a control, code is told when it asks for what does not exist."""
+    if name == "kernel":
+        count = len(scene.plan.kernels)
+        value = whole_number(name, value, -count, count - 1) % count
+    elif name == "view":
+        value = one_of(name, value, VIEWS)
+    elif name == "batch":
+        value = whole_number(name, value, 0, max(scene.tiling.batches - 1, 0))
+    else:
+        value = whole_pair(name, value, 0, (scene.items[0] - 1, scene.items[1] - 1))
+    return next_scene(scene, replace(scene.state, **{name: value}, operator=None))
+
+
+def _own_state(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> State:
+    if isinstance(subject, Program):
+        program, changes = _generated(subject), options
+    elif callable(subject):
+        program, changes = fuse(subject, *args, **options), {}
+    else:
+        raise DTypeError(
+            f"explore takes a function or a Program, but got one of type {type(subject).__name__}. "
+            'Call cf.explore(fn, *arrays), cf.explore(prog) or cf.explore(preset="overlap").'
+        )
+    if any(isinstance(each, Spec) for each in args):
+        args = ()  # With no values for one argument, all are made up.
+    elif args:
+        program._arguments(args)  # Refuse the wrong data now, rather than at the first run.
+    return State(Given(program, args), program._plan.options.updated(changes))
+
+
+def _generated(program: Program) -> Program:
+    """The program that `with_source` was called on. Only that has tiles to show."""
+    plan = program._plan
+    if not plan.is_edited:
+        return program
+    if sum(launch.edited is not None for launch in plan.kernels) > 1:
+        raise OptionError(
+            "This program has several edited kernels, but the explorer holds one edit at a time. "
+            "Explore a program with one, or with none."
+        )
+    kernels = tuple(replace(launch, edited=None) for launch in plan.kernels)
+    return Program(replace(plan, kernels=kernels, time_limit=None), program._device)
+
+
+def explore(
+    subject: Program | Callable[..., Any] | None = None,
+    /,
+    *args: Any,
+    preset: str | None = None,
+    view: str | None = None,
+    kernel: int | None = None,
+    batch: int | None = None,
+    work_item: tuple[int, int] | None = None,
+    **options: Any,
+) -> Explorer:
+    """Show a program's chain, tiles and source on one screen, where each answers the others.
+
+    With no subject, compose a chain on screen, starting from `preset`. Otherwise pass a function
+    with its arguments, or a program with or without data. The options are those of `cf.fuse`.
+    """
+    if subject is None and not args:
+        state = PRESETS[DEFAULT if preset is None else one_of("preset", preset, PRESETS)].state
+        state = replace(state, options=state.options.updated(options))
+    elif preset is None:
+        state = _own_state(subject, args, options)
+    else:
+        raise OptionError(
+            f"preset={preset!r} brings a chain of its own, so it cannot go with a function or a "
+            "program. Pass one or the other."
+        )
+    scene = Scene(state, program_of(state))
+    draft = None
+    if isinstance(subject, Program) and subject._plan.is_edited:
+        edited, launch = next(pair for pair in enumerate(subject._plan.kernels) if pair[1].edited)
+        assert isinstance(state.subject, Given)
+        own = replace(state, options=subject._plan.options, kernel=edited)
+        draft = Draft(Scene(own, state.subject.program), launch.source)
+        kernel = edited if kernel is None else kernel
+    scene = next_scene(scene, state)  # Other options may have left the preset's item off the grid.
+    for name, value in zip(_SELECTION, (kernel, view, batch, work_item), strict=True):
+        if value is not None:
+            scene = _selected(scene, name, value)
+    model = Model(scene)
+    model.draft, model.page = draft, "edit" if draft else "source"
+    return Explorer(model)

@@ -1,0 +1,44 @@
+"""A still picture of the explorer, for where no widget can be shown."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from clfuse.explorer.maps.picture import Picture
+from clfuse.explorer.state.caption import story
+from clfuse.explorer.state.scene import Scene
+from clfuse.plots.draw import style
+from clfuse.plots.draw.board import board_map
+from clfuse.plots.draw.surface import surface_at
+from clfuse.plots.draw.text import PLAIN, SMALL, TITLE, shorten, wrap
+
+# In inches.
+_WIDTH, _HEIGHT, _MAP, _LINE = 11.0, 4.7, 5.0, 0.15
+PIXELS = round(100 * _WIDTH)  # explorer.css knows the picture by this width.
+_LINES, _COLUMNS = 23, 96
+_TAKEN = "#FBDDD3"
+
+
+def still(scene: Scene, picture: Picture) -> Figure:
+    """The map, beside the end of the source with the selected work-item's store marked."""
+    figure = board_map(picture.board, _MAP, _HEIGHT, beside=_WIDTH - _MAP)[0]
+    surface, left, room = surface_at(figure, 0, 0, 1), _MAP + 0.1, _WIDTH - _MAP - 0.2
+
+    def write(y: float, words: str, size: float, **more: Any) -> None:
+        figure.text(left / _WIDTH, 1 - y / _HEIGHT, words, size=size, **(PLAIN | more))
+
+    write(0.2, shorten(" → ".join(scene.chips) or scene.launch.function.name, room, TITLE), TITLE)
+    lines, taken = scene.launch.source.splitlines(), scene.path.ending if scene.path else []
+    first = max(min(min(taken, default=len(lines)) - 3, len(lines) - _LINES), 0)
+    for place, line in enumerate(lines[first : first + _LINES]):
+        number, y = first + place + 1, 0.48 + place * _LINE
+        if number in taken:
+            surface.draw(Rectangle((left, y - 0.11), room, _LINE, fc=_TAKEN))
+        code = line.lstrip()
+        words = f"{number:3} {' ' * ((len(line) - len(code)) // 2)}{code}"
+        words = words if len(words) <= _COLUMNS else words[: _COLUMNS - 1] + "…"
+        write(y, words, 7, family="DejaVu Sans Mono")
+    write(_HEIGHT - 0.78, wrap(story(scene), room), SMALL, va="top")
+    write(_HEIGHT - 0.1, "A still picture. Run the cell to explore.", SMALL, color=style.GREY)
+    return figure

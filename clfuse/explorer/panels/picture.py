@@ -1,0 +1,148 @@
+"""The left half: the choice of map, the picture, and the selected work-item."""
+
+import html
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from clfuse.explorer.maps.picture import TITLES, Picture, picture_of
+from clfuse.explorer.panels import parts
+from clfuse.explorer.panels.parts import control, set_number, show_if
+from clfuse.explorer.panels.pointer import Pointer, hover_table
+from clfuse.explorer.state import measures
+from clfuse.explorer.state.caption import story
+from clfuse.explorer.state.choices import PREDICTED, VIEWS
+from clfuse.explorer.state.model import Job, Model
+from clfuse.plots import to_png
+from clfuse.plots.draw.board import board_map
+
+_LABELS = ("Work-items", "Regions", "Computed", "Owners", "Accesses", "Error")
+_USUAL_ROOM = (560, 400, 1)
+_STEP_MILLISECONDS = 500
+
+
+def _job(model: Model) -> Job | None:
+    return None if model.scene.state.view in PREDICTED else measures.measurement(model)
+
+
+def current_picture(model: Model) -> Picture:
+    job = _job(model)
+    if job is None:
+        return picture_of(model.scene)
+    if job.result is None:
+        return picture_of(model.scene, note="not measured" if job.is_done else "measuring…")
+    if isinstance(job.result, measures.Verdict):
+        note = "measured, for the edited source" * (job.result.edit is not None)
+        return picture_of(model.scene, job.result.report, note)
+    return picture_of(model.scene, job.result)
+
+
+def current_figure(model: Model) -> Figure:
+    return board_map(current_picture(model).board, 7.2, 5.4)[0]
+
+
+class PictureView:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._drawn: tuple[Any, ...] = ()
+        self.choice = control(
+            model,
+            "ToggleButtons",
+            "tabs views",
+            lambda view: model.look(view=view),
+            options=list(zip(_LABELS, VIEWS, strict=True)),
+            tooltips=[
+                f"{TITLES[view]} ({'predicted' if view in PREDICTED else 'measured on the device'})"
+                for view in VIEWS
+            ],
+        )
+        self._pointer = parts.styled(Pointer(), "picture")
+        self._pointer.observe(self._on_pointer, ["item", "room"])
+        self._item = [
+            control(
+                model,
+                "BoundedIntText",
+                f"number item-{name}",
+                partial(self._select, axis),
+                f"The work-item's {name}, which is get_global_id({1 - axis})",
+                description=label,
+            )
+            for axis, (name, label) in enumerate([("row", "work-item"), ("column", ",")])
+        ]
+        self._play = control(
+            model,
+            "Play",
+            "play",
+            lambda n: model.look(work_item=divmod(n, model.scene.items[1]), operator=None),
+            interval=_STEP_MILLISECONDS,
+            show_repeat=False,
+        )
+        self._batch = control(
+            model,
+            "BoundedIntText",
+            "number batch",
+            lambda n: model.look(batch=n),
+            description="batch",
+        )
+        self._kernel = control(
+            model, "Dropdown", "kernel", self._set_kernel, description="kernel", options=[("", 0)]
+        )
+        self.story = parts.text("story")
+        self._hint = parts.text("hint", "Click a cell, then ←↑↓→")
+        extras = (self._batch, self._kernel, self._hint)
+        selection = parts.box("group", *self._item, self._play, *extras)
+        self.widget = parts.box("left", self._pointer, selection)
+
+    def _on_pointer(self, change: Any) -> None:
+        if change["name"] == "room":
+            self._model.act(lambda: None)
+        else:
+            row, col = (max(int(n), 0) for n in change["new"])
+            self._model.act(lambda: self._model.look(work_item=(row, col), operator=None))
+
+    def _select(self, axis: int, value: int) -> None:
+        row, col = self._model.scene.state.work_item
+        self._model.look(work_item=(row, value) if axis else (value, col), operator=None)
+
+    def _set_kernel(self, kernel: int) -> None:
+        self._model.look(kernel=kernel, operator=None)
+
+    def show(self) -> None:
+        scene = self._model.scene
+        state, (rows, columns) = scene.state, scene.items
+        self.choice.value = state.view
+        job = _job(self._model)
+        failure = job.failure if job and state.view != "error" else ""
+        self.story.value = parts.paragraph(failure, "bad") or html.escape(story(scene))
+        for number, value, size in zip(self._item, state.work_item, scene.items, strict=True):
+            set_number(number, value, size - 1)
+        set_number(
+            self._play, state.work_item[0] * columns + state.work_item[1], rows * columns - 1
+        )
+        set_number(self._batch, state.batch, max(scene.tiling.batches - 1, 0))
+        show_if(self._batch, scene.tiling.batches > 1)
+        names = [(launch.function.name, n) for n, launch in enumerate(scene.plan.kernels)]
+        parts.set_choices(self._kernel, names, scene.kernel)
+        show_if(self._kernel, len(names) > 1)
+        show_if(self._hint, len(names) == 1 and scene.tiling.batches == 1)
+        drawn = (scene, job, job and job.is_done, self._pointer.room)
+        if drawn != self._drawn:
+            self._draw()
+            self._drawn = drawn
+
+    def _draw(self) -> None:
+        scene, pointer = self._model.scene, self._pointer
+        width, height, ratio = pointer.room or _USUAL_ROOM
+        width, height = min(max(width, 380), 1600), min(max(height, 300), 1200)
+        # In a large box the text grows too, for the back of a lecture hall.
+        zoom = min(max(min(width / 620, height / 480), 1), 1.5)
+        dpi = round(100 * zoom * min(max(ratio, 1), 2))
+        picture = current_picture(self._model)
+        figure, spots = board_map(picture.board, width / 100 / zoom, height / 100 / zoom, dpi)
+        pairs = zip(picture.sheets, spots, strict=True)
+        maps = [hover_table(scene, sheet, spot, dpi) for sheet, spot in pairs]
+        png = to_png(figure)
+        with pointer.hold_sync():
+            pointer.png, pointer.maps, pointer.alt = png, maps, picture.board.title
+            pointer.item, pointer.items = list(scene.state.work_item), list(scene.items)

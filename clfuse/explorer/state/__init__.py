@@ -1,0 +1,1 @@
+"""The explorer apart from its widgets."""

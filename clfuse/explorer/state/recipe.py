@@ -1,0 +1,197 @@
+"""A chain composed on screen: a root, the steps after it, and the Python that they spell."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import clfuse
+from clfuse.core.errors import LimitError, OptionError
+from clfuse.core.layout import Spec
+
+MAX_STEPS = 16
+DTYPES = ("float32", "float16", "float64", "int32", "int8", "uint8")
+
+
+class Size(NamedTuple):
+    meaning: str
+    default: int
+    low: int = 1
+    high: int = 16384
+
+
+SIZES = {
+    "M": Size("rows of the result", 15),
+    "N": Size("columns of the result", 22),
+    "K": Size("terms in each sum", 6),
+    "H": Size("height of the image", 6, high=1024),
+    "W": Size("width of the image", 7, high=1024),
+    "C": Size("channels of the image", 3, high=1024),
+    "filters": Size("channels of the result", 10, high=1024),
+    "window": Size("height and width of the window", 3, high=11),
+    "stride": Size("step between windows", 1, high=8),
+    "padding": Size("zeros around the image", 0, low=0, high=10),
+}
+_IMAGE, _SLIDING = ("H", "W", "C"), ("window", "stride", "padding")
+
+
+class Root(NamedTuple):
+    title: str
+    chip: str
+    code: str
+    sizes: tuple[str, ...]
+    # Each argument's shape, as numbers and names of sizes.
+    arguments: Mapping[str, tuple[int | str, ...]]
+
+    @property
+    def is_image(self) -> bool:
+        return "H" in self.sizes
+
+
+def _pool(title: str, name: str) -> Root:
+    code = f"cf.{name}(x, {{window}}, stride={{stride}}, padding={{padding}})"
+    return Root(title, name, code, _IMAGE + _SLIDING, {"x": (1, *_IMAGE)})
+
+
+def _convolution(title: str, name: str, filters: int | str) -> Root:
+    code = f"cf.{name}(x, w, stride={{stride}}, padding={{padding}})"
+    sizes = _IMAGE + ("filters",) * (filters == "filters") + _SLIDING
+    return Root(
+        title, name, code, sizes, {"x": (1, *_IMAGE), "w": ("window", "window", "C", filters)}
+    )
+
+
+ROOTS = {
+    "elementwise": Root("elementwise", "x", "x", ("M", "N"), {"x": ("M", "N")}),
+    "gemm": Root("GEMM", "a @ b", "a @ b", ("M", "N", "K"), {"a": ("M", "K"), "b": ("K", "N")}),
+    "conv2d": _convolution("convolution", "conv2d", "filters"),
+    "depthwise_conv2d": _convolution("depthwise", "depthwise_conv2d", 1),
+    "max_pool2d": _pool("max pooling", "max_pool2d"),
+    "avg_pool2d": _pool("mean pooling", "avg_pool2d"),
+}
+
+
+class Kind(NamedTuple):
+    """In `code` and `chip`, {} stands for the number or the tensor that the step takes."""
+
+    code: str
+    chip: str = ""
+    parameter: str = ""
+    default: float = 0
+    tensor: str = ""  # "bias" is one row; any other is shaped as the result
+
+
+KINDS = {
+    "+ bias": Kind("y + {}", "+ {}", tensor="bias"),
+    "+ tensor": Kind("y + {}", "+ {}", tensor="c"),
+    "× tensor": Kind("y * {}", "× {}", tensor="d"),
+    "+ number": Kind("y + {}", "+ {}", "number", 1),
+    "× number": Kind("y * {}", "× {}", "number", 2),
+    "/ number": Kind("y / {}", "/ {}", "number", 3),
+    "relu": Kind("cf.relu(y)"),
+    "bounded_relu": Kind("cf.bounded_relu(y, {})", "bounded_relu {}", "upper", 6),
+    "leaky_relu": Kind("cf.leaky_relu(y, {})", "leaky_relu {}", "slope", 0.1),
+    "elu": Kind("cf.elu(y, {})", "elu {}", "alpha", 1),
+    **{n: Kind(f"cf.{n}(y)") for n in ("soft_relu", "sigmoid", "swish", "hard_swish", "gelu")},
+    **{n: Kind(f"np.{n}(y)") for n in ("floor", "ceil", "rint", "abs", "square", "sqrt")},
+    **{n: Kind(f"np.{n}(y)") for n in ("exp", "tanh")},
+    "minimum": Kind("np.minimum(y, {})", "minimum {}", "limit", 1),
+    "maximum": Kind("np.maximum(y, {})", "maximum {}", "limit", 0),
+    "to float16": Kind("cf.cast(y, np.float16)"),
+    "to int8": Kind("cf.cast(y, np.int8, saturate=True)"),
+    "softmax": Kind("cf.softmax(y)"),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    value: float = 0
+
+    @classmethod
+    def of(cls, name: str) -> Step:
+        return cls(name, KINDS[name].default)
+
+    @property
+    def number(self) -> str:
+        if not math.isfinite(self.value):
+            parameter = KINDS[self.name].parameter
+            raise OptionError(f"In {self.name}, {parameter} is {self.value}, but must be finite.")
+        # A whole number is spelt as one, or it would turn a chain of integers into floats.
+        is_whole = self.value == int(self.value) and abs(self.value) < 2**31
+        return repr(int(self.value) if is_whole else float(self.value))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    root: str
+    steps: tuple[Step, ...] = ()
+    # Those that the root does not use are kept, for when the user comes back to another root.
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    dtype: str = "float32"
+
+    def size(self, name: int | str) -> int:
+        return name if isinstance(name, int) else self.sizes.get(name, SIZES[name].default)
+
+    def with_steps(self, steps: list[Step]) -> Recipe:
+        if len(steps) > MAX_STEPS:
+            raise LimitError(
+                f"A chain composed here has at most {MAX_STEPS} operators after its root. Remove "
+                "one, or write the function and call cf.explore(fn, *arrays)."
+            )
+        return replace(self, steps=tuple(steps))
+
+    def _operands(self) -> list[str]:
+        """What each step takes: a number, a tensor with a name of its own, or nothing."""
+        found: list[str] = []
+        for place, step in enumerate(self.steps):
+            kind = KINDS[step.name]
+            count = sum(earlier.name == step.name for earlier in self.steps[: place + 1])
+            name = kind.tensor + str(count) * (count > 1)
+            found.append(name if kind.tensor else step.number)
+        return found
+
+    def _result_shape(self) -> tuple[int, ...]:
+        root = ROOTS[self.root]
+        if not root.is_image:
+            return self.size("M"), self.size("N")
+        window, stride, padding = map(self.size, _SLIDING)
+        sides = (max((self.size(n) + 2 * padding - window) // stride + 1, 0) for n in "HW")
+        return 1, *sides, self.size("filters" if "filters" in root.sizes else "C")
+
+    @property
+    def chips(self) -> list[str]:
+        """A few words for the root, and for each step."""
+        pairs = zip(self.steps, self._operands(), strict=True)
+        steps = (KINDS[step.name].chip.format(operand) or step.name for step, operand in pairs)
+        return [ROOTS[self.root].chip, *steps]
+
+    @property
+    def arguments(self) -> dict[str, Spec]:
+        shapes = {n: tuple(map(self.size, s)) for n, s in ROOTS[self.root].arguments.items()}
+        for step, operand in zip(self.steps, self._operands(), strict=True):
+            if tensor := KINDS[step.name].tensor:
+                shapes[operand] = self._result_shape()[-1 if tensor == "bias" else 0 :]
+        return {name: Spec(shape, self.dtype) for name, shape in shapes.items()}
+
+    @property
+    def code(self) -> str:
+        root = ROOTS[self.root].code.format_map({name: self.size(name) for name in SIZES})
+        pairs = zip(self.steps, self._operands(), strict=True)
+        values = [root, *(KINDS[step.name].code.format(operand) for step, operand in pairs)]
+        body = "".join(f"    y = {value}\n" for value in values)
+        return f"def chain({', '.join(self.arguments)}):\n{body}    return y\n"
+
+    def function(self) -> Callable[..., Any]:
+        """Made from `code`, so the Python that a user takes away is the Python that ran.
+
+        The text holds only entries of the tables above, and numbers.
+        """
+        scope: dict[str, Any] = {"np": np, "cf": clfuse, "__name__": __name__}
+        exec(self.code, scope)
+        function: Callable[..., Any] = scope["chain"]
+        return function

@@ -1,0 +1,168 @@
+"""What follows from a state with no device: its program, its kernel, and one work-item's part."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from clfuse.analysis.trace.footprint import Footprint, predict_footprint
+from clfuse.core.errors import ClfuseError
+from clfuse.core.tiling import Axis, Tiling
+from clfuse.explorer.state.choices import State
+from clfuse.explorer.state.path import Path, path_of
+from clfuse.explorer.state.recipe import Recipe
+from clfuse.graph.capture import capture
+from clfuse.graph.nodes import COMPUTED
+from clfuse.lowering.plan import Plan
+from clfuse.lowering.workspace import Launch
+from clfuse.program import Program, fuse
+
+_MAX_CHIPS = 24
+# A footprint with more cells would hold up the sliders for seconds.
+_MAX_FOOTPRINT = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    state: State
+    program: Program
+
+    @property
+    def plan(self) -> Plan:
+        return self.program._plan
+
+    @cached_property
+    def kernel(self) -> int:
+        if self.state.kernel is not None:
+            return self.state.kernel
+        main = self.plan.main
+        return next(n for n, launch in enumerate(self.plan.kernels) if launch is main)
+
+    @property
+    def launch(self) -> Launch:
+        return self.plan.kernels[self.kernel]
+
+    @property
+    def tiling(self) -> Tiling:
+        return self.launch.schedule.tiling
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return self.tiling.rows, self.tiling.columns
+
+    @property
+    def items(self) -> tuple[int, int]:
+        """The rows and columns that can be selected: tiles, and idle work-items."""
+        columns, rows = self.launch.global_size[:2]
+        return max(rows, self.tiling.grid[0], 1), max(columns, self.tiling.grid[1], 1)
+
+    @property
+    def has_tile(self) -> bool:
+        return all(n < size for n, size in zip(self.state.work_item, self.tiling.grid, strict=True))
+
+    @cached_property
+    def path(self) -> Path | None:
+        """None if the selected work-item is not launched."""
+        (row, col), batch = self.state.work_item, self.state.batch
+        columns, rows, batches = (*self.launch.global_size, 1)[:3]
+        if row < rows and col < columns and batch < batches:
+            return path_of(self.launch, row, col, batch)
+        return None
+
+    @cached_property
+    def footprint(self) -> Footprint | None:
+        if self.path is None or self.path.cells > _MAX_FOOTPRINT:
+            return None
+        return predict_footprint(self.plan, self.launch, *self.state.work_item, self.state.batch)
+
+    @property
+    def chips(self) -> list[str]:
+        """The chain's steps, or the operators of the user's own function."""
+        recipe = self.state.recipe
+        return recipe.chips if recipe else [tag.partition("#")[0] for tag in self._own_tags]
+
+    @cached_property
+    def _own_tags(self) -> list[str]:
+        """If the whole program has too many, the first of this kernel."""
+        for launches in (self.plan.kernels, [self.launch]):
+            tags = {tag for k in launches for tag in k.listing.tags.values() if "#" in tag}
+            if len(tags) <= _MAX_CHIPS:
+                break
+        return sorted(tags, key=_place)[:_MAX_CHIPS]
+
+    @cached_property
+    def _places(self) -> list[range]:
+        """For each chip, the places of its operators in the graph."""
+        recipe = self.state.recipe
+        if recipe is None:
+            return [range(_place(tag), _place(tag) + 1) for tag in self._own_tags]
+        ends = [_operator_count(recipe, steps) for steps in range(len(recipe.steps) + 1)]
+        return list(map(range, [0, *ends], ends))
+
+    def lines_of(self, chip: int, launch: Launch) -> list[int]:
+        tags = launch.listing.tags.items()
+        return [line for line, tag in tags if "#" in tag and _place(tag) in self._places[chip]]
+
+    def chip_at(self, line: int) -> int | None:
+        chips = range(len(self.chips))
+        return next((chip for chip in chips if line in self.lines_of(chip, self.launch)), None)
+
+
+def _place(tag: str) -> int:
+    return int(tag.rpartition("#")[2])
+
+
+def _operator_count(recipe: Recipe, steps: int) -> int:
+    start = replace(recipe, steps=recipe.steps[:steps])
+    graph = capture(start.function(), start.arguments)
+    return sum(isinstance(node, COMPUTED) for node in graph.nodes)
+
+
+def program_of(state: State) -> Program:
+    subject, options = state.subject, state.options
+    if isinstance(subject, Recipe):
+        try:
+            return fuse(subject.function(), *subject.arguments.values(), **options)
+        except ClfuseError as error:
+            # The user wrote no code, so the line that the message points at is not theirs.
+            raise type(error)(str(error).partition("\n  at ")[0]) from None
+    own = subject.program._plan.options
+    changes = {name: value for name, value in options.items() if value != own[name]}
+    return subject.program.replace(**changes) if changes else subject.program
+
+
+def next_scene(old: Scene, state: State) -> Scene:
+    """The scene of a new state, with a selection that still exists."""
+    before = old.state
+    is_same = (state.subject, state.options) == (before.subject, before.options)
+    program = old.program if is_same else program_of(state)
+    if len(program._plan.kernels) != len(old.plan.kernels) and state.kernel == before.kernel:
+        state = replace(state, kernel=None)
+    if state.kernel is not None and state.kernel >= len(program._plan.kernels):
+        state = replace(state, kernel=None)
+    new = Scene(state, program)
+    item = state.work_item
+    if item == before.work_item and new.tiling != old.tiling:
+        item = (
+            _follow(item[0], old.axes[0], new.axes[0]),
+            _follow(item[1], old.axes[1], new.axes[1]),
+        )
+    operator = state.operator
+    if operator is not None and operator >= len(new.chips):
+        operator = None
+    row, col = (min(n, size - 1) for n, size in zip(item, new.items, strict=True))
+    batch = min(state.batch, max(new.tiling.batches - 1, 0))
+    return Scene(replace(state, work_item=(row, col), batch=batch, operator=operator), program)
+
+
+def _edge_item(axis: Axis) -> int:
+    return 0 if axis.strategy == "partial_first" else max(axis.items - 1, 0)
+
+
+def _follow(item: int, old: Axis, new: Axis) -> int:
+    """Stay on the ragged edge, or at the far end, or else on the same cells."""
+    if item == _edge_item(old):
+        return _edge_item(new)
+    if item >= old.items - 1:
+        return max(new.items - 1, 0)
+    return min(old.stored(item).start // new.tile, max(new.items - 1, 0))

@@ -1,0 +1,134 @@
+"""Looks at a whole program: fused against unfused, the five strategies, a sweep, and tuning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+
+from clfuse import plots
+from clfuse.analysis.cost import cost_rows
+from clfuse.core.formatting import Progress, in_seconds
+from clfuse.core.tiling import STRATEGIES
+from clfuse.explorer.state.measures import check_size, numpy_seconds, repeats_for
+from clfuse.explorer.state.scene import Scene
+from clfuse.program import Program
+
+TUNING_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Findings:
+    words: str = ""
+    # By column, then by row.
+    table: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    figures: Mapping[str, Figure] = field(default_factory=dict)
+    best: Program | None = None
+
+
+def _right(scene: Scene, **options: object) -> Program:
+    """A variant with no mistake planted, since most variants would hide it."""
+    return scene.program.replace(**options, mistake=None)
+
+
+def _fusion_variants(scene: Scene) -> dict[str, Program]:
+    if scene.plan.build:
+        return {"by hand": scene.program}
+    return {"fused": _right(scene, fusion=True), "unfused": _right(scene, fusion=False)}
+
+
+def _strategy_variants(scene: Scene) -> dict[str, Program]:
+    if scene.plan.build:
+        return {}
+    return {name: _right(scene, boundary=name) for name in STRATEGIES}
+
+
+def _costs(programs: Mapping[str, Program]) -> dict[str, dict[str, str]]:
+    return {name: cost_rows(program.cost()) for name, program in programs.items()}
+
+
+def _fusion(scene: Scene) -> Findings:
+    figures = {"fusion": scene.program.explain().plot()}
+    return Findings("", _costs(_fusion_variants(scene)), figures)
+
+
+def _strategies(scene: Scene) -> Findings:
+    programs = _strategy_variants(scene)
+    if not programs:
+        return Findings("A kernel written by hand has the edges that its author gave it.")
+    tilings = {name: program._plan.main.schedule.tiling for name, program in programs.items()}
+    figure = plots.tiling_maps(tilings, room=(1.45, 1.9))
+    return Findings("", _costs(programs), {"strategies": figure})
+
+
+def _times(
+    variants: Callable[[Scene], Mapping[str, Program]],
+) -> Callable[[Scene, Progress], Findings]:
+    def measure(scene: Scene, progress: Progress) -> Findings:
+        check_size(scene)
+        programs, args = variants(scene), scene.state.args
+        table: dict[str, dict[str, str]] = {}
+        for name, program in programs.items():
+            progress(len(table) / len(programs), f"timing {name}")
+            timing = program.time(*args, repeats=repeats_for(program))
+            table[name] = {"time, measured": in_seconds(timing.median)}
+        numpy = in_seconds(numpy_seconds(scene.program, args))
+        return Findings(f"Timed on {scene.plan.target.name}. NumPy takes {numpy}.", table)
+
+    return measure
+
+
+def _sweep(scene: Scene, progress: Progress) -> Findings:
+    sweep = scene.program.sweep(progress=progress)
+    figures = {"sweep": sweep.plot()}
+    if sweep.report is not None and (sweep.report.wrong or sweep.report.unwritten):
+        figures["smallest failure"] = sweep.report.plot()
+    return Findings(repr(sweep), figures=figures)
+
+
+def _tune(scene: Scene, progress: Progress) -> Findings:
+    check_size(scene)
+    tuning = scene.program.tune(*scene.state.args, budget=TUNING_SECONDS, progress=progress)
+    if not tuning.trials:
+        return Findings(repr(tuning))
+    return Findings(repr(tuning), figures={"tuning": tuning.plot()}, best=tuning.best)
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    about: str
+    button: str
+    measure: Callable[[Scene, Progress], Findings]  # on the device
+    predict: Callable[[Scene], Findings] = lambda _: Findings()
+
+
+STUDIES = {
+    "costs": Study(
+        "Costs",
+        "Counted from the kernels, with no device. Bytes are those asked of global memory.",
+        "Time them",
+        _times(_fusion_variants),
+        _fusion,
+    ),
+    "strategies": Study(
+        "Strategies",
+        "The same chain and tile, under each boundary strategy.",
+        "Time them",
+        _times(_strategy_variants),
+        _strategies,
+    ),
+    "sweep": Study(
+        "Sweep",
+        "Builds and checks every leftover size on each axis. A small tile has fewer of them.",
+        "Sweep",
+        _sweep,
+    ),
+    "tune": Study(
+        "Tune",
+        f"Searches for {TUNING_SECONDS} s for a faster schedule. It pays on large tensors.",
+        "Tune",
+        _tune,
+    ),
+}

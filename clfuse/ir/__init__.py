@@ -1,0 +1,1 @@
+"""A kernel's statements and expressions, and the passes over them."""

@@ -1,0 +1,372 @@
+"""The frozen IR of a kernel. A tile is an array of rows, and a row is a few OpenCL vectors."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clfuse.core.layout import DType, Layout
+
+BOOL, UCHAR, INT, UINT, HALF, FLOAT, DOUBLE = (
+    np.dtype(name) for name in ("bool", "uint8", "int32", "uint32", "f2", "f4", "f8")
+)
+
+
+class Type(NamedTuple):
+    dtype: DType
+    width: int = 1
+
+
+INDEX, FLAG = Type(INT), Type(BOOL)
+
+
+@dataclass(frozen=True)
+class BufferView:
+    """A buffer as a kernel addresses it."""
+
+    buffer: str
+    dtype: DType
+    layout: Layout
+    local: bool = False
+    # For a padded copy: where the same coordinates lie in the tensor that it copies.
+    unpadded: Layout | None = None
+
+
+@dataclass(frozen=True)
+class Const:
+    type: Type
+    value: Any
+
+
+@dataclass(frozen=True)
+class Name:
+    """A variable, a scalar argument or a #define, known to be a multiple of `multiple`."""
+
+    type: Type
+    name: str
+    multiple: int = 1
+
+
+@dataclass(frozen=True)
+class Op:
+    """A C operator, a built-in function, or one of these:
+
+    row (array, index); lanes (vector, first lane); pack (parts, or one scalar to repeat);
+    select (condition, if true, if false); convert and saturate (value).
+    """
+
+    type: Type
+    op: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """`type.width` neighbours along the last axis. It never stands in a branch of a select."""
+
+    type: Type
+    view: BufferView
+    index: tuple[Expr, ...]
+    # For a read of local memory: the global cells that were staged there.
+    mirrors: Load | None = None
+
+
+Expr = Const | Name | Op | Load
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    # The operator or section that the statement belongs to.
+    tag: str = field(default="", kw_only=True)
+
+
+Body = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Declare(Statement):
+    name: Name
+    rows: Expr | None = None
+    value: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Assign(Statement):
+    target: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    view: BufferView
+    index: tuple[Expr, ...]
+    value: Expr
+
+    @property
+    def type(self) -> Type:
+        return self.value.type
+
+
+class Branch(NamedTuple):
+    condition: Expr | None  # None for the final else
+    body: Body
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class If(Statement):
+    branches: tuple[Branch, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class For(Statement):
+    counter: Name
+    start: Expr
+    stop: Expr
+    step: Expr
+    body: Body
+    unroll: bool = False
+    descending: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Comment(Statement):
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Print(Statement):
+    parts: tuple[str | Expr, ...]
+
+
+class Return(Statement):
+    pass
+
+
+class Barrier(Statement):
+    pass
+
+
+Access = Load | Store
+
+
+class Argument(NamedTuple):
+    name: str  # as spelt in the source
+    tensor: str  # as the user knows it
+    buffer: str  # what is bound to it: the tensor, or its padded copy
+    dtype: DType
+    kind: str  # "in", "out" or "scalar"
+
+
+class Define(NamedTuple):
+    name: str
+    value: int
+    # If set, -D may give any value that has the same leftover by this step.
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    summary: str
+    arguments: tuple[Argument, ...]
+    defines: tuple[Define, ...]
+    local_arrays: tuple[BufferView, ...]
+    body: Body
+    local_size: tuple[int, ...]
+
+
+def pieces(width: int) -> list[tuple[int, int]]:
+    """Cut `width` lanes into OpenCL vectors, as (first lane, width): 7 = 4 + 3."""
+    found, start = [], 0
+    while start < width:
+        size = next(size for size in (16, 8, 4, 3, 2, 1) if size <= width - start)
+        found.append((start, size))
+        start += size
+    return found
+
+
+class Size(int):
+    """An int that prints by its name, so that M * N stays readable in the source."""
+
+    expr: Expr
+
+    def __new__(cls, value: int, expr: Expr) -> Size:
+        size = super().__new__(cls, value)
+        size.expr = expr
+        return size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+    def __add__(self, other: int) -> int:
+        return _sized("+", self, other)
+
+    def __radd__(self, other: int) -> int:
+        return _sized("+", other, self)
+
+    def __sub__(self, other: int) -> int:
+        return _sized("-", self, other)
+
+    def __mul__(self, other: int) -> int:
+        return _sized("*", self, other)
+
+    def __rmul__(self, other: int) -> int:
+        return _sized("*", other, self)
+
+    def __floordiv__(self, other: int) -> int:
+        return _sized("/", self, other)
+
+    def __mod__(self, other: int) -> int:
+        return _sized("%", self, other)
+
+
+_FOLD = {
+    "+": int.__add__,
+    "-": int.__sub__,
+    "*": int.__mul__,
+    "/": int.__floordiv__,
+    "%": int.__mod__,
+}
+
+
+def _sized(op: str, left: int, right: int) -> int:
+    if not isinstance(left, int) or not isinstance(right, int):
+        return NotImplemented
+    value = _FOLD[op](left, right)
+    # C and Python divide negative numbers differently.
+    if op in "/%" and min(left, right) < 0:
+        return value
+    return Size(value, index_op(op, left, right))
+
+
+def as_expr(value: Expr | int) -> Expr:
+    if isinstance(value, Size):
+        return value.expr
+    return Const(INDEX, value) if isinstance(value, int) else value
+
+
+ZERO, ONE = as_expr(0), as_expr(1)
+
+
+def index_op(op: str, left: Expr | int, right: Expr | int) -> Expr:
+    """Arithmetic on int scalars, without the steps that change nothing."""
+    a, b = as_expr(left), as_expr(right)
+    if isinstance(a, Const) and isinstance(b, Const) and min(a.value, b.value) >= 0:
+        return as_expr(_FOLD[op](a.value, b.value))
+    if (op in "+-" and b == ZERO) or (op in "*/" and b == ONE):
+        return a
+    if (op, a) in (("+", ZERO), ("*", ONE)):
+        return b
+    if (a == ZERO != b and op in "*/%") or (op, b) in (("*", ZERO), ("%", ONE)):
+        return ZERO
+    if op in "+-" and isinstance(b, Const) and -(2**31) < b.value < 0:
+        return Op(INDEX, "-" if op == "+" else "+", (a, as_expr(-b.value)))
+    if op == "+" and isinstance(b, Op) and b.op in "+-" and len(b.args) == 2:
+        return index_op(b.op, index_op("+", a, b.args[0]), b.args[1])
+    if op == "*" and isinstance(b, Op) and b.op == "*":
+        return index_op("*", index_op("*", a, b.args[0]), b.args[1])
+    return Op(INDEX, op, (a, b))
+
+
+def compare(op: str, left: Expr | int, right: Expr | int) -> Expr:
+    return Op(FLAG, op, (as_expr(left), as_expr(right)))
+
+
+def all_of(conditions: Iterable[Expr]) -> Expr | None:
+    """The conjunction, or None if there is no condition."""
+    result: Expr | None = None
+    for condition in conditions:
+        result = condition if result is None else Op(FLAG, "&&", (result, condition))
+    return result
+
+
+def lanes(vector: Expr, start: int, width: int) -> Expr:
+    if width == vector.type.width:
+        return vector
+    return Op(Type(vector.type.dtype, width), "lanes", (vector, as_expr(start)))
+
+
+def pack(parts: list[Expr], width: int) -> Expr:
+    if parts[0].type.width == width:
+        return parts[0]
+    return Op(Type(parts[0].type.dtype, width), "pack", tuple(parts))
+
+
+def address(layout: Layout, index: Iterable[Expr]) -> Expr:
+    """The buffer position of these coordinates, in elements."""
+    total = as_expr(layout.offset)
+    for axis, coordinate in zip(layout.axes, index, strict=True):
+        for place, (size, stride) in enumerate(axis):
+            part = index_op("/", coordinate, math.prod(n for n, _ in axis[place + 1 :]))
+            if place:
+                part = index_op("%", part, size)
+            total = index_op("+", total, index_op("*", part, stride))
+    return total
+
+
+def multiple_of(expr: Expr) -> int:
+    """A number that surely divides `expr`; 0 if `expr` is zero."""
+    match expr:
+        case Const(value=int(value)):
+            return abs(value)
+        case Name():
+            return expr.multiple
+        case Op(op="row"):
+            return multiple_of(expr.args[0])
+        case Op(op="*"):
+            return math.prod(map(multiple_of, expr.args))
+        case Op(op="+" | "-" | "%" | "min" | "max"):
+            return math.gcd(*map(multiple_of, expr.args))
+    return 1
+
+
+def statements(body: Body) -> Iterator[Statement]:
+    """Every statement, nested ones too."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, For):
+            yield from statements(statement.body)
+        elif isinstance(statement, If):
+            for branch in statement.branches:
+                yield from statements(branch.body)
+
+
+def assignments(body: Body) -> Counter[str]:
+    """How many statements assign to each variable."""
+    names: Counter[str] = Counter()
+    for statement in statements(body):
+        if isinstance(statement, Assign):
+            target = statement.target
+            while isinstance(target, Op):
+                target = target.args[0]
+            assert isinstance(target, Name)
+            names[target.name] += 1
+    return names
+
+
+def load_in(statement: Statement) -> Load | None:
+    """The statement's load; it has one at most."""
+    pending = [statement.value] if isinstance(statement, Assign | Declare) else []
+    while pending:
+        expr = pending.pop()
+        if isinstance(expr, Load):
+            return expr
+        if isinstance(expr, Op):
+            pending.extend(expr.args)
+    return None
+
+
+def access_in(statement: Statement) -> Access | None:
+    return statement if isinstance(statement, Store) else load_in(statement)
+
+
+def substitute(expr: Expr, old: Expr, new: Expr) -> Expr:
+    if isinstance(expr, Op):
+        return replace(expr, args=tuple(substitute(arg, old, new) for arg in expr.args))
+    return new if expr is old else expr

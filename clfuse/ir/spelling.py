@@ -1,0 +1,250 @@
+"""How OpenCL C 1.2 spells types, constants and expressions."""
+
+import math
+
+import numpy as np
+
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+_PRECEDENCE = {
+    op: level
+    for level, ops in enumerate(
+        ["||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"], start=1
+    )
+    for op in ops.split()
+}
+_SUM, _PREFIX, _ATOM = _PRECEDENCE["+"], 11, 12
+_TESTS = ("<", "<=", ">", ">=", "==", "!=", "isnan", "isinf")
+
+Text = tuple[str, int]  # source, and how tightly it binds
+
+
+def memory_type(dtype: DType) -> str:
+    if dtype.kind == "f":
+        return {2: "half", 4: "float", 8: "double"}[dtype.itemsize]
+    return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
+
+
+def _suffix(width: int) -> str:
+    return str(width) if width > 1 else ""
+
+
+def register_type(kind: ir.Type) -> str:
+    """float16 is held in float. A vector of bool is a mask of -1 and 0, as comparisons give."""
+    if kind.dtype == ir.BOOL:
+        return "bool" if kind.width == 1 else f"int{kind.width}"
+    return memory_type(ir.FLOAT if kind.dtype == ir.HALF else kind.dtype) + _suffix(kind.width)
+
+
+def _register_bytes(dtype: DType) -> int:
+    return 4 if dtype in (ir.BOOL, ir.HALF) else dtype.itemsize
+
+
+def _constant(const: ir.Const) -> Text:
+    dtype, value = const.type.dtype, const.value
+    if dtype == ir.BOOL:
+        return str(bool(value)).lower(), _ATOM
+    if dtype.kind == "f" and not math.isfinite(value):
+        text = "NAN" if math.isnan(value) else "-" * (value < 0) + "INFINITY"
+        return "(double)" * (dtype == ir.DOUBLE) + text, _PREFIX
+    if dtype.kind == "f":
+        text = repr(value) if dtype == ir.DOUBLE else str(np.float32(value)) + "f"
+    elif dtype.itemsize < 4:
+        return f"({memory_type(dtype)}){value}", _PREFIX
+    elif dtype.kind == "i" and value == np.iinfo(dtype).min:
+        text = f"{memory_type(dtype).upper()}_MIN"
+    else:
+        text = str(value) + "u" * (dtype.kind == "u") + "L" * (dtype.itemsize == 8)
+    return text, _PREFIX if text.startswith("-") else _ATOM
+
+
+def _repeated(expr: ir.Expr) -> ir.Expr | None:
+    is_splat = isinstance(expr, ir.Op) and expr.op == "pack" and len(expr.args) == 1
+    return expr.args[0] if isinstance(expr, ir.Op) and is_splat else None
+
+
+def narrowed(expr: ir.Expr) -> ir.Expr:
+    """The scalar that a vector repeats, for the places where OpenCL widens it unasked."""
+    scalar = _repeated(expr)
+    return expr if scalar is None or expr.type.dtype == ir.BOOL else scalar
+
+
+def _narrow_one(a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    return (a, narrowed(b)) if _repeated(b) else (narrowed(a), b)
+
+
+class Speller:
+    """Spells expressions, and notes what they need declared."""
+
+    def __init__(self, wide_casts: bool) -> None:
+        self.wide_casts = wide_casts
+        self.names: set[str] = set()
+        self.helpers: dict[str, list[str]] = {}  # the lines of each function that they call
+        self.uses_double = False
+
+    def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
+        text, level = self._text(expr)
+        return text if level >= at_least else f"({text})"
+
+    def mask(self, flag: ir.Expr) -> str:
+        """A value as it stands in a lane of a vector."""
+        if flag.type != ir.FLAG:
+            return self(flag)
+        if isinstance(flag, ir.Const):
+            return str(-int(flag.value))
+        return f"-(int){self(flag, _PREFIX)}"
+
+    def target(self, expr: ir.Expr) -> str:
+        if isinstance(expr, ir.Op) and expr.op == "lanes":
+            first = expr.args[1]
+            assert isinstance(first, ir.Const)
+            picked = "0123456789abcdef"[first.value : first.value + expr.type.width]
+            return f"{self(expr.args[0], _ATOM)}.s{picked}"
+        return self(expr)
+
+    def _text(self, expr: ir.Expr) -> Text:
+        self.uses_double |= expr.type.dtype == ir.DOUBLE
+        if isinstance(expr, ir.Const):
+            return _constant(expr)
+        if isinstance(expr, ir.Name):
+            self.names.add(expr.name)
+            return expr.name, _ATOM
+        if isinstance(expr, ir.Load):
+            return self.access(expr), _PREFIX
+        op, args, kind = expr.op, expr.args, expr.type
+        if op == "row":
+            return f"{self(args[0])}[{self(args[1])}]", _ATOM
+        if op == "lanes":
+            text = self.target(expr)
+            return (f"{text} != 0", _PRECEDENCE["!="]) if kind == ir.FLAG else (text, _ATOM)
+        if op == "pack":
+            return f"({register_type(kind)})({', '.join(map(self.mask, args))})", _PREFIX
+        if op == "select":
+            return self._select(expr)
+        if op in ("convert", "saturate"):
+            return self._convert(expr)
+        if op in _TESTS and kind.width > 1 and _register_bytes(args[0].type.dtype) != 4:
+            return f"convert_int{kind.width}({self._operator(expr)[0]})", _ATOM
+        text, level = self._operator(expr)
+        if op.startswith("get_"):
+            return f"(int){text}", _PREFIX
+        if kind.width == 1 and kind.dtype.kind in "iu" and kind.dtype.itemsize < 4:
+            # C widens a small scalar to int, where NumPy wraps.
+            if op == "*":
+                text = f"(uint){self(args[0], _PREFIX)} * {self(args[1], _PREFIX)}"
+            return f"({register_type(kind)})({text})", _PREFIX
+        return text, level
+
+    def _operator(self, expr: ir.Op) -> Text:
+        op, args = expr.op, expr.args
+        if op in ("sin", "cos") and expr.type.width > 1 and expr.type.dtype != ir.DOUBLE:
+            kind = register_type(expr.type)
+            self.helpers[f"{op}_{kind}"] = _wave_function(op, kind, expr.type.width)
+            op = f"{op}_{kind}"
+        if op[0].isalpha():
+            return f"{op}({', '.join(map(self, args))})", _ATOM
+        if len(args) == 1:
+            return op + self(args[0], _ATOM), _PREFIX
+        left, right = (args[0], narrowed(args[1])) if op in ("<<", ">>") else _narrow_one(*args)
+        level = _PRECEDENCE[op]
+        # Compilers warn of these mixtures, and readers stumble on them.
+        if op in ("&", "|", "^", "<<", ">>"):
+            least = (_PREFIX, _PREFIX)
+        elif op in _TESTS:
+            least = (_SUM, _SUM)
+        elif op == "||":
+            same = isinstance(left, ir.Op) and left.op == op
+            least = (level if same else level + 2, level + 2)
+        else:
+            least = (level, level + 1)
+        return f"{self(left, least[0])} {op} {self(right, least[1])}", level
+
+    def _select(self, expr: ir.Op) -> Text:
+        condition, *choices = expr.args
+        condition = _repeated(condition) or condition
+        size = _register_bytes(expr.type.dtype)
+        if condition.type.width == 1:
+            test = self(condition, 1)
+        elif (
+            isinstance(condition, ir.Op)
+            and condition.op in _TESTS
+            and _register_bytes(condition.args[0].type.dtype) == size
+        ):
+            test = self._operator(condition)[0]
+        elif size == 4:
+            test = self(condition, 1)
+        else:
+            # A vector condition needs lanes as wide as those it chooses between.
+            test = f"convert_{_INTEGERS[size]}{expr.type.width}({self(condition)})"
+        if_true, if_false = _narrow_one(*choices)
+        text = f"{test} ? {self(if_true, 1)} : {self(if_false, 1)}"
+        if expr.type.width == 1 and size < 4:
+            return f"({register_type(expr.type)})({text})", _PREFIX
+        return text, 0
+
+    def _convert(self, expr: ir.Op) -> Text:
+        (value,) = expr.args
+        wanted = register_type(expr.type)
+        if expr.type.dtype == ir.HALF:
+            source = (
+                value.type if value.type.dtype == ir.DOUBLE else expr.type._replace(dtype=ir.FLOAT)
+            )
+            name = f"round_to_half_{register_type(source)}"
+            self.helpers[name] = _rounding_function(name, source)
+            return f"{name}({self(ir.Op(source, 'convert', (value,)))})", _ATOM
+        if wanted == register_type(value.type):
+            return self._text(value)
+        if expr.op == "convert" and expr.type.width == 1:
+            return f"({wanted}){self(value, _PREFIX)}", _PREFIX
+        return f"convert_{wanted}{'_sat' * (expr.op == 'saturate')}({self(value)})", _ATOM
+
+    def access(self, access: ir.Access) -> str:
+        """A load as an expression, or a store as a statement without its semicolon."""
+        view, width = access.view, access.type.width
+        position = ir.address(view.layout, access.index)
+        value = self(access.value) if isinstance(access, ir.Store) else None
+        space = "__local" if view.local else "__global"
+        base = view.buffer
+        if view.local and view.dtype == ir.HALF:
+            base = f"(__local half *){base}"
+        pointer = base if position == ir.ZERO else f"{base} + {self(position, _SUM)}"
+        if view.dtype != ir.HALF and width == 1:
+            place = f"{base}[{self(position)}]"
+        elif view.dtype != ir.HALF and self._is_aligned(access, position):
+            const = "const " * (value is None)
+            place = f"*({space} {const}{register_type(access.type)} *)({pointer})"
+        else:
+            form = "_half" * (view.dtype == ir.HALF) + _suffix(width)
+            return f"vstore{form}({value}, 0, {pointer})" if value else f"vload{form}(0, {pointer})"
+        return f"{place} = {value}" if value else place
+
+    def _is_aligned(self, access: ir.Access, position: ir.Expr) -> bool:
+        width = access.type.width
+        return self.wide_casts and width != 3 and ir.multiple_of(position) % width == 0
+
+
+def _wave_function(op: str, kind: str, width: int) -> list[str]:
+    return [
+        "// In PoCL, one huge angle in a vector spoils the small ones, so they go apart.",
+        f"{kind} {op}_{kind}({kind} x)",
+        "{",
+        f"    const int{width} is_huge = fabs(x) >= 0x1p23f;",
+        f"    const {kind} small = {op}(is_huge ? 0.0f : x);",
+        f"    return any(is_huge) ? (is_huge ? {op}(x) : small) : small;",
+        "}",
+    ]
+
+
+def _rounding_function(name: str, source: ir.Type) -> list[str]:
+    """A function that rounds to float16 on a device that cannot compute in it."""
+    suffix = _suffix(source.width)
+    return [
+        f"float{suffix} {name}({register_type(source)} x)",
+        "{",
+        f"    ushort bits[{source.width + (source.width == 3)}];",
+        f"    vstore_half{suffix}(x, 0, (__private half *)bits);",
+        f"    return vload_half{suffix}(0, (const __private half *)bits);",
+        "}",
+    ]

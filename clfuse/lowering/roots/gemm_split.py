@@ -1,0 +1,75 @@
+"""The GEMM root that shares K among work-items, for products with few rows.
+
+With one row, a work-item that walks all of K reads a thin strip of B, a cache miss at every step.
+Here a first kernel sums K0 terms at a time, in the order of B's memory, and the root adds those.
+"""
+
+from dataclasses import replace
+
+from clfuse.core.layout import Layout
+from clfuse.core.tiling import Tiling
+from clfuse.graph.nodes import Node
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.roots import product
+from clfuse.lowering.schedule import Schedule, streaming_group
+from clfuse.lowering.workspace import Launch, Place
+from clfuse.writer.tile import Tile
+
+
+def _partial_sums(outer: Frame, node: Node, a: Place, b: Place, sums: Place) -> Launch:
+    """`sums` is (batch × part of K, M, N)."""
+    tiling = Tiling(sums.layout.shape, outer.tiling.tile, outer.tiling.boundary)
+    group = (1, streaming_group(tiling, outer.workspace.target)[1])
+    frame = Frame(
+        outer.workspace, Schedule(tiling, group, outer.schedule.k0, always_tests_idle=True)
+    )
+    w, (m0, n0) = frame.w, frame.w.tile_shape
+    length, step = product.depth_of(frame, a.layout.shape[2])
+    parts = w.define("PARTS", tiling.batches // outer.tiling.batches)
+    left = frame.tensor(a, (None, frame.rows, length))
+    right = frame.tensor(b, (None, length, frame.columns))
+    frame.resizable = False
+    frame.find_tile()
+    with frame.section(outer.workspace.tags[node], f"K0 terms of {a.tensor} @ {b.tensor}."):
+        batch = frame.batch // parts
+        first = w.let("first", frame.batch % parts * step)
+        last = w.let("last", w.min(first + step, length)) if length % step else first + step
+        acc = w.tile("acc", w.tile_shape, sums.dtype)
+
+        def write(tested: bool) -> None:
+            rows, cols = frame.load_modes(tested)
+            with w.for_("k", first, last) as k:
+                x = w.load(left.sampler(rows=rows), (batch, frame.row, k), (m0, 1))
+                y = w.load(right.sampler(cols=cols), (batch, k, frame.col), (1, n0))
+                product.add_product(frame, acc, x, y)
+
+        frame.inside_or_at_edge([frame.rows, frame.columns], write)
+    with frame.section("store", f"Store the tile in {sums.tensor}."):
+        frame.store_tile(sums, acc)
+    purpose = f"It multiplies {a.tensor} and {b.tensor}, with K0 terms of the sum to a work-item."
+    return replace(frame.finish("partial_sums", purpose), purpose=purpose)
+
+
+def gemm_split(frame: Frame, node: Node, first: list[Launch]) -> Tile:
+    """The product's tile. The kernel that must run before it is added to `first`."""
+    w, tiling = frame.w, frame.tiling
+    a, b = product.operands(frame, node)
+    dtype = product.accumulator_type(frame, node)
+    parts, rest = divmod(a.layout.shape[2], frame.schedule.k0)
+    parts += rest > 0 and frame.schedule.mistake != "k_tail_dropped"
+    frame.resizable = False
+    frame.find_tile()
+    with frame.section(frame.workspace.tags[node], f"{a.tensor} @ {b.tensor}: add up its parts."):
+        acc = w.tile("acc", w.tile_shape, dtype)
+        if parts:
+            shape = (tiling.batches, parts, tiling.rows.length, tiling.columns.length)
+            stacked = (shape[0] * parts, *shape[2:])
+            name = frame.workspace.temporary("parts", stacked, dtype)
+            first.append(
+                _partial_sums(frame, node, a, b, Place(name, dtype, Layout.dense(stacked)))
+            )
+            roles = (None, w.define("PARTS", parts), frame.rows, frame.columns)
+            with w.for_("part", 0, w.define("PARTS", parts)) as part:
+                at = (frame.batch, part, frame.row, frame.col)
+                acc += frame.load(Place(name, dtype, Layout.dense(shape)), roles, at, w.tile_shape)
+    return product.result_of(frame, acc, node)

@@ -1,0 +1,79 @@
+"""What the matrix products share: their operands, their accumulator and their loop over K."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from clfuse.core.layout import DType, Layout
+from clfuse.graph.interval import register_type
+from clfuse.graph.nodes import Node
+from clfuse.ir import nodes as ir
+from clfuse.lowering.chain import as_type
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.workspace import Place
+from clfuse.writer.tile import Tile
+
+
+def accumulator_type(frame: Frame, node: Node) -> DType:
+    """Integers are summed without a sign, so that they wrap as NumPy's do."""
+    if node.dtype.kind != "f":
+        return np.dtype(f"u{max(node.dtype.itemsize, 4)}")
+    is_half = frame.schedule.half_accumulator and len(node.inputs) == 2
+    return ir.HALF if is_half else register_type(node.dtype)
+
+
+def converted(frame: Frame, name: str, tile: Tile, dtype: DType) -> Tile:
+    """`tile` in the accumulator's type, converted once however often it is read."""
+    if tile.dtype == dtype:
+        return tile
+    result = frame.w.cast(tile, dtype)
+    return result if register_type(tile.dtype) == dtype else frame.w.let(name, result)
+
+
+def result_of(frame: Frame, acc: Tile, node: Node) -> Tile:
+    return as_type(frame.w, acc, register_type(node.dtype))
+
+
+def operands(frame: Frame, node: Node) -> tuple[Place, Place]:
+    """A as (batch, M, K), and B as (batch, K, N)."""
+    a, b = map(frame.workspace.place, node.inputs)
+    one = Layout.dense((1,)).axes
+    left = Layout(one + a.layout.axes, a.layout.offset) if len(a.layout.axes) == 1 else a.layout
+    right = Layout(b.layout.axes + one, b.layout.offset) if len(b.layout.axes) == 1 else b.layout
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    left, right = (m.broadcast(batch + m.shape[-2:]) for m in (left, right))
+    rank, outer = len(batch), frame.axis_groups()[0]
+    return (
+        a._replace(layout=left.grouped([outer, range(len(outer), rank + 1), [rank + 1]])),
+        b._replace(layout=right.grouped([outer, [rank], [rank + 1]])),
+    )
+
+
+def depth_of(frame: Frame, depth: int, name: str = "K") -> tuple[int, int]:
+    """K and K0, as named sizes."""
+    step = frame.w.define("K0", frame.schedule.k0) if frame.schedule.k0 > 1 else 1
+    return frame.size(name, depth, step), step
+
+
+def add_product(frame: Frame, acc: Tile, a: Tile, b: Tile) -> None:
+    acc += converted(frame, "a_wide", a, acc.dtype) @ converted(frame, "b_wide", b, acc.dtype)
+
+
+def multiply(
+    frame: Frame,
+    acc: Tile,
+    depth: tuple[int, int],
+    load: Callable[[Tile, int], tuple[Tile, Tile]],
+) -> None:
+    """Add the product of `load(k, count)`'s tiles to `acc`, in steps of K0 and then of 1."""
+    w, (length, step) = frame.w, depth
+    whole = length - length % step if length % step else length
+
+    def loop(start: int, stop: int, count: int) -> None:
+        with w.for_("k", start, stop, count) as k:
+            add_product(frame, acc, *load(k, count))
+
+    if whole:
+        loop(0, whole, step)
+    if whole < length and frame.schedule.mistake != "k_tail_dropped":
+        loop(whole if whole else 0, length, 1)

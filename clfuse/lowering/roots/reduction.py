@@ -1,0 +1,165 @@
+"""The reduction root: sum, mean, max or min, with elementwise operators inside its loop."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from clfuse.core.layout import DType, Layout
+from clfuse.core.tiling import Tiling
+from clfuse.graph import roots
+from clfuse.graph.interval import limits, register_type
+from clfuse.graph.nodes import Elementwise, Node, Reduce
+from clfuse.lowering.chain import Chain
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.roots import product
+from clfuse.lowering.schedule import Schedule, reduces_last_axis
+from clfuse.lowering.workspace import Launch, Place
+from clfuse.writer.control import Index
+from clfuse.writer.tile import Tile
+
+# A shorter reduction is not worth a second launch.
+_SPLIT_FROM = 2**16
+
+# Gives a tile of terms: this many, from this k on.
+Terms = Callable[[Index, int], Tile]
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    """If the last axis is reduced, vectors run along it and are folded at the end."""
+
+    node: Reduce
+    prologue: list[Node]
+    # The source's axes that make up the batch, the rows and the columns of the result.
+    kept: list[list[int]]
+    dtype: DType
+
+    def combine(self, frame: Frame, a: Tile, b: Tile) -> Tile:
+        pick = {"max": frame.w.max, "min": frame.w.min}.get(self.node.name)
+        return pick(a, b) if pick else a + b
+
+    def terms(self, frame: Frame, depth: int, known: Mapping[Node, Tile]) -> Terms:
+        (source,), (batch, rows, columns) = self.node.inputs, self.kept
+
+        def load(operand: Node, k: Index, width: int) -> Tile:
+            place, shape = frame.workspace.place(operand), (frame.w.tile_shape[0], width)
+            layout = place.layout.broadcast(source.shape)
+            if reduces_last_axis(self.node):
+                place = place._replace(layout=layout.grouped([batch, rows, self.node.axes]))
+                at = (frame.batch, frame.row, k)
+                return frame.load(place, (None, frame.rows, depth), at, shape)
+            place = place._replace(layout=layout.grouped([batch, self.node.axes, rows, columns]))
+            roles = (None, depth, frame.rows, frame.columns)
+            return frame.load(place, roles, (frame.batch, k, frame.row, frame.col), shape)
+
+        def terms(k: Index, width: int) -> Tile:
+            uses = [source, *(operand for step in self.prologue for operand in step.inputs)]
+            chain = Chain(frame, lambda operand: load(operand, k, width), uses, "term")
+            chain.tiles |= known
+            for operator in self.prologue:
+                assert isinstance(operator, Elementwise)
+                chain.apply(operator)
+            return frame.w.cast(chain.value(source), self.dtype)
+
+        return terms
+
+    def start(self, frame: Frame, name: str, width: int) -> Tile:
+        low, high = limits(self.dtype)
+        first = {"max": low, "min": high}.get(self.node.name, 0)
+        return frame.w.tile(name, (frame.w.tile_shape[0], width), self.dtype, first)
+
+    def along(self, frame: Frame, step: int, *runs: tuple[Terms, int]) -> Tile:
+        """Reduce each run of (terms, count) to one column, `step` terms at a time."""
+        w, width = frame.w, max(min(step, max(count for _, count in runs)), 1)
+        acc = self.start(frame, "partial" if width > 1 else "acc", width)
+        for terms, count in runs:
+            rest = count % step
+            if count >= step:
+                with w.for_("k", 0, count - rest if rest else count, step) as k:
+                    acc[:] = self.combine(frame, acc, terms(k, width))
+            if rest:
+                acc[:, :rest] = self.combine(frame, acc[:, :rest], terms(count - rest, int(rest)))
+        if width == 1:
+            return acc
+        w.comment("Fold the lanes into one.")
+        while width > 2:
+            half = width // 2
+            acc[:, :half] = self.combine(frame, acc[:, :half], acc[:, width - half : width])
+            width -= half
+        folded = self.combine(frame, acc[:, 0], acc[:, 1])
+        return w.tile("acc", folded.shape, self.dtype, folded)
+
+
+def _parts(outer: Frame, how: _Reduction, length: int) -> tuple[Place, Launch]:
+    """A kernel that reduces each whole part of `length` terms, with a work-item for each."""
+    workspace, node, tiling = outer.workspace, how.node, outer.tiling
+    shape = (tiling.batches, tiling.rows.length, roots.terms(node) // length)
+    parts = Place(workspace.temporary("parts", shape, how.dtype), how.dtype, Layout.dense(shape))
+    own = Tiling(shape, tiling.tile, tiling.boundary)
+    group = (1, 1 if workspace.target.kind == "cpu" else min(workspace.target.max_work_group, 32))
+    frame = Frame(workspace, Schedule(own, group, outer.schedule.k0))
+    frame.resizable = outer.resizable = False
+    frame.find_tile()
+    with frame.section(workspace.tags[node], f"{node.name} of one part."):
+        depth, step = product.depth_of(frame, roots.terms(node))
+        length = frame.w.define("PART", length)
+        first, terms = frame.w.let("first", frame.col * length), how.terms(frame, depth, {})
+        acc = how.along(frame, step, (lambda k, width: terms(first + k, width), length))
+    with frame.section("store", f"Store the tile in {parts.tensor}."):
+        frame.store_tile(parts, acc)
+    purpose = f"It shares out a long {node.name}, with {length:,} terms to a work-item."
+    return parts, replace(frame.finish(f"partial_{node.name}", purpose), purpose=purpose)
+
+
+def reduction(
+    frame: Frame,
+    node: Reduce,
+    prologue: list[Node],
+    known: Mapping[Node, Tile],
+    first: list[Launch],
+) -> Tile:
+    """`known` has values that are still in registers. Kernels that must run before join `first`."""
+    w, tiling, count = frame.w, frame.tiling, roots.terms(node)
+    own = [n for n in range(len(node.inputs[0].shape)) if node.keepdims or n not in node.axes]
+    kept = [[own[n] for n in axes if own[n] not in node.axes] for axes in frame.axis_groups()]
+    is_extreme = node.name in ("max", "min")
+    dtype = register_type(node.dtype) if is_extreme else product.accumulator_type(frame, node)
+    how = _Reduction(node, prologue, kept, dtype)
+
+    description = f"{node.name} over axis {', '.join(map(str, node.axes))}."
+    with frame.section(frame.workspace.tags[node], description):
+        if reduces_last_axis(node):
+            depth, step = product.depth_of(frame, count)
+            terms = how.terms(frame, depth, known)
+            runs = [(terms, depth)]
+            needs_known = any(x in known for each in (*prologue, node) for x in each.inputs)
+            if count >= _SPLIT_FROM and _starves(frame) and not needs_known:
+                length = math.isqrt(count) // int(step) * int(step)
+                parts, launch = _parts(frame, how, length)
+                first.append(launch)
+
+                def done(k: Index, width: int) -> Tile:
+                    at, shape = (frame.batch, frame.row, k), (tiling.tile[0], width)
+                    return frame.load(parts, (None, frame.rows, None), at, shape)
+
+                whole = w.define("PARTS", count // length)
+                start, rest = whole * w.define("PART", length), w.define("REST", count % length)
+                runs = [(done, whole), (lambda k, width: terms(start + k, width), rest)]
+            acc = how.along(frame, step, *runs)
+        else:
+            depth = frame.size("K", count, 1)
+            acc = how.start(frame, "acc", w.tile_shape[1])
+            if count:
+                with w.for_("k", 0, depth) as k:
+                    term = how.terms(frame, depth, known)(k, w.tile_shape[1])
+                    acc[:] = how.combine(frame, acc, term)
+        if node.name == "mean":
+            acc /= w.cast(depth, dtype)
+    return product.result_of(frame, acc, node)
+
+
+def _starves(frame: Frame) -> bool:
+    """Whether the result has too few tiles to keep the device busy."""
+    target, tiling = frame.workspace.target, frame.tiling
+    items_per_unit = 4 if target.kind == "cpu" else 32
+    return tiling.batches * math.prod(tiling.grid) < items_per_unit * target.compute_units

@@ -1,0 +1,159 @@
+"""The roots with halos: convolutions and pooling. Address modes supply their padding."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from clfuse.core.layout import Layout, merge_runs
+from clfuse.graph.interval import limits, register_type
+from clfuse.graph.nodes import Window
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.roots import product
+from clfuse.writer.control import Index
+from clfuse.writer.sampler import Sampler
+from clfuse.writer.tile import Tile
+
+
+class _Image:
+    """The input pixels behind the rows of this work-item's tile."""
+
+    def __init__(self, frame: Frame, node: Window) -> None:
+        self.frame, self.w, self.node, self.how = frame, frame.w, node, node.sliding
+        self.height, self.width = (
+            frame.w.define(name, size)
+            for name, size in zip(("IN_H", "IN_W"), node.inputs[0].shape[1:3], strict=True)
+        )
+
+    def locate(self) -> None:
+        frame, w, how = self.frame, self.w, self.how
+        pixel = frame.row + w.row_numbers(w.tile_shape[0])
+        is_outside = frame.rows.overhangs or frame.rows.strategy.pads
+        self.wanted = pixel < frame.rows.length if is_outside else None
+        sizes = [
+            self.node.shape[0],
+            w.define("OUT_H", self.node.shape[1]),
+            w.define("OUT_W", self.node.shape[2]),
+        ]
+        places: list[Index] = []
+        for axes, number in zip(frame.axis_groups(), (frame.batch, pixel), strict=False):
+            for axis in axes:
+                place = number // math.prod(sizes[axis + 1 : axes.stop])
+                places.append(place if axis == axes.start else place % sizes[axis])
+        self.image = w.let("image", places[0]) if sizes[0] > 1 else 0
+        self.top, self.left = (
+            w.let(name, places[1 + axis] * how.stride[axis] - how.padding[axis][0])
+            for axis, name in enumerate(("top", "left"))
+        )
+
+    def sampler(self, channels: int, cols: str = "none", border: float = 0) -> Sampler:
+        """The images, with each channel repeated if the result has more."""
+        place = self.frame.workspace.place(self.node.inputs[0])
+        *outer, own = place.layout.axes
+        repeated = (
+            merge_runs([*own, (channels // max(place.layout.shape[3], 1), 0)]) if channels else own
+        )
+        place = place._replace(layout=Layout((*outer, repeated), place.layout.offset))
+        planes, rows = (
+            {(0, 0): "none", (1, 0): "clamp_to_border_min", (0, 1): "clamp_to_border_max"}.get(
+                (min(before, 1), min(after, 1)), "clamp_to_border"
+            )
+            for before, after in self.how.padding
+        )
+        tensor = self.frame.tensor(place, (None, self.height, self.width, channels))
+        return tensor.sampler(planes=planes, rows=rows, cols=cols, border=border)
+
+    @contextmanager
+    def taps(self) -> Iterator[tuple[Tile, Tile]]:
+        """Loop over the window."""
+        w, (height, width) = self.w, self.how.size
+        with (
+            w.for_("ky", 0, w.define("KH", height)) as y,
+            w.for_("kx", 0, w.define("KW", width)) as x,
+        ):
+            yield y, x
+
+    def load(self, sampler: Sampler, tap: tuple[Tile, Tile], channel: Index, count: int) -> Tile:
+        y, x = (
+            start + t * step
+            for start, t, step in zip((self.top, self.left), tap, self.how.dilation, strict=True)
+        )
+        return self.w.load(
+            sampler, (self.image, y, x, channel), (x.shape[0], count), where=self.wanted
+        )
+
+    def cells_inside(self) -> Tile | int:
+        """How many of the window's cells are not padding."""
+        if not any(map(any, self.how.padding)):
+            return math.prod(self.how.size)
+        w = self.w
+        rows, columns = (
+            w.min(start + size, length) - w.max(start, 0)
+            for start, size, length in zip(
+                (self.top, self.left), self.how.size, (self.height, self.width), strict=True
+            )
+        )
+        return w.let("cells", rows * columns)
+
+
+def _convolve(frame: Frame, node: Window, image: _Image) -> Tile:
+    w = frame.w
+    depth = product.depth_of(frame, node.inputs[0].shape[3])
+    pixels = image.sampler(depth[0])
+    weights = frame.tensor(
+        frame.workspace.place(node.inputs[1]), (None, None, depth[0], frame.columns)
+    )
+    acc = w.tile("acc", w.tile_shape, product.accumulator_type(frame, node))
+
+    def write(tested: bool) -> None:
+        sampler = weights.sampler(cols=frame.columns.strategy.load if tested else "none")
+        with image.taps() as tap:
+
+            def load(k: Tile, count: int) -> tuple[Tile, Tile]:
+                a = image.load(pixels, tap, k, count)
+                return a, w.load(sampler, (*tap, k, frame.col), (count, w.tile_shape[1]))
+
+            product.multiply(frame, acc, depth, load)
+
+    frame.inside_or_at_edge([frame.columns], write)
+    return product.result_of(frame, acc, node)
+
+
+def _per_channel(frame: Frame, node: Window, image: _Image) -> Tile:
+    w, columns, is_max = frame.w, frame.columns, node.name == "max_pool2d"
+    dtype = register_type(node.dtype) if is_max else product.accumulator_type(frame, node)
+    start = limits(node.dtype)[0] if is_max else 0
+    # A window reads the image itself, never a padded copy.
+    mode = "partial_last" if columns.strategy.pads else columns.strategy.load
+    pixels = image.sampler(columns.length, mode, start)
+    acc = w.tile("acc", w.tile_shape, dtype, start)
+    with image.taps() as tap:
+        seen = product.converted(
+            frame, "wide", image.load(pixels, tap, frame.col, w.tile_shape[1]), dtype
+        )
+        if is_max:
+            acc[:] = w.max(acc, seen)
+        elif node.name == "avg_pool2d":
+            acc += seen
+        else:
+            place = frame.workspace.place(node.inputs[1])
+            place = place._replace(layout=place.layout.grouped([[0], [1], [2, 3]]))
+            weight = frame.load(
+                place, (None, None, columns), (*tap, frame.col), (1, w.tile_shape[1])
+            )
+            weight = product.converted(frame, "weight", weight, dtype)
+            acc[:] = w.fma(seen, weight, acc) if dtype.kind == "f" else acc + seen * weight
+    if node.name == "avg_pool2d":
+        acc /= w.cast(image.cells_inside(), dtype)
+    return product.result_of(frame, acc, node)
+
+
+def window(frame: Frame, node: Window) -> Tile:
+    frame.resizable = False
+    frame.find_tile()
+    image, tag = _Image(frame, node), frame.workspace.tags[node]
+    with frame.section(tag, "Each row of the tile is a pixel. Find where its window begins."):
+        image.locate()
+    with frame.section(
+        tag, "{}: slide over the {} x {} window.".format(node.name, *node.sliding.size)
+    ):
+        return (_convolve if node.name == "conv2d" else _per_channel)(frame, node, image)

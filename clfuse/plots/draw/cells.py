@@ -1,0 +1,239 @@
+"""A map of cells: layers over a window, and how they are drawn."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from matplotlib.patheffects import withStroke
+from numpy.typing import ArrayLike, NDArray
+
+from clfuse.core.errors import ShapeError
+from clfuse.plots.draw.figure import Panel, Plot, compose, name_axes
+from clfuse.plots.draw.style import GREY, INK, WHITE, Fill, Key, Stroke
+from clfuse.plots.draw.surface import Surface, surface_of
+from clfuse.plots.draw.text import PLAIN, SMALL, Label, stamp, width_of
+from clfuse.plots.draw.ticks import band_ticks, set_ticks, stamp_ticks
+from clfuse.plots.draw.viewport import Band, Mask, Viewport, attach
+
+_BREAK = Stroke("cells left out", GREY, 1.6, ":")
+_TENSOR_BORDER = Stroke("", INK, 1.4)
+_CELL_BORDER = Stroke("", "#FFFFFF90", 0.5)
+_MAX_LABELS = 700  # More than this never have room.
+
+
+def as_plane(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+    """Return `values` as a 2-D array, of this shape if one is given."""
+    plane = np.asarray(values)
+    if plane.ndim != 2 or shape not in (None, plane.shape):
+        wanted = "two axes (rows, columns)" if shape is None else f"the shape {shape}"
+        raise ShapeError(f"{name} has the shape {plane.shape}, but must have {wanted}.")
+    return plane
+
+
+class CellMap:
+    """The picture of a plane of `shape`. Every array given to it is shaped as the window."""
+
+    def __init__(self, title: str, shape: tuple[int, ...], window: Viewport) -> None:
+        self.title, self.shape, self.window = title, shape, window
+        self.inside = window.inside(shape)
+        self.colours = np.ones((*window.shape, 4))
+        self.keys: list[Key] = []
+        self.hatches: list[tuple[Mask, Fill]] = []
+        self.borders: list[tuple[NDArray[Any], Stroke]] = []
+        self.rings: list[tuple[tuple[int, int], Stroke]] = []
+        self.labels: list[Label] = []
+
+    @property
+    def legend(self) -> list[Key]:
+        is_broken = max(len(self.window.rows.spans), len(self.window.columns.spans)) > 1
+        return self.keys + [_BREAK] * is_broken
+
+    def fill(self, mask: Mask, fill: Fill) -> None:
+        """Colour and hatch cells. A meaning that no shown cell has stays out of the legend."""
+        if not mask.any():
+            return
+        self.keys.append(fill)
+        if fill.colour != "none":
+            self.colours[mask] = to_rgba_array(fill.colour)
+        if fill.hatch:
+            self.hatches.append((mask, fill))
+
+    def outline(self, regions: NDArray[Any], stroke: Stroke) -> None:
+        """Draw a line wherever neighbours differ. Beyond the window, `regions` counts as 0."""
+        if regions.any():
+            self.keys.append(stroke)
+            self.borders.append((regions, stroke))
+
+    def ring(self, cell: tuple[int, int], label: str) -> None:
+        """Circle one cell, given by its true index."""
+        stroke = Stroke(label, INK, dashes="none", marker="o", hollow=True)
+        self.keys.append(stroke)
+        self.rings.append((cell, stroke))
+
+    def number(self, mask: Mask, values: NDArray[Any], ink: str = INK) -> None:
+        """Write their values into cells, if there is room for all of them."""
+        if mask.size <= _MAX_LABELS:
+            y, x = self.window.rows.positions + 0.5, self.window.columns.positions + 0.5
+            for row, column in np.argwhere(mask):
+                self.labels.append(Label(str(values[row, column]), x[column], y[row], ink=ink))
+
+    def name_regions(self, regions: NDArray[Any], grid: tuple[int, int]) -> None:
+        """Write "row,column" into the rectangle of each work-item. Negative regions have none."""
+        items, first, area = np.unique(regions, return_index=True, return_counts=True)
+        if len(items) > _MAX_LABELS:
+            return
+        last = regions.size - 1 - np.unique(regions.ravel()[::-1], return_index=True)[1]
+        y, x = self.window.rows.positions, self.window.columns.positions
+        for item, start, stop, cells in zip(items, first, last, area, strict=True):
+            (top, left), (bottom, right) = divmod(start, len(x)), divmod(stop, len(x))
+            height, width = y[bottom] - y[top] + 1, x[right] - x[left] + 1
+            if item >= 0 and cells == height * width:
+                comma = ",\n" if max(grid) > 100 and 2 * height >= width else ","
+                text = f"{item // grid[1] % grid[0]}{comma}{item % grid[1]}"
+                centre = x[left] + width / 2, y[top] + height / 2
+                self.labels.append(Label(text, *centre, width, height))
+
+
+def show(
+    maps: Sequence[CellMap],
+    title: str = "",
+    *,
+    ax: Axes | None = None,
+    per_row: int = 6,
+    room: tuple[float, float] | None = None,
+) -> Figure:
+    """Draw maps at one scale, each within `room`: a (width, height) in inches."""
+    across = min(len(maps), per_row)
+    width, height = room or {1: (6.0, 4.2), 2: (4.0, 3.0)}.get(across, (2.75, 2.75))
+    cell = 0.3 if across < 4 else 0.18
+    for window in (cells.window for cells in maps):
+        cell = min(cell, width / max(window.columns.size, 1), height / max(window.rows.size, 1))
+    if cell > 0.06:
+        cell = int(cell * 100 + 1e-6) / 100  # Whole pixels keep the cells even.
+    return compose([_panel(cells, cell) for cells in maps], title, ax=ax, per_row=per_row)
+
+
+def _panel(cells: CellMap, cell: float) -> Panel:
+    rows, columns = cells.window.rows, cells.window.columns
+    if 0 in cells.window.shape:
+        return Panel(cells.title, partial(_draw_empty, cells), [Fill("no cells", WHITE)], 1.6, 0.6)
+    return Panel(
+        cells.title,
+        partial(_draw, cells),
+        cells.legend,
+        columns.size * cell,
+        rows.size * cell,
+        left=0.4 + max(width_of(str(rows.cells[end])) for end in (0, -1)),
+        right=0.1 + width_of(str(columns.cells[-1])) / 2,
+    )
+
+
+def _draw_empty(cells: CellMap, ax: Axes) -> None:
+    attach(ax, cells.window)
+    ax.set(xticks=[], yticks=[])
+    text = f"empty: {cells.shape[0]} × {cells.shape[1]}"
+    ax.text(0.5, 0.5, text, ha="center", va="center", fontsize=SMALL, **PLAIN)
+
+
+def _draw(cells: CellMap, ax: Axes) -> None:
+    rows, columns = cells.window.rows, cells.window.columns
+    attach(ax, cells.window)
+    ax.set(xlim=(0, columns.size), ylim=(rows.size, 0), aspect="equal")
+    ax.spines[:].set_visible(False)
+    draw_cells(cells, surface_of(ax))
+    ticks = band_ticks(columns, cells.shape[1]), band_ticks(rows, cells.shape[0])
+    if isinstance(ax.figure, Plot):
+        ax.set_axis_off()
+        stamp_ticks(surface_of(ax), cells.window, *ticks)
+    else:
+        set_ticks(ax, *ticks)
+        name_axes(ax, "column", "row")
+
+
+def draw_cells(cells: CellMap, surface: Surface) -> None:
+    """Draw every layer, but no ticks."""
+    window = cells.window
+    rows, columns = window.rows, window.columns
+    image = np.ones((rows.size, columns.size, 4))
+    image[np.ix_(rows.positions, columns.positions)] = cells.colours
+    # An image would be resampled to every pixel, which is slower.
+    corners = np.stack(np.meshgrid(range(columns.size + 1), range(rows.size + 1)), axis=-1)
+    mesh = QuadMesh(corners, antialiased=False, edgecolors="none", rasterized=True, snap=True)
+    mesh.set_array(image)
+    surface.draw(mesh)
+    for mask, fill in cells.hatches:
+        path = _rectangles(window, mask)
+        surface.draw(PathPatch(path, fill=False, hatch=fill.hatch, edgecolor=fill.ink, lw=0))
+    if surface.across >= 4:
+        every_cell = np.arange(cells.inside.size).reshape(window.shape)
+        _line(surface, _borders(window, every_cell), _CELL_BORDER)
+    thin = [layer for layer in cells.borders if layer[1].width < _TENSOR_BORDER.width]
+    thick = [layer for layer in cells.borders if layer[1].width >= _TENSOR_BORDER.width]
+    for regions, stroke in [*thin, (cells.inside, _TENSOR_BORDER), *thick]:
+        _line(surface, _borders(window, regions), stroke)
+    breaks = [[(0, y), (columns.size, y)] for y in _breaks(rows)]
+    breaks += [[(x, 0), (x, rows.size)] for x in _breaks(columns)]
+    if breaks:
+        _line(surface, np.array(breaks), _BREAK)
+    stamp(surface, cells.labels)
+    for (row, column), stroke in cells.rings:
+        for x, y, _, _ in window.boxes(range(row, row + 1), range(column, column + 1)):
+            ring = stroke.handle()
+            ring.set_data([x + 0.5], [y + 0.5])
+            ring.set_markersize(max(0.8 * surface.across, 11))
+            ring.set_path_effects([withStroke(linewidth=4, foreground=WHITE)])
+            surface.draw(ring)
+
+
+def _runs(mask: Mask) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The row, first column and last column of each horizontal run of true cells."""
+    steps = np.diff(mask.astype(np.int8), axis=1, prepend=0, append=0)
+    rows, starts = np.nonzero(steps == 1)
+    return rows, starts, np.nonzero(steps == -1)[1]
+
+
+def _rectangles(window: Viewport, mask: Mask) -> Path:
+    spread = np.zeros((window.rows.size, window.columns.size), dtype=bool)
+    spread[np.ix_(window.rows.positions, window.columns.positions)] = mask
+    y, left, right = _runs(spread)
+    corners = np.array([(left, y), (right, y), (right, y + 1), (left, y + 1)], dtype=float)
+    return Path.make_compound_path_from_polys(corners.transpose(2, 0, 1))
+
+
+def _borders(window: Viewport, regions: NDArray[Any]) -> NDArray[Any]:
+    """The (n, 2, 2) segments between unlike neighbours. Breaks are left open."""
+
+    def level(values: NDArray[Any], down: Band, across: Band) -> NDArray[Any]:
+        padded = np.pad(values, ((1, 1), (0, 0)))
+        unlike = padded[1:] != padded[:-1]
+        unlike[1:-1][np.diff(down.positions) > 1] = False
+        spread = np.zeros((len(unlike), across.size), dtype=bool)
+        spread[:, across.positions] = unlike
+        row, left, right = _runs(spread)
+        y = np.append(down.positions, down.size)[row]
+        return np.transpose([(left, y), (right, y)], (2, 0, 1))
+
+    upright = level(regions.T, window.columns, window.rows)[:, :, ::-1]
+    return np.concatenate([level(regions, window.rows, window.columns), upright])
+
+
+def _line(surface: Surface, segments: NDArray[Any], stroke: Stroke) -> None:
+    """Draw all segments as one line, lifted between them by NaNs."""
+    points = np.concatenate([segments, np.full((len(segments), 1, 2), np.nan)], axis=1)
+    line = stroke.handle()
+    line.set_data(*points.reshape(-1, 2).T)
+    line.set_snap(True)
+    surface.draw(line)
+
+
+def _breaks(band: Band) -> NDArray[Any]:
+    before = band.positions[:-1][np.diff(band.positions) > 1]
+    middles: NDArray[Any] = before + 1 + band.gap / 2
+    return middles

@@ -1,0 +1,77 @@
+"""Ticks that never collide, and a cheap way to draw them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import PathPatch
+
+from clfuse.plots.draw.style import INK
+from clfuse.plots.draw.surface import Surface, surface_of
+from clfuse.plots.draw.text import SMALL, joined, width_of
+from clfuse.plots.draw.viewport import Band, Viewport
+
+
+def band_ticks(band: Band, length: int) -> list[tuple[float, str]]:
+    """Candidates, best first: the tensor's ends, the ends of the spans, then round numbers."""
+    wanted = [0, length - 1, *(end for span in band.spans for end in (span[0], span[-1]))]
+    if len(band.spans) == 1:
+        step = next((s for s in (1, 2, 4, 8, 16, 32) if len(band.cells) <= 6 * s), 64)
+        wanted += [cell for cell in band.spans[0] if cell % step == 0]
+    return [
+        (start + 0.5, str(cell))
+        for cell in wanted
+        for start, _ in band.extents(range(cell, cell + 1))
+    ]
+
+
+def spaced(ticks: Sequence[tuple[float, str]], per_unit: float, across: bool) -> dict[float, str]:
+    """Of (position, text) ticks in order of importance, those that do not collide."""
+    kept: list[tuple[float, str, float]] = []
+    for position, text in ticks:
+        half = (width_of(text) * 72 + 4 if across else SMALL + 2) / 2 / per_unit
+        if all(abs(position - other) >= half + reach for other, _, reach in kept):
+            kept.append((position, text, half))
+    return {position: text for position, text, _ in sorted(kept)}
+
+
+def set_ticks(
+    ax: Axes, columns: Sequence[tuple[float, str]], rows: Sequence[tuple[float, str]]
+) -> None:
+    """Label both axes with as many of the ticks as fit."""
+    surface = surface_of(ax)
+    x, y = spaced(columns, surface.across, True), spaced(rows, surface.down, False)
+    ax.set_xticks(list(x), list(x.values()))
+    ax.set_yticks(list(y), list(y.values()))
+
+
+def stamp_ticks(
+    surface: Surface,
+    window: Viewport,
+    columns: Sequence[tuple[float, str]],
+    rows: Sequence[tuple[float, str]],
+    named: bool = True,
+) -> None:
+    """Like `set_ticks`, and name the axes, on a map whose size is final.
+
+    matplotlib's own ticks would take a third of the time that a map may cost.
+    """
+    across, down = surface.across, surface.down
+    right, bottom = window.columns.size, window.rows.size
+    labels = [("column", right / 2, bottom + 20 / down)] * named
+    marks = []
+    for x, text in spaced(columns, across, True).items():
+        labels.append((text, x, bottom + 9 / down))
+        marks += [(x, bottom), (x, bottom + 3 / down), (np.nan, np.nan)]
+    shown = spaced(rows, down, False)
+    for y, text in shown.items():
+        labels.append((text, -(5 + 36 * width_of(text)) / across, y))
+        marks += [(0, y), (-3 / across, y), (np.nan, np.nan)]
+    if named:
+        widest = 72 * max(map(width_of, shown.values()))
+        labels.append(("row", -(widest + 16) / across, bottom / 2))
+    if labels:
+        texts = joined(labels, (SMALL / across, -SMALL / down))
+        surface.draw(PathPatch(texts, fc=INK, lw=0, snap=False))
+        surface.draw(Line2D(*np.transpose(marks), color=INK, lw=0.8, snap=True))

@@ -1,0 +1,93 @@
+"""What clfuse's own code may do with a writer, beyond the methods that users are promised."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from clfuse.core.layout import DType
+from clfuse.ir import nodes as ir
+from clfuse.writer.access import Transfer
+from clfuse.writer.control import Index
+from clfuse.writer.functions import Operand
+from clfuse.writer.sampler import Sampler, Tensor
+from clfuse.writer.tile import Tile
+from clfuse.writer.value import Shape, Value
+from clfuse.writer.writer import KernelWriter
+
+
+def size(w: KernelWriter, name: str, value: int, step: int) -> int:
+    """A size that -D may change to any other with the same leftover by `step`."""
+    return w._builder.define(name, value, step)
+
+
+@contextmanager
+def tagged(w: KernelWriter, tag: str) -> Iterator[None]:
+    """The line map gives these statements to `tag`."""
+    outer, w._builder.tag = w._builder.tag, tag
+    yield
+    w._builder.tag = outer
+
+
+def argument(w: KernelWriter, tensor: str, buffer: str, dtype: DType, kind: str) -> str:
+    """Add a parameter to the kernel, once, and return its name in the source."""
+    for known in w._arguments:
+        if (known.buffer, known.kind) == (buffer, kind):
+            return known.name
+    name = w._builder.name(tensor, everywhere=True)
+    w._arguments.append(ir.Argument(name, tensor, buffer, dtype, kind))
+    return name
+
+
+def scalar_argument(w: KernelWriter, name: str, dtype: DType) -> Tile:
+    spelt = ir.Name(ir.Type(dtype), argument(w, name, name, dtype, "scalar"))
+    return Tile(Value(w._builder, (1, 1), dtype, lambda *_: spelt))
+
+
+def finish(w: KernelWriter, name: str, summary: str, rank: int) -> ir.Function:
+    w._close()
+    return ir.Function(
+        w._builder.name(name, everywhere=True),
+        summary,
+        tuple(sorted(w._arguments, key=lambda argument: argument.kind == "out")),
+        tuple(w._builder.defines.values()),
+        tuple(w._local_arrays),
+        w._builder.block.body,
+        (w.work_group[1], w.work_group[0], 1)[:rank],
+    )
+
+
+def longest_step(w: KernelWriter) -> int:
+    """The longest step of any loop so far."""
+    return w._longest_step
+
+
+def builtin(w: KernelWriter, name: str, *operands: Operand, result: Any = None) -> Tile:
+    """One of OpenCL's functions of floats, on each cell."""
+    return w._call(name, *operands, result=result)
+
+
+def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:
+    """A variable with no first value."""
+    return w._unset_tile(name, shape, dtype)
+
+
+def transfer(
+    w: KernelWriter, tensor: Tensor | Sampler, at: Sequence[Index], shape: Shape
+) -> Transfer:
+    """A load or store of a whole `shape`, to which a smaller tile broadcasts."""
+    return w._transfer(tensor, at, shape)
+
+
+def value_of(tile: Tile) -> Value:
+    return tile._value
+
+
+def store_tile(w: KernelWriter, target: Sampler, at: Sequence[Index], tile: Tile) -> None:
+    """Store a tile of `w.tile_shape`, to which `tile` broadcasts."""
+    w._transfer(target, at, w.tile_shape).store(tile._ready())
+
+
+def with_axes(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    """The same memory, with its axes in another order."""
+    return replace(tensor, _view=replace(tensor._view, layout=tensor._view.layout.picked(order)))
