@@ -17,3 +17,5 @@ class Target:
     has_float64: bool = True
     # True where vloadN is split into scalar loads, so that only a pointer cast is really wide.
     casts_for_wide_access: bool = False
+    # True where a long loop is only fast if some branch comes before it.
+    needs_branch_before_loop: bool = False

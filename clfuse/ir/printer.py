@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
 from clfuse.ir.names import comment_lines, format_text
 from clfuse.ir.spelling import Speller, memory_type, narrowed, register_type
@@ -36,8 +37,8 @@ def _indented(lines: list[_Line]) -> list[_Line]:
 
 
 class _Printer:
-    def __init__(self, function: ir.Function, wide_casts: bool, unroll: bool) -> None:
-        self.spell = Speller(wide_casts)
+    def __init__(self, function: ir.Function, target: Target, unroll: bool) -> None:
+        self.spell = Speller(target.casts_for_wide_access)
         self.assignments = ir.assignments(function.body)
         self.may_unroll, self.unrolls = unroll, False
 
@@ -199,9 +200,9 @@ def _local_array(view: ir.BufferView, spell: Speller) -> _Line:
     return _Line(f"__local {kind} {view.buffer}[{size}]{aligned};", [])
 
 
-def listing(function: ir.Function, *, wide_casts: bool = False, unroll: bool = True) -> Listing:
+def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Listing:
     """The kernel as self-contained source."""
-    printer = _Printer(function, wide_casts, unroll)
+    printer = _Printer(function, target, unroll)
     spell = printer.spell
     body = [_local_array(view, spell) for view in function.local_arrays]
     body += [_Line("", [])] * bool(body) + printer.body(function.body, 1)

@@ -18,7 +18,6 @@ from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
-from clfuse.writer.writer import KernelWriter
 
 # What an axis of an operand is: a tiled axis, a named size, or neither.
 Role = Edge | int | None
@@ -27,7 +26,7 @@ Role = Edge | int | None
 class Frame:
     def __init__(self, workspace: Workspace, schedule: Schedule) -> None:
         self.workspace, self.schedule, self.tiling = workspace, schedule, schedule.tiling
-        self.w = KernelWriter(self.tiling.tile, schedule.work_group)
+        self.w = internal.new_writer(self.tiling.tile, schedule.work_group, workspace.target)
         self.rows, self.columns = self._edge(0, "M"), self._edge(1, "N")
         self.resizable = True
         self.row: Index = 0

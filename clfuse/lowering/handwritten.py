@@ -24,7 +24,6 @@ from clfuse.lowering.sizes import Extent, graph_extents, guessed_extents
 from clfuse.lowering.workspace import Workspace, with_names
 from clfuse.writer import internal
 from clfuse.writer.sampler import Tensor
-from clfuse.writer.writer import KernelWriter
 
 _OPTIONS = ("tile", "boundary", "work_group", "accumulate", "collapse", "out", "device")
 
@@ -94,7 +93,7 @@ def plan_by_hand(
     work_group = options.work_group or _work_group(tiling, target)
     check_work_group(work_group, target)
 
-    w, workspace = KernelWriter(tiling.tile, work_group), Workspace(target, tensors)
+    w, workspace = internal.new_writer(tiling.tile, work_group, target), Workspace(target, tensors)
     steps = dict(zip("MN", w.tile_shape, strict=True))
     extents = handwritten_extents(graph, tensors, tiling)
     sizes = {

@@ -137,7 +137,8 @@ class Workspace:
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
         is_large = any(math.prod(spec.shape) >= _CASTS_FROM for spec in self.tensors.values())
-        printed = listing(function, wide_casts=self.target.casts_for_wide_access and is_large)
+        casts = self.target.casts_for_wide_access and is_large
+        printed = listing(function, replace(self.target, casts_for_wide_access=casts))
         if printed.uses_double and not self.target.has_float64:
             raise UnsupportedError(
                 f"The kernel {function.name} computes in float64, which {self.target.name} lacks. "

@@ -129,6 +129,7 @@ def target_of(device: Device | None) -> Target:
         max_buffer_bytes=device.max_mem_alloc_size,
         has_float64="cl_khr_fp64" in device.extensions,
         casts_for_wide_access=_is_nvidia(device),
+        needs_branch_before_loop=kind == "cpu",
     )
 
 

@@ -1,7 +1,7 @@
 """A plan as plain data: what to allocate and launch. It can be sent to another process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,8 @@ def logging_call(plan: Plan, launch: Launch, records: int | None) -> tuple[Call,
         }
     capacity = MAX_STRAYS if records is None else records
     probe = instrument(launch.function, capacity, reach)
-    source = listing(probe.function, unroll=False).text
+    target = replace(plan.target, casts_for_wide_access=False)
+    source = listing(probe.function, target, unroll=False).text
     arguments, sizes = launch.function.arguments, (launch.global_size, launch.local_size)
     shape = (capacity, probe.record_length)
     return Call(source, probe.function.name, (), arguments, *sizes, log_shape=shape), probe

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from clfuse.core.errors import WriterError, at_user_line
+from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
 from clfuse.ir.names import identifier
 
@@ -47,6 +48,7 @@ class Block:
 
 class Builder:
     def __init__(self) -> None:
+        self.target = Target()
         self.blocks = [Block()]
         self.defines: dict[str, ir.Define] = {}
         self.tag = ""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from clfuse.core.layout import DType
+from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
 from clfuse.writer.access import Transfer
 from clfuse.writer.control import Index
@@ -14,6 +15,13 @@ from clfuse.writer.sampler import Sampler, Tensor
 from clfuse.writer.tile import Tile
 from clfuse.writer.value import Shape, Value
 from clfuse.writer.writer import KernelWriter
+
+
+def new_writer(tile: Shape, work_group: Shape, target: Target) -> KernelWriter:
+    """A writer whose code steers round the quirks of `target`."""
+    w = KernelWriter(tile, work_group)
+    w._builder.target = target
+    return w
 
 
 def size(w: KernelWriter, name: str, value: int, step: int) -> int:
