@@ -15,7 +15,12 @@ class Target:
     local_bytes: int = 32 * 1024
     max_buffer_bytes: int = 2**34
     has_float64: bool = True
-    # True where vloadN is split into scalar loads, so that only a pointer cast is really wide.
-    casts_for_wide_access: bool = False
-    # True where a long loop is only fast if some branch comes before it.
-    needs_branch_before_loop: bool = False
+
+    # Workarounds, each explained in runtime/quirks.py. Those for wrong results are on by default,
+    # since source made for no device may be run on any.
+    separates_huge_angles: bool = True  # in sin and cos of a vector
+    max_half_lanes: int = 4  # in one load or store of float16
+    extends_sign_by_hand: bool = True  # from a signed integer to a wider unsigned one
+    zeroes_nan_before_saturating: bool = True  # with 64 bits on either side
+    casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
+    needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none

@@ -1,6 +1,5 @@
 """The operators that take more than a line: each in NumPy, and on tiles."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from clfuse.core.layout import Array, DType
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import float_function
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
@@ -64,19 +64,13 @@ def logical(operation: Callable[..., Tile]) -> Lowering:
 
 def float_test(name: str) -> Lowering:
     return lambda w, x: (
-        internal.builtin(w, name, x, result=ir.BOOL)
-        if x.dtype.kind == "f"
-        else w.constant(False, bool)
+        internal.builtin(w, name, x) if x.dtype.kind == "f" else w.constant(False, bool)
     )
 
 
 def sign(w: KernelWriter, x: Tile) -> Tile:
     step = w.cast(x > 0, x.dtype) - w.cast(x < 0, x.dtype)
-    return (
-        w.select(internal.builtin(w, "isnan", x, result=ir.BOOL), x, step)
-        if x.dtype.kind == "f"
-        else step
-    )
+    return w.select(internal.builtin(w, "isnan", x), x, step) if x.dtype.kind == "f" else step
 
 
 def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
@@ -104,14 +98,6 @@ def reciprocal(w: KernelWriter, x: Tile) -> Tile:
     return 1 / x if x.dtype.kind == "f" else w.select(abs(x) == 1, x, 0)
 
 
-def cast(w: KernelWriter, x: Tile, dtype: DType, saturate: bool) -> Tile:
-    if saturate or (x.dtype.kind, dtype.kind) != ("i", "u") or x.dtype.itemsize >= dtype.itemsize:
-        return w.cast(x, dtype, saturate)
-    # Given the plain conversion and then one to float, PoCL's compiler loses the sign bits.
-    low = w.cast(w.cast(x, unsigned(x.dtype)), dtype)
-    return w.select(x < 0, low + (256**dtype.itemsize - 256**x.dtype.itemsize), low)
-
-
 def saturating_cast(x: Array, dtype: DType) -> Array:
     """Clamp to the range of an integer `dtype`. NaN becomes 0."""
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -134,12 +120,14 @@ def in_float64(formula: Callable[..., Any]) -> Callable[..., Array]:
     return reference
 
 
-def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    """NumPy has no error function, so Python's is called on each element."""
-    return lambda x: np.fromiter(map(function, x.ravel().tolist()), float, x.size).reshape(x.shape)
+def meaning(name: str) -> Callable[..., Any]:
+    """What one of OpenCL's functions computes, for those that NumPy lacks."""
+    function = float_function(name).meaning
+    assert function is not None
+    return function
 
 
-erf, erfc = _each(math.erf), _each(math.erfc)
+erf, erfc = meaning("erf"), meaning("erfc")
 
 
 def gated_reference(gate: Callable[[Array], Array]) -> Callable[..., Array]:

@@ -187,7 +187,7 @@ def cast_to(dtype: DType, saturate: bool) -> Operator:
     return Operator(
         "saturating_cast" if saturate else "cast",
         lambda x: f.saturating_cast(x, dtype) if saturate else x.astype(dtype),
-        lambda w, x: f.cast(w, x, dtype, saturate),
+        lambda w, x: w.cast(x, dtype, saturate),
         lambda kinds: (common_type(kinds), dtype),
         steps=dtype.kind != "f",
         rule="saturate" if saturate else "cast",

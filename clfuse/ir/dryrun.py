@@ -5,7 +5,6 @@ condition that depends on data, or that would take a huge array, counts as true.
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,36 +13,12 @@ import numpy as np
 
 from clfuse.core.layout import Array
 from clfuse.ir import nodes as ir
+from clfuse.ir.errors import unknown_node
+from clfuse.ir.opcodes import Opcode, Typing
 
 _MAX_CELLS = 2**25
 # Stands among the masks for a condition or a loop's length that is not known.
 _GUESS = np.array(True)
-
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": lambda a, b=None: -a if b is None else a - b,
-    "*": operator.mul,
-    "/": lambda a, b: (a - np.fmod(a, b)) // b,
-    "%": np.fmod,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    ">>": operator.rshift,
-    "<<": operator.lshift,
-    "&&": np.logical_and,
-    "||": np.logical_or,
-    "!": np.logical_not,
-    "min": np.minimum,
-    "max": np.maximum,
-    "select": np.where,
-    "convert": lambda a: a,
-}
 
 
 @dataclass(frozen=True)
@@ -93,33 +68,35 @@ class _Walk:
         self.ids, self.local_size = ids, (*function.local_size, 1, 1)
 
     def evaluate(self, expr: ir.Expr) -> Array | None:
+        if not isinstance(expr, ir.Expr):
+            raise unknown_node(expr)
         if expr.type.width > 1 or expr.type.dtype.kind == "f" or isinstance(expr, ir.Load):
             return None
         if isinstance(expr, ir.Const):
             return np.array(expr.value)
         if isinstance(expr, ir.Name):
             return self.values.get(expr.name)
-        if expr.op.startswith("get_"):
+        if expr.op.typing is Typing.ID:
             return self._id(expr)
-        if expr.op == "row":
+        if expr.op == Opcode.ROW:
             return self._row(*expr.args)
         args = [value for arg in expr.args if (value := self.evaluate(arg)) is not None]
-        if len(args) < len(expr.args) or expr.op not in _OPERATIONS:
+        if len(args) < len(expr.args) or expr.op.meaning is None:
             return None
         if math.prod(np.broadcast_shapes(*(arg.shape for arg in args))) > _MAX_CELLS:
             return None
         with np.errstate(all="ignore"):
-            return np.asarray(_OPERATIONS[expr.op](*args)).astype(expr.type.dtype, copy=False)
+            return np.asarray(expr.op.meaning(*args)).astype(expr.type.dtype, copy=False)
 
     def _id(self, call: ir.Op) -> Array | None:
         dimension = call.args[0].value if isinstance(call.args[0], ir.Const) else 0
         ids, size = self.ids[dimension], self.local_size[dimension]
-        if len(ids) > _MAX_CELLS:
+        if len(ids) > _MAX_CELLS or call.op == Opcode.GLOBAL_SIZE:
             return None
         values = np.arange(ids.start, ids.stop, dtype=np.int32).reshape(-1, *[1] * dimension)
-        if call.op == "get_global_id":
+        if call.op == Opcode.GLOBAL_ID:
             return values
-        return values % size if call.op == "get_local_id" else values // size
+        return values % size if call.op == Opcode.LOCAL_ID else values // size
 
     def _row(self, array: ir.Expr, row: ir.Expr) -> Array | None:
         if not isinstance(array, ir.Name) or array.name not in self.columns:
@@ -132,7 +109,7 @@ class _Walk:
 
     def _factors(self, condition: ir.Expr, holds: bool) -> tuple[Array, ...]:
         """Masks that all hold if `condition` is as `holds` says; apart, to keep them small."""
-        if isinstance(condition, ir.Op) and condition.op == ("&&" if holds else "||"):
+        if isinstance(condition, ir.Op) and condition.op == (Opcode.AND if holds else Opcode.OR):
             return tuple(mask for arg in condition.args for mask in self._factors(arg, holds))
         value = self.evaluate(condition)
         if value is None:
@@ -171,7 +148,7 @@ class _Walk:
         self, loop: ir.For, extents: tuple[int, ...], masks: tuple[Array, ...]
     ) -> Iterator[Visit]:
         match loop.body:
-            case [ir.Assign(ir.Op(op="row", args=(ir.Name(name=name), loop.counter)), value)]:
+            case [ir.Assign(ir.Op(op=Opcode.ROW, args=(ir.Name(name=name), loop.counter)), value)]:
                 if self.assignments[name] == 1:
                     self.columns[name] = (loop.counter, value)
         start, stop, step = map(self.evaluate, (loop.start, loop.stop, loop.step))

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 from clfuse.core.layout import Layout
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
+from clfuse.ir.verify import verify
 
 LOG, CURSOR = "cl_trace_log", "cl_trace_cursor"  # No user's name can start with cl_.
 _SLOT = ir.Name(ir.INDEX, "cl_trace_slot")
@@ -42,12 +44,17 @@ def _below(value: ir.Expr, limit: int) -> ir.Expr:
     """0 <= value < limit, in one unsigned comparison."""
     unsigned = ir.Type(ir.UINT)
     return ir.Op(
-        ir.FLAG, "<", (ir.Op(unsigned, "convert", (value,)), ir.Const(unsigned, int(limit)))
+        ir.FLAG,
+        Opcode.LT,
+        (ir.Op(unsigned, Opcode.CONVERT, (value,)), ir.Const(unsigned, int(limit))),
     )
 
 
 def _lane(access: ir.Access, lane: int) -> tuple[ir.Expr, ...]:
-    return (*access.index[:-1], *(ir.index_op("+", last, lane) for last in access.index[-1:]))
+    return (
+        *access.index[:-1],
+        *(ir.index_op(Opcode.ADD, last, lane) for last in access.index[-1:]),
+    )
 
 
 def _inside(view: ir.BufferView, index: tuple[ir.Expr, ...]) -> list[ir.Expr]:
@@ -99,7 +106,7 @@ class _Pass:
     def _record(self, access: ir.Access) -> ir.Statement:
         fields = (_ITEM, ir.as_expr(self.numbers[access]), *access.index)
         stores = [ir.Store(self.log, (_SLOT, ir.as_expr(n)), f) for n, f in enumerate(fields)]
-        claim = ir.Assign(_SLOT, ir.Op(ir.INDEX, "atomic_inc", (ir.Name(ir.INDEX, CURSOR),)))
+        claim = ir.Assign(_SLOT, ir.Op(ir.INDEX, Opcode.ATOMIC_INC, (ir.Name(ir.INDEX, CURSOR),)))
         write = ir.If((ir.Branch(_below(_SLOT, self.capacity), tuple(stores)),))
         return ir.If((ir.Branch(ir.Const(ir.FLAG, True), (claim, write)),))
 
@@ -107,7 +114,9 @@ class _Pass:
         if self.reach is None or view.local:
             return ir.all_of(_inside(view, index)) or ir.Const(ir.FLAG, True)
         reach = self.reach[view.buffer]
-        return _below(ir.index_op("-", ir.address(view.layout, index), reach.start), len(reach))
+        return _below(
+            ir.index_op(Opcode.SUB, ir.address(view.layout, index), reach.start), len(reach)
+        )
 
     def _lane_by_lane(self, statement: ir.Statement, access: ir.Access) -> list[ir.Statement]:
         """The part of a stray access that may be made."""
@@ -125,7 +134,9 @@ class _Pass:
         kind = ir.Type(access.type.dtype)
         zero = ir.Const(kind, 0.0 if kind.dtype.kind == "f" else 0)
         lanes: list[ir.Expr] = [
-            ir.Op(kind, "select", (self._allowed(view, index), ir.Load(kind, view, index), zero))
+            ir.Op(
+                kind, Opcode.SELECT, (self._allowed(view, index), ir.Load(kind, view, index), zero)
+            )
             for index in indices
         ]
         assert isinstance(statement, ir.Assign)
@@ -146,11 +157,11 @@ def instrument(
     item: ir.Expr = ir.ZERO
     for dimension in reversed(range(len(function.local_size))):
         size, place = (
-            ir.Op(ir.INDEX, name, (ir.as_expr(dimension),))
-            for name in ("get_global_size", "get_global_id")
+            ir.Op(ir.INDEX, op, (ir.as_expr(dimension),))
+            for op in (Opcode.GLOBAL_SIZE, Opcode.GLOBAL_ID)
         )
-        item = ir.index_op("+", ir.index_op("*", item, size), place)
+        item = ir.index_op(Opcode.ADD, ir.index_op(Opcode.MUL, item, size), place)
     extra = [ir.Argument(name, name, name, ir.INT, "out") for name in (LOG, CURSOR)]
     body = (ir.Declare(_ITEM, value=item), ir.Declare(_SLOT), *traced.body(function.body))
     changed = replace(function, arguments=(*function.arguments, *extra), body=body)
-    return Instrumented(changed, tuple(traced.sites), traced.length)
+    return Instrumented(verify(changed, traceable=False), tuple(traced.sites), traced.length)

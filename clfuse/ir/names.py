@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+from clfuse.ir.opcodes import Opcode
+
+_FUNCTIONS = frozenset(op.spelling for op in Opcode if op.is_call)
 _RESERVED = re.compile(
     r"""
     (u?(char|short|int|long)|half|float|double|bool|quad)(\d+(x\d+)?)?
@@ -11,8 +14,7 @@ _RESERVED = re.compile(
     | restrict|return|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while
     | kernel|global|local|constant|private|generic|uniform|pipe|read_only|write_only|read_write
     | complex|imaginary|true|false|main|defined|typeof|asm|linux|unix|vec_step|kernel_exec
-    | barrier|printf|min|max|clamp|select|abs|fabs|fma|fmod|floor|ceil|trunc|rint|sqrt|pow|copysign
-    | exp|expm1|log|log1p|sin|cos|tanh|erf|erfc|isnan|isinf|(sin|cos)_float\d+|i
+    | barrier|printf|clamp|select|abs|(sin|cos)_float\d+|i
     """,
     re.VERBOSE,
 )
@@ -35,7 +37,8 @@ def identifier(text: str) -> str:
     name = re.sub(r"\W", "_", "".join(map(_ascii, text)))[:64]
     if not name[:1].isalpha():
         name = "v" + name
-    return name + "_" if _RESERVED.fullmatch(name) or _MACRO.fullmatch(name) else name
+    is_taken = name in _FUNCTIONS or _RESERVED.fullmatch(name) or _MACRO.fullmatch(name)
+    return name + "_" if is_taken else name
 
 
 def comment_lines(text: str) -> list[str]:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clfuse.core.layout import DType, Layout
+from clfuse.ir.errors import unknown_node
+from clfuse.ir.opcodes import Opcode
 
 BOOL, UCHAR, INT, UINT, HALF, FLOAT, DOUBLE = (
     np.dtype(name) for name in ("bool", "uint8", "int32", "uint32", "f2", "f4", "f8")
@@ -54,14 +56,10 @@ class Name:
 
 @dataclass(frozen=True)
 class Op:
-    """A C operator, a built-in function, or one of these:
-
-    row (array, index); lanes (vector, first lane); pack (parts, or one scalar to repeat);
-    select (condition, if true, if false); convert and saturate (value).
-    """
+    """An operation from the table in `opcodes`."""
 
     type: Type
-    op: str
+    op: Opcode
     args: tuple[Expr, ...]
 
 
@@ -153,6 +151,7 @@ class Barrier(Statement):
 
 
 Access = Load | Store
+_STATEMENTS = (Declare, Assign, Store, If, For, Comment, Print, Return, Barrier)
 
 
 class Argument(NamedTuple):
@@ -205,42 +204,43 @@ class Size(int):
         return int, (int(self),)
 
     def __add__(self, other: int) -> int:
-        return _sized("+", self, other)
+        return _sized(Opcode.ADD, self, other)
 
     def __radd__(self, other: int) -> int:
-        return _sized("+", other, self)
+        return _sized(Opcode.ADD, other, self)
 
     def __sub__(self, other: int) -> int:
-        return _sized("-", self, other)
+        return _sized(Opcode.SUB, self, other)
 
     def __mul__(self, other: int) -> int:
-        return _sized("*", self, other)
+        return _sized(Opcode.MUL, self, other)
 
     def __rmul__(self, other: int) -> int:
-        return _sized("*", other, self)
+        return _sized(Opcode.MUL, other, self)
 
     def __floordiv__(self, other: int) -> int:
-        return _sized("/", self, other)
+        return _sized(Opcode.DIV, self, other)
 
     def __mod__(self, other: int) -> int:
-        return _sized("%", self, other)
+        return _sized(Opcode.MOD, self, other)
 
 
-_FOLD = {
-    "+": int.__add__,
-    "-": int.__sub__,
-    "*": int.__mul__,
-    "/": int.__floordiv__,
-    "%": int.__mod__,
+# The operations of index arithmetic, on Python's ints that are not negative.
+INDEX_OPS = {
+    Opcode.ADD: int.__add__,
+    Opcode.SUB: int.__sub__,
+    Opcode.MUL: int.__mul__,
+    Opcode.DIV: int.__floordiv__,
+    Opcode.MOD: int.__mod__,
 }
 
 
-def _sized(op: str, left: int, right: int) -> int:
+def _sized(op: Opcode, left: int, right: int) -> int:
     if not isinstance(left, int) or not isinstance(right, int):
         return NotImplemented
-    value = _FOLD[op](left, right)
+    value = INDEX_OPS[op](left, right)
     # C and Python divide negative numbers differently.
-    if op in "/%" and min(left, right) < 0:
+    if op in (Opcode.DIV, Opcode.MOD) and min(left, right) < 0:
         return value
     return Size(value, index_op(op, left, right))
 
@@ -254,27 +254,32 @@ def as_expr(value: Expr | int) -> Expr:
 ZERO, ONE = as_expr(0), as_expr(1)
 
 
-def index_op(op: str, left: Expr | int, right: Expr | int) -> Expr:
+def index_op(op: Opcode, left: Expr | int, right: Expr | int) -> Expr:
     """Arithmetic on int scalars, without the steps that change nothing."""
     a, b = as_expr(left), as_expr(right)
     if isinstance(a, Const) and isinstance(b, Const) and min(a.value, b.value) >= 0:
-        return as_expr(_FOLD[op](a.value, b.value))
-    if (op in "+-" and b == ZERO) or (op in "*/" and b == ONE):
+        return as_expr(INDEX_OPS[op](a.value, b.value))
+    if (op in (Opcode.ADD, Opcode.SUB) and b == ZERO) or (
+        op in (Opcode.MUL, Opcode.DIV) and b == ONE
+    ):
         return a
-    if (op, a) in (("+", ZERO), ("*", ONE)):
+    if (op, a) in ((Opcode.ADD, ZERO), (Opcode.MUL, ONE)):
         return b
-    if (a == ZERO != b and op in "*/%") or (op, b) in (("*", ZERO), ("%", ONE)):
+    if (a == ZERO != b and op in (Opcode.MUL, Opcode.DIV, Opcode.MOD)) or (op, b) in (
+        (Opcode.MUL, ZERO),
+        (Opcode.MOD, ONE),
+    ):
         return ZERO
-    if op in "+-" and isinstance(b, Const) and -(2**31) < b.value < 0:
-        return Op(INDEX, "-" if op == "+" else "+", (a, as_expr(-b.value)))
-    if op == "+" and isinstance(b, Op) and b.op in "+-" and len(b.args) == 2:
-        return index_op(b.op, index_op("+", a, b.args[0]), b.args[1])
-    if op == "*" and isinstance(b, Op) and b.op == "*":
-        return index_op("*", index_op("*", a, b.args[0]), b.args[1])
+    if op in (Opcode.ADD, Opcode.SUB) and isinstance(b, Const) and -(2**31) < b.value < 0:
+        return Op(INDEX, Opcode.SUB if op == Opcode.ADD else Opcode.ADD, (a, as_expr(-b.value)))
+    if op == Opcode.ADD and isinstance(b, Op) and b.op in (Opcode.ADD, Opcode.SUB):
+        return index_op(b.op, index_op(Opcode.ADD, a, b.args[0]), b.args[1])
+    if op == Opcode.MUL and isinstance(b, Op) and b.op == Opcode.MUL:
+        return index_op(Opcode.MUL, index_op(Opcode.MUL, a, b.args[0]), b.args[1])
     return Op(INDEX, op, (a, b))
 
 
-def compare(op: str, left: Expr | int, right: Expr | int) -> Expr:
+def compare(op: Opcode, left: Expr | int, right: Expr | int) -> Expr:
     return Op(FLAG, op, (as_expr(left), as_expr(right)))
 
 
@@ -282,20 +287,20 @@ def all_of(conditions: Iterable[Expr]) -> Expr | None:
     """The conjunction, or None if there is no condition."""
     result: Expr | None = None
     for condition in conditions:
-        result = condition if result is None else Op(FLAG, "&&", (result, condition))
+        result = condition if result is None else Op(FLAG, Opcode.AND, (result, condition))
     return result
 
 
 def lanes(vector: Expr, start: int, width: int) -> Expr:
     if width == vector.type.width:
         return vector
-    return Op(Type(vector.type.dtype, width), "lanes", (vector, as_expr(start)))
+    return Op(Type(vector.type.dtype, width), Opcode.LANES, (vector, as_expr(start)))
 
 
 def pack(parts: list[Expr], width: int) -> Expr:
     if parts[0].type.width == width:
         return parts[0]
-    return Op(Type(parts[0].type.dtype, width), "pack", tuple(parts))
+    return Op(Type(parts[0].type.dtype, width), Opcode.PACK, tuple(parts))
 
 
 def address(layout: Layout, index: Iterable[Expr]) -> Expr:
@@ -303,10 +308,10 @@ def address(layout: Layout, index: Iterable[Expr]) -> Expr:
     total = as_expr(layout.offset)
     for axis, coordinate in zip(layout.axes, index, strict=True):
         for place, (size, stride) in enumerate(axis):
-            part = index_op("/", coordinate, math.prod(n for n, _ in axis[place + 1 :]))
+            part = index_op(Opcode.DIV, coordinate, math.prod(n for n, _ in axis[place + 1 :]))
             if place:
-                part = index_op("%", part, size)
-            total = index_op("+", total, index_op("*", part, stride))
+                part = index_op(Opcode.MOD, part, size)
+            total = index_op(Opcode.ADD, total, index_op(Opcode.MUL, part, stride))
     return total
 
 
@@ -317,18 +322,22 @@ def multiple_of(expr: Expr) -> int:
             return abs(value)
         case Name():
             return expr.multiple
-        case Op(op="row"):
+        case Op(op=Opcode.ROW):
             return multiple_of(expr.args[0])
-        case Op(op="*"):
+        case Op(op=Opcode.MUL):
             return math.prod(map(multiple_of, expr.args))
-        case Op(op="+" | "-" | "%" | "min" | "max"):
+        case Op(op=Opcode.ADD | Opcode.SUB | Opcode.MOD | Opcode.MIN | Opcode.MAX):
             return math.gcd(*map(multiple_of, expr.args))
-    return 1
+        case Const() | Op() | Load():
+            return 1
+    raise unknown_node(expr)
 
 
 def statements(body: Body) -> Iterator[Statement]:
     """Every statement, nested ones too."""
     for statement in body:
+        if not isinstance(statement, _STATEMENTS):
+            raise unknown_node(statement)
         yield statement
         if isinstance(statement, For):
             yield from statements(statement.body)
@@ -359,6 +368,8 @@ def load_in(statement: Statement) -> Load | None:
             return expr
         if isinstance(expr, Op):
             pending.extend(expr.args)
+        elif not isinstance(expr, Const | Name | None):
+            raise unknown_node(expr)
     return None
 
 

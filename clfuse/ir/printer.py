@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
+from clfuse.ir.errors import unknown_node
 from clfuse.ir.names import comment_lines, format_text
+from clfuse.ir.opcodes import Opcode
 from clfuse.ir.spelling import Speller, memory_type, narrowed, register_type
 
 _WIDTH = 100
@@ -38,7 +40,7 @@ def _indented(lines: list[_Line]) -> list[_Line]:
 
 class _Printer:
     def __init__(self, function: ir.Function, target: Target, unroll: bool) -> None:
-        self.spell = Speller(target.casts_for_wide_access)
+        self.spell = Speller(target)
         self.assignments = ir.assignments(function.body)
         self.may_unroll, self.unrolls = unroll, False
 
@@ -96,15 +98,19 @@ class _Printer:
                 return self._printf(statement)
             case ir.Barrier():
                 return "barrier(CLK_LOCAL_MEM_FENCE);"
-        return "return;"
+            case ir.Return():
+                return "return;"
+        raise unknown_node(statement)
 
     def _update(self, target: ir.Expr, value: ir.Expr) -> str:
-        if target.type == ir.FLAG and isinstance(target, ir.Op) and target.op == "lanes":
+        if target.type == ir.FLAG and isinstance(target, ir.Op) and target.op == Opcode.LANES:
             return f"= {self.spell.mask(value)}"
         match value:
-            case ir.Op(kind, "+" | "-" | "*" | "/" as op, (left, right)) if left == target:
+            case ir.Op(
+                kind, Opcode.ADD | Opcode.SUB | Opcode.MUL | Opcode.DIV as op, (left, right)
+            ) if left == target:
                 if kind.dtype.itemsize >= 4:  # Smaller types need their cast.
-                    return f"{op}= {self.spell(narrowed(right))}"
+                    return f"{op.spelling}= {self.spell(narrowed(right))}"
         return f"= {self.spell(narrowed(value))}"
 
     def _printf(self, statement: ir.Print) -> str:
@@ -141,7 +147,7 @@ class _Printer:
     def _for(self, loop: ir.For, depth: int) -> list[_Line]:
         name, unroll = loop.counter.name, loop.unroll and self.may_unroll
         self.unrolls |= unroll
-        test = ir.compare(">" if loop.descending else "<", loop.counter, loop.stop)
+        test = ir.compare(Opcode.GT if loop.descending else Opcode.LT, loop.counter, loop.stop)
         step = f"{name}++" if loop.step == ir.ONE else f"{name} += {self.spell(loop.step)}"
         head = f"for (int {name} = {self.spell(loop.start)}; {self.spell(test)}; {step})"
         return self._block("UNROLL " * unroll + head, loop, loop.body, depth)

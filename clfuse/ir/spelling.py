@@ -5,18 +5,14 @@ import math
 import numpy as np
 
 from clfuse.core.layout import DType
+from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
+from clfuse.ir.errors import unknown_node
+from clfuse.ir.opcodes import Opcode, Typing
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
-_PRECEDENCE = {
-    op: level
-    for level, ops in enumerate(
-        ["||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"], start=1
-    )
-    for op in ops.split()
-}
-_SUM, _PREFIX, _ATOM = _PRECEDENCE["+"], 11, 12
-_TESTS = ("<", "<=", ">", ">=", "==", "!=", "isnan", "isinf")
+_SUM, _PREFIX = Opcode.ADD.precedence, Opcode.NEG.precedence
+_ATOM = _PREFIX + 1
 
 Text = tuple[str, int]  # source, and how tightly it binds
 
@@ -61,7 +57,7 @@ def _constant(const: ir.Const) -> Text:
 
 
 def _repeated(expr: ir.Expr) -> ir.Expr | None:
-    is_splat = isinstance(expr, ir.Op) and expr.op == "pack" and len(expr.args) == 1
+    is_splat = isinstance(expr, ir.Op) and expr.op == Opcode.PACK and len(expr.args) == 1
     return expr.args[0] if isinstance(expr, ir.Op) and is_splat else None
 
 
@@ -78,8 +74,9 @@ def _narrow_one(a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
 class Speller:
     """Spells expressions, and notes what they need declared."""
 
-    def __init__(self, wide_casts: bool) -> None:
-        self.wide_casts = wide_casts
+    def __init__(self, target: Target) -> None:
+        self.wide_casts = target.casts_for_wide_access
+        self.separates_huge_angles = target.separates_huge_angles
         self.names: set[str] = set()
         self.helpers: dict[str, list[str]] = {}  # the lines of each function that they call
         self.uses_double = False
@@ -97,7 +94,7 @@ class Speller:
         return f"-(int){self(flag, _PREFIX)}"
 
     def target(self, expr: ir.Expr) -> str:
-        if isinstance(expr, ir.Op) and expr.op == "lanes":
+        if isinstance(expr, ir.Op) and expr.op == Opcode.LANES:
             first = expr.args[1]
             assert isinstance(first, ir.Const)
             picked = "0123456789abcdef"[first.value : first.value + expr.type.width]
@@ -105,6 +102,8 @@ class Speller:
         return self(expr)
 
     def _text(self, expr: ir.Expr) -> Text:
+        if not isinstance(expr, ir.Expr):
+            raise unknown_node(expr)
         self.uses_double |= expr.type.dtype == ir.DOUBLE
         if isinstance(expr, ir.Const):
             return _constant(expr)
@@ -114,52 +113,62 @@ class Speller:
         if isinstance(expr, ir.Load):
             return self.access(expr), _PREFIX
         op, args, kind = expr.op, expr.args, expr.type
-        if op == "row":
+        if not isinstance(op, Opcode):
+            raise unknown_node(op)
+        if op == Opcode.ROW:
             return f"{self(args[0])}[{self(args[1])}]", _ATOM
-        if op == "lanes":
+        if op == Opcode.LANES:
             text = self.target(expr)
-            return (f"{text} != 0", _PRECEDENCE["!="]) if kind == ir.FLAG else (text, _ATOM)
-        if op == "pack":
+            return (f"{text} != 0", Opcode.NE.precedence) if kind == ir.FLAG else (text, _ATOM)
+        if op == Opcode.PACK:
             return f"({register_type(kind)})({', '.join(map(self.mask, args))})", _PREFIX
-        if op == "select":
+        if op == Opcode.SELECT:
             return self._select(expr)
-        if op in ("convert", "saturate"):
+        if op.typing is Typing.CONVERT:
             return self._convert(expr)
-        if op in _TESTS and kind.width > 1 and _register_bytes(args[0].type.dtype) != 4:
+        if op.typing is Typing.TEST and kind.width > 1 and _register_bytes(args[0].type.dtype) != 4:
             return f"convert_int{kind.width}({self._operator(expr)[0]})", _ATOM
         text, level = self._operator(expr)
-        if op.startswith("get_"):
+        if op.typing is Typing.ID:
             return f"(int){text}", _PREFIX
         if kind.width == 1 and kind.dtype.kind in "iu" and kind.dtype.itemsize < 4:
             # C widens a small scalar to int, where NumPy wraps.
-            if op == "*":
+            if op == Opcode.MUL:
                 text = f"(uint){self(args[0], _PREFIX)} * {self(args[1], _PREFIX)}"
             return f"({register_type(kind)})({text})", _PREFIX
         return text, level
 
+    def _function(self, call: ir.Op) -> str:
+        """The name to call: OpenCL's own, or that of a helper round it."""
+        name, (dtype, width) = call.op.spelling, call.type
+        is_wave = call.op in (Opcode.SIN, Opcode.COS) and width > 1 and dtype != ir.DOUBLE
+        if not (is_wave and self.separates_huge_angles):
+            return name
+        kind = register_type(call.type)
+        self.helpers[f"{name}_{kind}"] = _wave_function(name, kind, width)
+        return f"{name}_{kind}"
+
     def _operator(self, expr: ir.Op) -> Text:
         op, args = expr.op, expr.args
-        if op in ("sin", "cos") and expr.type.width > 1 and expr.type.dtype != ir.DOUBLE:
-            kind = register_type(expr.type)
-            self.helpers[f"{op}_{kind}"] = _wave_function(op, kind, expr.type.width)
-            op = f"{op}_{kind}"
-        if op[0].isalpha():
-            return f"{op}({', '.join(map(self, args))})", _ATOM
-        if len(args) == 1:
-            return op + self(args[0], _ATOM), _PREFIX
-        left, right = (args[0], narrowed(args[1])) if op in ("<<", ">>") else _narrow_one(*args)
-        level = _PRECEDENCE[op]
+        if op.is_call:
+            return f"{self._function(expr)}({', '.join(map(self, args))})", _ATOM
+        if op.arity == 1:
+            return op.spelling + self(args[0], _ATOM), op.precedence
+        left, right = (
+            (args[0], narrowed(args[1])) if op in (Opcode.SHL, Opcode.SHR) else _narrow_one(*args)
+        )
+        level = op.precedence
         # Compilers warn of these mixtures, and readers stumble on them.
-        if op in ("&", "|", "^", "<<", ">>"):
+        if op in (Opcode.BIT_AND, Opcode.BIT_OR, Opcode.BIT_XOR, Opcode.SHL, Opcode.SHR):
             least = (_PREFIX, _PREFIX)
-        elif op in _TESTS:
+        elif op.typing is Typing.TEST:
             least = (_SUM, _SUM)
-        elif op == "||":
+        elif op == Opcode.OR:
             same = isinstance(left, ir.Op) and left.op == op
             least = (level if same else level + 2, level + 2)
         else:
             least = (level, level + 1)
-        return f"{self(left, least[0])} {op} {self(right, least[1])}", level
+        return f"{self(left, least[0])} {op.spelling} {self(right, least[1])}", level
 
     def _select(self, expr: ir.Op) -> Text:
         condition, *choices = expr.args
@@ -169,7 +178,7 @@ class Speller:
             test = self(condition, 1)
         elif (
             isinstance(condition, ir.Op)
-            and condition.op in _TESTS
+            and condition.op.typing is Typing.TEST
             and _register_bytes(condition.args[0].type.dtype) == size
         ):
             test = self._operator(condition)[0]
@@ -193,12 +202,13 @@ class Speller:
             )
             name = f"round_to_half_{register_type(source)}"
             self.helpers[name] = _rounding_function(name, source)
-            return f"{name}({self(ir.Op(source, 'convert', (value,)))})", _ATOM
+            return f"{name}({self(ir.Op(source, Opcode.CONVERT, (value,)))})", _ATOM
         if wanted == register_type(value.type):
             return self._text(value)
-        if expr.op == "convert" and expr.type.width == 1:
+        if expr.op == Opcode.CONVERT and expr.type.width == 1:
             return f"({wanted}){self(value, _PREFIX)}", _PREFIX
-        return f"convert_{wanted}{'_sat' * (expr.op == 'saturate')}({self(value)})", _ATOM
+        mode = "_sat" * (expr.op is Opcode.SATURATE)
+        return f"convert_{wanted}{mode}({self(value)})", _ATOM
 
     def access(self, access: ir.Access) -> str:
         """A load as an expression, or a store as a statement without its semicolon."""

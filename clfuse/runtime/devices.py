@@ -1,15 +1,15 @@
-"""Finding and choosing devices, and what is peculiar to each driver."""
+"""Finding and choosing devices, and building source for them."""
 
 import functools
 import os
 import sys
-import warnings
 from typing import Any
 
 import pyopencl as cl
 
 from clfuse.core.errors import DeviceError
 from clfuse.core.target import Target
+from clfuse.runtime import quirks
 
 Device = cl.Device
 
@@ -18,28 +18,6 @@ INSTALL_HINT = (
     "pyopencl pocl`, or `apt install pocl-opencl-icd` on Debian and Ubuntu. `clfuse doctor` "
     "shows what works."
 )
-
-
-def _kind(device: Device) -> str:
-    if "oclgrind" in device.platform.name.lower():  # It claims to be every type at once.
-        return "simulator"
-    return "cpu" if device.type & cl.device_type.CPU else "gpu"
-
-
-def _is_nvidia(device: Device) -> bool:
-    return "nvidia" in device.platform.name.lower()
-
-
-@functools.cache
-def _can_build(device: Device) -> bool:
-    """PoCL 3.0's wheel lists a device, and then fails every build on a CPU newer than itself."""
-    if "PoCL 3.0" not in device.platform.version:
-        return True
-    try:
-        cl.Program(cl.Context([device]), "__kernel void probe() {}").build()
-    except cl.Error:
-        return False
-    return True
 
 
 def _devices_of(platform: cl.Platform) -> list[Device]:
@@ -51,10 +29,7 @@ def _devices_of(platform: cl.Platform) -> list[Device]:
 
 @functools.cache
 def _listed() -> tuple[tuple[cl.Platform, tuple[Device, ...]], ...]:
-    # Unpinned, PoCL's threads often wake on one core. It pins them to cores 0, 1, ..., which is
-    # only right if the process may use them all.
-    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
-        os.environ.setdefault("POCL_AFFINITY", "1")
+    quirks.pin_threads()
     try:
         return tuple((platform, tuple(_devices_of(platform))) for platform in cl.get_platforms())
     except cl.Error:  # With no driver, OpenCL raises rather than list nothing.
@@ -64,7 +39,9 @@ def _listed() -> tuple[tuple[cl.Platform, tuple[Device, ...]], ...]:
 def devices() -> list[Device]:
     """Every OpenCL device, in order of preference: GPUs, then CPUs, then simulators."""
     found = [device for _, own in _listed() for device in own]
-    return sorted(found, key=lambda device: ("gpu", "cpu", "simulator").index(_kind(device)))
+    return sorted(
+        found, key=lambda device: ("gpu", "cpu", "simulator").index(quirks.kind_of(device))
+    )
 
 
 def describe(device: Device) -> str:
@@ -93,14 +70,14 @@ def choose(wanted: Any) -> Device | None:
             return cl.choose_devices(interactive=False, answers=setting.split(":"))[0]
         except (cl.Error, RuntimeError, IndexError):
             raise _no_such(f"PYOPENCL_CTX is {setting!r}") from None
-    return next(filter(_can_build, devices()), None)
+    return next(filter(quirks.can_build, devices()), None)
 
 
 def require(device: Device | None, was_chosen: bool) -> Device:
     """The device to run on, now that something must run."""
     if device is None:
         raise DeviceError(f"There is no working OpenCL device to run on. {INSTALL_HINT}")
-    if _kind(device) == "simulator" and not was_chosen:
+    if quirks.kind_of(device) == "simulator" and not was_chosen:
         _say_simulated()
     return device
 
@@ -118,7 +95,7 @@ def _say_simulated() -> None:
 def target_of(device: Device | None) -> Target:
     if device is None:
         return Target()
-    kind = _kind(device)
+    kind = quirks.kind_of(device)
     return Target(
         name=device.name.strip(),
         kind=kind,
@@ -128,40 +105,14 @@ def target_of(device: Device | None) -> Target:
         local_bytes=device.local_mem_size,
         max_buffer_bytes=device.max_mem_alloc_size,
         has_float64="cl_khr_fp64" in device.extensions,
-        casts_for_wide_access=_is_nvidia(device),
-        needs_branch_before_loop=kind == "cpu",
+        **quirks.target_fields(device),
     )
-
-
-def build_options(device: Device | None) -> list[str]:
-    if device and _kind(device) == "simulator":
-        # Oclgrind misreads the vectors of single bits that its optimiser makes of comparisons.
-        return ["-cl-opt-disable"]
-    if device and device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-        # Unasked, some drivers divide approximately, and floor(x / y) then differs from NumPy's.
-        return ["-cl-fp32-correctly-rounded-divide-sqrt"]
-    return []
-
-
-def _prelude(device: Device) -> str:
-    """PoCL rounds a vector in pairs of lanes, which splits the whole chain around it likewise."""
-    if "Portable Computing Language" not in device.platform.name or _kind(device) != "cpu":
-        return ""
-    swaps = (
-        f"#if __has_builtin(__builtin_elementwise_{name})\n#undef {name}\n"
-        f"#define {name}(x) __builtin_elementwise_{name}(x)\n#endif\n"
-        for name in ("floor", "ceil", "trunc", "rint")
-    )
-    return "".join(swaps) + "#line 1\n"
 
 
 def build(context: cl.Context, device: Device, source: str, options: tuple[str, ...]) -> cl.Program:
-    with warnings.catch_warnings():
-        # Intel's driver has something to say about every build.
-        warnings.simplefilter("ignore", cl.CompilerWarning)
-        # Without -w, PoCL writes a count of warnings to the terminal.
-        flags = [*build_options(device), "-w", *options]
-        program = cl.Program(context, _prelude(device) + source)
+    with quirks.quiet_build():
+        flags = [*quirks.build_options(device), *options]
+        program = cl.Program(context, quirks.prelude(device) + source)
         # Drivers keep caches of their own; pyopencl's would only add locks and files.
         program.build(flags, [device], cache_dir=False)  # type: ignore[arg-type]
         return program

@@ -9,6 +9,7 @@ from functools import partial
 
 from clfuse.core.tiling import REGIONS
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.sampler import Sampler
@@ -81,8 +82,11 @@ class Transfer:
             return [Case(None, leftover)]
         start = self.at[axis].at()
         if action == "overlapping_min":
-            return [Case(ir.compare("==", start, 0), leftover), whole]
-        return [Case(ir.compare(">=", ir.index_op("+", start, tile), length), leftover), whole]
+            return [Case(ir.compare(Opcode.EQ, start, 0), leftover), whole]
+        return [
+            Case(ir.compare(Opcode.GE, ir.index_op(Opcode.ADD, start, tile), length), leftover),
+            whole,
+        ]
 
     def _branches(self) -> Iterator[tuple[int, int]]:
         """Open one branch for each region, and yield its rows and columns."""
@@ -106,18 +110,20 @@ class Transfer:
         for axis, (value, mode) in enumerate(zip(self.at, self.sampler.modes, strict=True)):
             coordinate, length = value.at(row), self.sampler.shape[axis]
             if axis == rank - 1:
-                coordinate = ir.index_op("+", coordinate, start * self.dilation[1])
+                coordinate = ir.index_op(Opcode.ADD, coordinate, start * self.dilation[1])
             elif axis == rank - 2 and value.shape[0] == 1:
-                coordinate = ir.index_op("+", coordinate, ir.index_op("*", row, self.dilation[0]))
+                coordinate = ir.index_op(
+                    Opcode.ADD, coordinate, ir.index_op(Opcode.MUL, row, self.dilation[0])
+                )
             tests_low = mode.low and not value.never_negative
             if mode.action == "clamp_to_nearest":
                 if tests_low:
-                    coordinate = ir.Op(ir.INDEX, "max", (coordinate, ir.ZERO))
+                    coordinate = ir.Op(ir.INDEX, Opcode.MAX, (coordinate, ir.ZERO))
                 if mode.high:
-                    coordinate = ir.Op(ir.INDEX, "min", (coordinate, ir.as_expr(length - 1)))
+                    coordinate = ir.Op(ir.INDEX, Opcode.MIN, (coordinate, ir.as_expr(length - 1)))
             elif axis in axes:
-                own = [ir.compare(">=", coordinate, 0)] * tests_low
-                own += [ir.compare("<", coordinate, length)] * mode.high
+                own = [ir.compare(Opcode.GE, coordinate, 0)] * tests_low
+                own += [ir.compare(Opcode.LT, coordinate, length)] * mode.high
                 tests += own
                 skips += own * (mode.action == "skip")
             index.append(coordinate)
@@ -140,8 +146,8 @@ class Transfer:
             ):
                 vectors = first_lanes(segments, columns)
         if self.sampler.view.dtype == ir.HALF:
-            # PoCL takes the address of a wider vload_half or vstore_half for aligned, and crashes.
-            vectors = [(s + n, min(w - n, 4)) for s, w in vectors for n in range(0, w, 4)]
+            most = self.builder.target.max_half_lanes
+            vectors = [(s + n, min(w - n, most)) for s, w in vectors for n in range(0, w, most)]
         last = range(max(len(self.at) - 1, 0), max(len(self.at), 1))
         return [self._element(row, start, width, last) for start, width in vectors]
 
@@ -155,7 +161,7 @@ class Transfer:
         if self.sampler.view.dtype != ir.BOOL:
             return load
         zero = ir.pack([ir.Const(self._memory_type, 0)], element.width)
-        return ir.Op(ir.Type(ir.BOOL, element.width), "!=", (load, zero))
+        return ir.Op(ir.Type(ir.BOOL, element.width), Opcode.NE, (load, zero))
 
     def load(self, tile: Value, *, is_new: bool) -> None:
         """Read into a variable. Cells that are not read hold the border, if the tile is new."""

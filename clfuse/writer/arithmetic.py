@@ -8,12 +8,12 @@ import numpy as np
 
 from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode, Typing
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.value import Value, named
 
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
-_KEEPS_SIGN = ("+", "*", "/", "%", "min")
+_KEEPS_SIGN = (Opcode.ADD, Opcode.MUL, Opcode.DIV, Opcode.MOD, Opcode.MIN)
 
 
 def constant(builder: Builder, number: Any, dtype: DType) -> Value:
@@ -48,7 +48,7 @@ def require(what: str, kinds: str, *values: Value) -> None:
         raise misuse(f"{what} takes {allowed} tiles, but got {dtypes[0]}. {remedy}.")
 
 
-def apply(op: str, *values: Value, dtype: DType | None = None) -> Value:
+def apply(op: Opcode, *values: Value, dtype: DType | None = None) -> Value:
     """C's `op` on each cell, with broadcasting."""
     builder = values[0].builder
     values = tuple(value.ready(builder, as_operand=True) for value in values)
@@ -56,18 +56,18 @@ def apply(op: str, *values: Value, dtype: DType | None = None) -> Value:
     if any(n not in (1, full) for v in values for n, full in zip(v.shape, shape, strict=True)):
         shapes = " and ".join(f"{v.shape[0]}×{v.shape[1]}" for v in values)
         raise misuse(f"Tiles of {shapes} do not broadcast: on each axis, sizes must match or be 1.")
-    result = dtype or (ir.BOOL if op in COMPARISONS else values[-1].dtype)
+    result = dtype or (ir.BOOL if op.typing is Typing.TEST else values[-1].dtype)
 
     def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
         args = tuple(value.at(row, start, width) for value in values)
-        if (result, width, len(args)) == (ir.INT, 1, 2) and op in "+-*/%":
+        if (result, width) == (ir.INT, 1) and op in ir.INDEX_OPS:
             return ir.index_op(op, *args)
         return ir.Op(ir.Type(result, width), op, args)
 
     value = Value(builder, shape, result, spell, values)
     signs = [operand.never_negative for operand in values]
     if result.kind == "i":
-        value.never_negative = any(signs) if op == "max" else op in _KEEPS_SIGN and all(signs)
+        value.never_negative = any(signs) if op == Opcode.MAX else op in _KEEPS_SIGN and all(signs)
     return value
 
 
@@ -75,7 +75,7 @@ def _like(value: Value, number: float) -> Value:
     return constant(value.builder, number, value.dtype)
 
 
-def _test(value: Value, op: str, number: float) -> Value:
+def _test(value: Value, op: Opcode, number: float) -> Value:
     return apply(op, value, _like(value, number))
 
 
@@ -85,35 +85,41 @@ def _reused(name: str, value: Value) -> Value:
     return named(name, value) if value.terms > 1 else value
 
 
-def compare(op: str, a: Value, b: Value) -> Value:
-    require(op, "biuf", a, b)
-    if a.dtype == ir.BOOL and op not in ("==", "!="):
+def compare(op: Opcode, a: Value, b: Value) -> Value:
+    require(op.spelling, "biuf", a, b)
+    if a.dtype == ir.BOOL and op not in (Opcode.EQ, Opcode.NE):
         a, b = cast(a, ir.UCHAR), cast(b, ir.UCHAR)
     return apply(op, a, b)
 
 
-def bitwise(op: str, a: Value, b: Value) -> Value:
-    require(op, "biu", a, b)
-    return apply({"&": "&&", "|": "||", "^": "!="}[op] if a.dtype == ir.BOOL else op, a, b)
+def bitwise(op: Opcode, a: Value, b: Value) -> Value:
+    require(op.spelling, "biu", a, b)
+    return apply(
+        {Opcode.BIT_AND: Opcode.AND, Opcode.BIT_OR: Opcode.OR, Opcode.BIT_XOR: Opcode.NE}[op]
+        if a.dtype == ir.BOOL
+        else op,
+        a,
+        b,
+    )
 
 
-def shift(op: str, a: Value, b: Value) -> Value:
+def shift(op: Opcode, a: Value, b: Value) -> Value:
     """C takes the count modulo the width; NumPy shifts every bit out."""
-    require(op, "iu", a, b)
+    require(op.spelling, "iu", a, b)
     bits = 8 * a.dtype.itemsize
     unsigned = np.dtype(f"uint{bits}")
-    if op == "<<" and a.dtype != unsigned:
+    if op == Opcode.SHL and a.dtype != unsigned:
         return cast(shift(op, cast(a, unsigned), cast(b, unsigned)), a.dtype)
     if b.constant is not None and 0 <= b.constant < bits:
         return apply(op, a, b)
     a, b = _reused("bits", a), _reused("count", b)
-    emptied = _like(a, 0) if a.dtype == unsigned else apply(">>", a, _like(a, bits - 1))
-    return apply("select", _test(cast(b, unsigned), "<", bits), apply(op, a, b), emptied)
+    emptied = _like(a, 0) if a.dtype == unsigned else apply(Opcode.SHR, a, _like(a, bits - 1))
+    return apply(Opcode.SELECT, _test(cast(b, unsigned), Opcode.LT, bits), apply(op, a, b), emptied)
 
 
-def divide(op: str, a: Value, b: Value) -> Value:
+def divide(op: Opcode, a: Value, b: Value) -> Value:
     """NumPy's // (for "/") or % (for "%"): rounded down, with the divisor's sign."""
-    require("//" if op == "/" else op, "iuf", a, b)
+    require("//" if op == Opcode.DIV else op.spelling, "iuf", a, b)
     if a.dtype.kind != "f" and a.never_negative and (b.constant or 0) > 0:
         return apply(op, a, b)
     a, b = _reused("dividend", a), _reused("divisor", b)
@@ -122,60 +128,65 @@ def divide(op: str, a: Value, b: Value) -> Value:
     safe = b
     if b.constant in (None, 0, -1):
         # x / 0 and INT_MIN / -1 can kill the process on a CPU.
-        traps = _test(b, "==", 0)
+        traps = _test(b, Opcode.EQ, 0)
         if a.dtype.kind == "i":
-            lowest = _test(a, "==", np.iinfo(a.dtype).min)
-            traps = apply("||", traps, apply("&&", lowest, _test(b, "==", -1)))
-        safe = named("safe_divisor", apply("select", traps, _like(b, 1), b))
+            lowest = _test(a, Opcode.EQ, np.iinfo(a.dtype).min)
+            traps = apply(Opcode.OR, traps, apply(Opcode.AND, lowest, _test(b, Opcode.EQ, -1)))
+        safe = named("safe_divisor", apply(Opcode.SELECT, traps, _like(b, 1), b))
     result = apply(op, a, safe)
     if a.dtype.kind == "i":
-        rest = named("rest", apply("%", a, safe))
+        rest = named("rest", apply(Opcode.MOD, a, safe))
         truncated = _signs_differ(rest, safe)
-        if op == "%":
-            return apply("+", rest, apply("select", truncated, safe, _like(a, 0)))
-        result = apply("-", result, cast(truncated, a.dtype))
-    if op == "%" or safe is b:
+        if op == Opcode.MOD:
+            return apply(Opcode.ADD, rest, apply(Opcode.SELECT, truncated, safe, _like(a, 0)))
+        result = apply(Opcode.SUB, result, cast(truncated, a.dtype))
+    if op == Opcode.MOD or safe is b:
         return result
-    return apply("select", _test(b, "==", 0), _like(a, 0), result)
+    return apply(Opcode.SELECT, _test(b, Opcode.EQ, 0), _like(a, 0), result)
 
 
 def _signs_differ(rest: Value, divisor: Value) -> Value:
-    opposed = apply("!=", _test(rest, "<", 0), _test(divisor, "<", 0))
-    return apply("&&", _test(rest, "!=", 0), opposed)
+    opposed = apply(Opcode.NE, _test(rest, Opcode.LT, 0), _test(divisor, Opcode.LT, 0))
+    return apply(Opcode.AND, _test(rest, Opcode.NE, 0), opposed)
 
 
-def _divide_floats(op: str, a: Value, b: Value) -> Value:
+def _divide_floats(op: Opcode, a: Value, b: Value) -> Value:
     if a.dtype == ir.HALF:
         return cast(_divide_floats(op, cast(a, ir.FLOAT), cast(b, ir.FLOAT)), ir.HALF)
-    rest = named("rest", apply("fmod", a, b))
+    rest = named("rest", apply(Opcode.FMOD, a, b))
     truncated = _signs_differ(rest, b)
-    if op == "%":
-        wrapped = apply("select", truncated, apply("+", rest, b), rest)
-        return apply("copysign", wrapped, b)
-    exact = apply("-", apply("/", apply("-", a, rest), b), cast(truncated, a.dtype))
-    quotient, ratio = named("quotient", exact), named("ratio", apply("/", a, b))
+    if op == Opcode.MOD:
+        wrapped = apply(Opcode.SELECT, truncated, apply(Opcode.ADD, rest, b), rest)
+        return apply(Opcode.COPYSIGN, wrapped, b)
+    exact = apply(
+        Opcode.SUB, apply(Opcode.DIV, apply(Opcode.SUB, a, rest), b), cast(truncated, a.dtype)
+    )
+    quotient, ratio = named("quotient", exact), named("ratio", apply(Opcode.DIV, a, b))
     # The quotient is whole but for the rounding of its division.
-    whole = named("whole", apply("floor", quotient))
-    low = cast(_test(apply("-", quotient, whole), ">", 0.5), a.dtype)
+    whole = named("whole", apply(Opcode.FLOOR, quotient))
+    low = cast(_test(apply(Opcode.SUB, quotient, whole), Opcode.GT, 0.5), a.dtype)
     return apply(
-        "select", _test(b, "==", 0), ratio, apply("copysign", apply("+", whole, low), ratio)
+        Opcode.SELECT,
+        _test(b, Opcode.EQ, 0),
+        ratio,
+        apply(Opcode.COPYSIGN, apply(Opcode.ADD, whole, low), ratio),
     )
 
 
-def extreme(op: str, a: Value, b: Value) -> Value:
+def extreme(op: Opcode, a: Value, b: Value) -> Value:
     """NumPy's "min" or "max", which unlike fmin and fmax pass a NaN on."""
-    require(op, "biuf", a, b)
+    require(op.spelling, "biuf", a, b)
     if a.dtype == ir.BOOL:
-        return apply("&&" if op == "min" else "||", a, b)
+        return apply(Opcode.AND if op == Opcode.MIN else Opcode.OR, a, b)
     if a.dtype.kind != "f":
         return apply(op, a, b)
     if a.constant is not None:
         a, b = b, a
     a, b = _reused("left", a), _reused("right", b)
-    takes_b = apply(">" if op == "min" else "<", a, b)
+    takes_b = apply(Opcode.GT if op == Opcode.MIN else Opcode.LT, a, b)
     if b.constant is None or math.isnan(b.constant):
-        takes_b = apply("||", takes_b, apply("isnan", b, dtype=ir.BOOL))
-    return apply("select", takes_b, b, a)
+        takes_b = apply(Opcode.OR, takes_b, apply(Opcode.ISNAN, b))
+    return apply(Opcode.SELECT, takes_b, b, a)
 
 
 def absolute(a: Value) -> Value:
@@ -183,9 +194,16 @@ def absolute(a: Value) -> Value:
     if a.dtype.kind == "i":
         # OpenCL's abs is undefined at the lowest value in some compilers; NumPy's wraps.
         a = _reused("signed_value", a)
-        negated = cast(apply("-", cast(a, np.dtype(f"u{a.dtype.itemsize}"))), a.dtype)
-        return apply("select", _test(a, "<", 0), negated, a)
-    return apply("fabs", a) if a.dtype.kind == "f" else a.snapshot()
+        negated = cast(apply(Opcode.NEG, cast(a, np.dtype(f"u{a.dtype.itemsize}"))), a.dtype)
+        return apply(Opcode.SELECT, _test(a, Opcode.LT, 0), negated, a)
+    return apply(Opcode.FABS, a) if a.dtype.kind == "f" else a.snapshot()
+
+
+def _sign_extended(a: Value, dtype: DType) -> Value:
+    """A signed value as a wider unsigned one, with the upper bits set by an addition."""
+    low = cast(cast(a, np.dtype(f"u{a.dtype.itemsize}")), dtype)
+    upper_bits = _like(low, 256**dtype.itemsize - 256**a.dtype.itemsize)
+    return apply(Opcode.SELECT, _test(a, Opcode.LT, 0), apply(Opcode.ADD, low, upper_bits), low)
 
 
 def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
@@ -194,18 +212,22 @@ def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
     if dtype == a.dtype != ir.HALF:
         return a.snapshot()
     if dtype == ir.BOOL:
-        return _test(a, "!=", 0)
+        return _test(a, Opcode.NE, 0)
     if a.dtype == ir.BOOL:
-        return apply("select", a, constant(a.builder, 1, dtype), constant(a.builder, 0, dtype))
+        return apply(Opcode.SELECT, a, constant(a.builder, 1, dtype), constant(a.builder, 0, dtype))
     if a.constant is not None and dtype.kind == "f" and isinstance(a.at(), ir.Const):
         return constant(a.builder, a.constant, dtype)
-    if saturate and a.dtype.kind == "f" and 8 in (a.dtype.itemsize, dtype.itemsize):
-        # With 64 bits on either side, NVIDIA's conversion does not turn NaN into 0.
+    target = a.builder.target
+    widens_sign = (a.dtype.kind, dtype.kind) == ("i", "u") and a.dtype.itemsize < dtype.itemsize
+    if target.extends_sign_by_hand and widens_sign and not (saturate or a.never_negative):
+        return _sign_extended(a, dtype)
+    is_wide_float = a.dtype.kind == "f" and 8 in (a.dtype.itemsize, dtype.itemsize)
+    if target.zeroes_nan_before_saturating and saturate and is_wide_float:
         a = _reused("unbounded", a)
-        a = apply("select", apply("isnan", a, dtype=ir.BOOL), _like(a, 0), a)
+        a = apply(Opcode.SELECT, apply(Opcode.ISNAN, a), _like(a, 0), a)
     # Out of range, a plain float-to-integer conversion is undefined, so these always saturate.
     saturate = saturate or (a.dtype.kind == "f" and dtype.kind != "f")
-    result = apply("saturate" if saturate else "convert", a, dtype=dtype)
+    result = apply(Opcode.SATURATE if saturate else Opcode.CONVERT, a, dtype=dtype)
     if (a.dtype, dtype) == (ir.HALF, ir.FLOAT):
         result.terms = a.terms  # Nothing is printed for it.
     return result
@@ -223,10 +245,14 @@ def product(a: Value, b: Value) -> Value:
     def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
         kind = ir.Type(a.dtype, width)
         terms = (
-            ir.Op(kind, "*", (ir.pack([a.at(row, k)], width), b.at(ir.as_expr(k), start, width)))
+            ir.Op(
+                kind,
+                Opcode.MUL,
+                (ir.pack([a.at(row, k)], width), b.at(ir.as_expr(k), start, width)),
+            )
             for k in range(a.shape[1])
         )
-        return functools.reduce(lambda total, term: ir.Op(kind, "+", (total, term)), terms)
+        return functools.reduce(lambda total, term: ir.Op(kind, Opcode.ADD, (total, term)), terms)
 
     value = Value(a.builder, (a.shape[0], b.shape[1]), a.dtype, spell, [a, b])
     value.reads_at(None)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from clfuse.core.errors import WriterError
 from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.tile import Tile, values_of
 from clfuse.writer.value import Value, named
@@ -100,7 +101,7 @@ class Control:
             last = named("stop", last)
         bounds = first.at(), last.at(), stride.at()
         with builder.nested(loop=True, divergent=first.varies or last.varies) as block:
-            multiple = ir.multiple_of(ir.Op(ir.INDEX, "+", (bounds[0], bounds[2])))
+            multiple = ir.multiple_of(ir.Op(ir.INDEX, Opcode.ADD, (bounds[0], bounds[2])))
             counter = ir.Name(ir.INDEX, builder.name(name), multiple)
             value = Value(builder, (1, 1), ir.INT, lambda *_: counter)
             value.never_negative = first.never_negative and stride.constant > 0

@@ -1,14 +1,14 @@
 """The functions that `KernelWriter` offers on tiles."""
 
 from collections.abc import Callable
-from typing import Any
 
 from numpy.typing import DTypeLike
 
 from clfuse.core.layout import element_type
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode, float_function
 from clfuse.writer import arithmetic
-from clfuse.writer.builder import Builder
+from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.tile import Tile, values_of
 
 Operand = Tile | float
@@ -25,10 +25,13 @@ def _builtin(name: str) -> Callable[..., Tile]:
 class Functions:
     _builder: Builder
 
-    def _call(self, name: str, *operands: Operand, result: Any = None) -> Tile:
+    def _call(self, name: str, *operands: Operand) -> Tile:
+        op = float_function(name)
+        if len(operands) != op.arity:
+            raise misuse(f"{name} got {len(operands)} operands, but takes {op.arity}.")
         values = values_of(self._builder, *operands, dtype=ir.FLOAT)
         arithmetic.require(name, "f", *values)
-        return Tile(arithmetic.apply(name, *values, dtype=result))
+        return Tile(arithmetic.apply(op, *values))
 
     ceil = _builtin("ceil")
     cos = _builtin("cos")
@@ -48,11 +51,11 @@ class Functions:
 
     def min(self, a: Operand, b: Operand) -> Tile:
         """The smaller of each pair of cells. A NaN is passed on, as in `np.minimum`."""
-        return Tile(arithmetic.extreme("min", *values_of(self._builder, a, b)))
+        return Tile(arithmetic.extreme(Opcode.MIN, *values_of(self._builder, a, b)))
 
     def max(self, a: Operand, b: Operand) -> Tile:
         """The larger of each pair of cells. A NaN is passed on, as in `np.maximum`."""
-        return Tile(arithmetic.extreme("max", *values_of(self._builder, a, b)))
+        return Tile(arithmetic.extreme(Opcode.MAX, *values_of(self._builder, a, b)))
 
     def clamp(self, x: Operand, low: Operand, high: Operand) -> Tile:
         """Each cell, limited to the range from `low` to `high`."""
@@ -64,7 +67,7 @@ class Functions:
         arithmetic.require("The condition of select", "b", test)
         choices = values_of(self._builder, if_true, if_false)
         arithmetic.require("select", "biuf", *choices)
-        return Tile(arithmetic.apply("select", test, *choices))
+        return Tile(arithmetic.apply(Opcode.SELECT, test, *choices))
 
     def cast(self, x: Operand, dtype: DTypeLike, saturate: bool = False) -> Tile:
         """Convert each cell. An integer out of range wraps, or with `saturate` is clamped."""

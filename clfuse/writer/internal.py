@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 from clfuse.core.layout import DType
 from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
+from clfuse.ir.verify import verify
+from clfuse.writer import arithmetic
 from clfuse.writer.access import Transfer
 from clfuse.writer.control import Index
 from clfuse.writer.functions import Operand
@@ -54,7 +56,7 @@ def scalar_argument(w: KernelWriter, name: str, dtype: DType) -> Tile:
 
 def finish(w: KernelWriter, name: str, summary: str, rank: int) -> ir.Function:
     w._close()
-    return ir.Function(
+    function = ir.Function(
         w._builder.name(name, everywhere=True),
         summary,
         tuple(sorted(w._arguments, key=lambda argument: argument.kind == "out")),
@@ -63,6 +65,7 @@ def finish(w: KernelWriter, name: str, summary: str, rank: int) -> ir.Function:
         w._builder.block.body,
         (w.work_group[1], w.work_group[0], 1)[:rank],
     )
+    return verify(function)
 
 
 def longest_step(w: KernelWriter) -> int:
@@ -70,9 +73,17 @@ def longest_step(w: KernelWriter) -> int:
     return w._longest_step
 
 
-def builtin(w: KernelWriter, name: str, *operands: Operand, result: Any = None) -> Tile:
+def builtin(w: KernelWriter, name: str, *operands: Operand) -> Tile:
     """One of OpenCL's functions of floats, on each cell."""
-    return w._call(name, *operands, result=result)
+    return w._call(name, *operands)
+
+
+def cast_for_sum(tile: Tile, dtype: DType) -> Tile:
+    """`w.cast` for the terms of a sum or product, whose inner loop needs no cure for sign bits."""
+    value = tile._ready()
+    if value.dtype != dtype and (value.dtype.kind, dtype.kind) == ("i", "u"):
+        return Tile(arithmetic.apply(Opcode.CONVERT, value, dtype=dtype))
+    return Tile(arithmetic.cast(value, dtype))
 
 
 def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:

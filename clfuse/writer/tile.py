@@ -10,11 +10,12 @@ import numpy as np
 
 from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.value import Value
 
-Operation = Callable[[str, Value, Value], Value]
+Operation = Callable[[Opcode, Value, Value], Value]
 
 
 def values_of(builder: Builder, *operands: Any, dtype: DType | None = None) -> list[Value]:
@@ -51,20 +52,20 @@ def fitted(source: Any, target_shape: tuple[int, int], dtype: DType, builder: Bu
     return value
 
 
-def _plain(op: str, a: Value, b: Value) -> Value:
-    arithmetic.require(op, "iuf", a, b)
+def _plain(op: Opcode, a: Value, b: Value) -> Value:
+    arithmetic.require(op.spelling, "iuf", a, b)
     return arithmetic.apply(op, a, b)
 
 
-def _true_divide(op: str, a: Value, b: Value) -> Value:
-    arithmetic.require(op, "f", a, b)
+def _true_divide(op: Opcode, a: Value, b: Value) -> Value:
+    arithmetic.require(op.spelling, "f", a, b)
     return arithmetic.apply(op, a, b)
 
 
 Method = Callable[["Tile", Any], "Tile"]
 
 
-def _operators(op: str, operation: Operation) -> tuple[Method, Method, Method]:
+def _operators(op: Opcode, operation: Operation) -> tuple[Method, Method, Method]:
     """The forward, reflected and in-place methods of one operator."""
 
     def forward(self: Tile, other: Any) -> Tile:
@@ -78,7 +79,7 @@ def _operators(op: str, operation: Operation) -> tuple[Method, Method, Method]:
         if value.variable is None and value.block is value.builder.block:
             # No branch or loop lies between, so giving the Python name a new value is right.
             return forward(self, other)
-        if op == "+" and isinstance(other, Tile) and self._can_accumulate(other._value):
+        if op == Opcode.ADD and isinstance(other, Tile) and self._can_accumulate(other._value):
             assert other._value.factors
             value.ready(value.builder).add_product(*other._value.factors)
         else:
@@ -172,30 +173,30 @@ class Tile:
             "it, use `with w.for_(name, start, stop) as k:`."
         )
 
-    __add__, __radd__, __iadd__ = _operators("+", _plain)
-    __sub__, __rsub__, __isub__ = _operators("-", _plain)
-    __mul__, __rmul__, __imul__ = _operators("*", _plain)
-    __truediv__, __rtruediv__, __itruediv__ = _operators("/", _true_divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("/", arithmetic.divide)
-    __mod__, __rmod__, __imod__ = _operators("%", arithmetic.divide)
-    __and__, __rand__, __iand__ = _operators("&", arithmetic.bitwise)
-    __or__, __ror__, __ior__ = _operators("|", arithmetic.bitwise)
-    __xor__, __rxor__, __ixor__ = _operators("^", arithmetic.bitwise)
-    __lshift__, __rlshift__, __ilshift__ = _operators("<<", arithmetic.shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(">>", arithmetic.shift)
-    __lt__ = _operators("<", arithmetic.compare)[0]
-    __le__ = _operators("<=", arithmetic.compare)[0]
-    __gt__ = _operators(">", arithmetic.compare)[0]
-    __ge__ = _operators(">=", arithmetic.compare)[0]
-    __eq__ = _operators("==", arithmetic.compare)[0]  # type: ignore[assignment]
-    __ne__ = _operators("!=", arithmetic.compare)[0]  # type: ignore[assignment]
+    __add__, __radd__, __iadd__ = _operators(Opcode.ADD, _plain)
+    __sub__, __rsub__, __isub__ = _operators(Opcode.SUB, _plain)
+    __mul__, __rmul__, __imul__ = _operators(Opcode.MUL, _plain)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(Opcode.DIV, _true_divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(Opcode.DIV, arithmetic.divide)
+    __mod__, __rmod__, __imod__ = _operators(Opcode.MOD, arithmetic.divide)
+    __and__, __rand__, __iand__ = _operators(Opcode.BIT_AND, arithmetic.bitwise)
+    __or__, __ror__, __ior__ = _operators(Opcode.BIT_OR, arithmetic.bitwise)
+    __xor__, __rxor__, __ixor__ = _operators(Opcode.BIT_XOR, arithmetic.bitwise)
+    __lshift__, __rlshift__, __ilshift__ = _operators(Opcode.SHL, arithmetic.shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(Opcode.SHR, arithmetic.shift)
+    __lt__ = _operators(Opcode.LT, arithmetic.compare)[0]
+    __le__ = _operators(Opcode.LE, arithmetic.compare)[0]
+    __gt__ = _operators(Opcode.GT, arithmetic.compare)[0]
+    __ge__ = _operators(Opcode.GE, arithmetic.compare)[0]
+    __eq__ = _operators(Opcode.EQ, arithmetic.compare)[0]  # type: ignore[assignment]
+    __ne__ = _operators(Opcode.NE, arithmetic.compare)[0]  # type: ignore[assignment]
 
     def __matmul__(self, other: Tile) -> Tile:
         return Tile(arithmetic.product(*values_of(self._value.builder, self, other)))
 
     def __neg__(self) -> Tile:
         arithmetic.require("-", "iuf", self._value)
-        return Tile(arithmetic.apply("-", self._value))
+        return Tile(arithmetic.apply(Opcode.NEG, self._value))
 
     def __pos__(self) -> Tile:
         return Tile(self._ready().snapshot())
@@ -205,7 +206,9 @@ class Tile:
 
     def __invert__(self) -> Tile:
         arithmetic.require("~", "biu", self._value)
-        return Tile(arithmetic.apply("!" if self.dtype == ir.BOOL else "~", self._value))
+        return Tile(
+            arithmetic.apply(Opcode.NOT if self.dtype == ir.BOOL else Opcode.BIT_NOT, self._value)
+        )
 
     def __abs__(self) -> Tile:
         return Tile(arithmetic.absolute(self._ready()))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
 from clfuse.writer.builder import Builder, misuse
 
 # Spells `width` lanes of one row, from a first lane.
@@ -108,7 +109,7 @@ class Value:
             self.builder,
             shape,
             self.dtype,
-            lambda row, start, width: whole(ir.index_op("+", top, row), left + start, width),
+            lambda row, start, width: whole(ir.index_op(Opcode.ADD, top, row), left + start, width),
             [self],
         )
         view.never_negative, view.terms = self.never_negative, self.terms
@@ -141,7 +142,7 @@ class Value:
         """float16 lives in float registers, so a variable is rounded whenever it is set."""
         if self.dtype != ir.HALF or not _computes(expr):
             return expr
-        return ir.Op(expr.type, "convert", (expr,))
+        return ir.Op(expr.type, Opcode.CONVERT, (expr,))
 
     def mark_written(self, varies: bool) -> None:
         assert self.variable
@@ -180,7 +181,7 @@ class Value:
                     factor = ir.pack([left.at(row, k)], width)
                     args = (factor, right.at(ir.as_expr(k), start, width), total)
                     self.builder.emit(
-                        ir.Assign(total, self.rounded(ir.Op(total.type, "fma", args)))
+                        ir.Assign(total, self.rounded(ir.Op(total.type, Opcode.FMA, args)))
                     )
 
         self.builder.each_row(self.shape[0], self.shape[0] > 1 and left.rolls, write_row)
@@ -188,9 +189,9 @@ class Value:
 
 
 def _computes(expr: ir.Expr) -> bool:
-    if not isinstance(expr, ir.Op) or expr.op in ("convert", "lanes", "row"):
+    if not isinstance(expr, ir.Op) or expr.op in (Opcode.CONVERT, Opcode.LANES, Opcode.ROW):
         return False
-    return expr.op != "pack" or any(map(_computes, expr.args))
+    return expr.op != Opcode.PACK or any(map(_computes, expr.args))
 
 
 def _overlap(
@@ -238,7 +239,7 @@ def declare(
         for number, first, count in _overlap(segments, start, width):
             vector: ir.Expr = vectors[number]
             if shape[0] > 1:
-                vector = ir.Op(vector.type, "row", (vector, row))
+                vector = ir.Op(vector.type, Opcode.ROW, (vector, row))
             parts.append(ir.lanes(vector, first - segments[number][0], count))
         return ir.pack(parts, width)
 

@@ -12,6 +12,7 @@ from clfuse.core.errors import whole_number, whole_pair
 from clfuse.core.layout import DType, Layout, element_type
 from clfuse.core.tiling import whole_shape
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.access import Transfer
 from clfuse.writer.builder import misuse
@@ -86,24 +87,24 @@ class KernelWriter(Functions, Control):
 
     # The work-item's place
 
-    def _id(self, function: str, dimension: int) -> Tile:
+    def _id(self, op: Opcode, dimension: int) -> Tile:
         number = ir.as_expr(whole_number("The dimension", dimension, 0, 2))
-        call = ir.Op(ir.INDEX, function, (number,))
+        call = ir.Op(ir.INDEX, op, (number,))
         value = Value(self._builder, (1, 1), ir.INT, lambda *_: call)
-        value.never_negative, value.varies = True, function != "get_group_id" and dimension < 2
+        value.never_negative, value.varies = True, op != Opcode.GROUP_ID and dimension < 2
         return Tile(value)
 
     def global_id(self, dimension: int) -> Tile:
         """In OpenCL's order: dimension 0 runs along the columns, 1 the rows, and 2 the batch."""
-        return self._id("get_global_id", dimension)
+        return self._id(Opcode.GLOBAL_ID, dimension)
 
     def local_id(self, dimension: int) -> Tile:
         """The work-item's place in its work-group, in OpenCL's order."""
-        return self._id("get_local_id", dimension)
+        return self._id(Opcode.LOCAL_ID, dimension)
 
     def group_id(self, dimension: int) -> Tile:
         """The work-group's place in the launch, in OpenCL's order."""
-        return self._id("get_group_id", dimension)
+        return self._id(Opcode.GROUP_ID, dimension)
 
     def coordinate(self, name: str, dimension: int, step: int) -> Tile:
         """Where this item's tile starts: its global id times `step`."""

@@ -1,0 +1,153 @@
+"""Every workaround for a driver, once, with its reason.
+
+Those that change generated code reach the layers above only as fields of `Target`.
+"""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import pyopencl as cl
+
+
+class Driver(Enum):
+    """Each value is part of the platform's name."""
+
+    POCL = "portable computing language"
+    NVIDIA = "nvidia"
+    OCLGRIND = "oclgrind"
+
+
+def driver_of(device: cl.Device) -> Driver | None:
+    name = device.platform.name.lower()
+    return next((driver for driver in Driver if driver.value in name), None)
+
+
+def kind_of(device: cl.Device) -> str:
+    if driver_of(device) is Driver.OCLGRIND:  # It claims to be every type at once.
+        return "simulator"
+    return "cpu" if device.type & cl.device_type.CPU else "gpu"
+
+
+@dataclass(frozen=True)
+class Quirk:
+    """A driver's fault that generated code steers round."""
+
+    driver: Driver
+    reason: str
+    fields: Mapping[str, Any]  # of Target
+    # A harmless cure for a wrong result is on for every driver, and in the default Target: source
+    # gets exported to other machines, and a class should read the same text on each of its own.
+    everywhere: bool = False
+
+
+QUIRKS = (
+    Quirk(
+        Driver.POCL,
+        "In sin and cos of a float vector, one huge angle spoils the lanes with small ones.",
+        {"separates_huge_angles": True},
+        everywhere=True,
+    ),
+    Quirk(
+        Driver.POCL,
+        "A vload_half or vstore_half of over 4 lanes takes its address for aligned, and crashes.",
+        {"max_half_lanes": 4},
+        everywhere=True,
+    ),
+    Quirk(
+        Driver.POCL,
+        "A signed integer converted to a wider unsigned one, and on to float, loses its sign bits.",
+        {"extends_sign_by_hand": True},
+        everywhere=True,
+    ),
+    Quirk(
+        Driver.NVIDIA,
+        "With 64 bits on either side, a saturating conversion does not turn NaN into 0.",
+        {"zeroes_nan_before_saturating": True},
+        everywhere=True,
+    ),
+    Quirk(
+        Driver.POCL,
+        "Where no branch comes before a loop, a group's items run it in lockstep, and so spill "
+        "every accumulator at every step.",
+        {"needs_branch_before_loop": True},
+    ),
+    Quirk(
+        Driver.NVIDIA,
+        "vloadN and vstoreN are split into scalar accesses; only a pointer cast is really wide.",
+        {"casts_for_wide_access": True},
+    ),
+)
+
+
+def _has_quirks_of(driver: Driver, device: cl.Device) -> bool:
+    """PoCL can drive GPUs too, but its quirks are those of its code for CPUs."""
+    return driver_of(device) is driver and (driver is not Driver.POCL or kind_of(device) == "cpu")
+
+
+def target_fields(device: cl.Device) -> dict[str, Any]:
+    """The fields of `Target` that switch on this device's workarounds."""
+    return {
+        name: value
+        for quirk in QUIRKS
+        if quirk.everywhere or _has_quirks_of(quirk.driver, device)
+        for name, value in quirk.fields.items()
+    }
+
+
+def pin_threads() -> None:
+    """Unpinned, PoCL's threads often wake on one core. Call this before drivers are loaded.
+
+    It pins them to cores 0, 1, ..., which is only right if the process may use them all.
+    """
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
+        os.environ.setdefault("POCL_AFFINITY", "1")
+
+
+@functools.cache
+def can_build(device: cl.Device) -> bool:
+    """PoCL 3.0's wheel lists a device, and then fails every build on a CPU newer than itself."""
+    if "PoCL 3.0" not in device.platform.version:
+        return True
+    try:
+        cl.Program(cl.Context([device]), "__kernel void probe() {}").build()
+    except cl.Error:
+        return False
+    return True
+
+
+def build_options(device: cl.Device) -> list[str]:
+    options = ["-w"]  # Without it, PoCL writes a count of warnings to the terminal.
+    if _has_quirks_of(Driver.OCLGRIND, device):
+        # Oclgrind misreads the vectors of single bits that its optimiser makes of comparisons.
+        options.append("-cl-opt-disable")
+    elif device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        # Unasked, some drivers divide approximately, and floor(x / y) then differs from NumPy's.
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    return options
+
+
+def prelude(device: cl.Device) -> str:
+    """PoCL rounds a vector in pairs of lanes, which splits the whole chain around it likewise."""
+    if not _has_quirks_of(Driver.POCL, device):
+        return ""
+    swaps = (
+        f"#if __has_builtin(__builtin_elementwise_{name})\n#undef {name}\n"
+        f"#define {name}(x) __builtin_elementwise_{name}(x)\n#endif\n"
+        for name in ("floor", "ceil", "trunc", "rint")
+    )
+    return "".join(swaps) + "#line 1\n"
+
+
+@contextmanager
+def quiet_build() -> Iterator[None]:
+    """Intel's driver has something to say about every build, even a good one."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        yield

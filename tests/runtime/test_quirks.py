@@ -1,0 +1,84 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import clfuse as cf
+from clfuse.core.target import Target
+from clfuse.ir.printer import listing
+from clfuse.runtime import quirks
+from clfuse.writer import internal
+
+POCL, CPU, GPU = "Portable Computing Language", cl.device_type.CPU, cl.device_type.GPU
+
+
+def device(platform, kind):
+    return SimpleNamespace(platform=SimpleNamespace(name=platform), type=kind, single_fp_config=0)
+
+
+@pytest.mark.parametrize(
+    ("platform", "kind", "own"),
+    [
+        (POCL, CPU, {"needs_branch_before_loop": True}),
+        (POCL, GPU, {}),
+        ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True}),
+        ("Intel(R) OpenCL", CPU, {}),
+        ("Oclgrind", CPU | GPU, {}),
+    ],
+)
+def test_a_driver_differs_from_the_default_target_only_in_cures_for_speed(platform, kind, own):
+    assert Target(**quirks.target_fields(device(platform, kind))) == Target(**own)
+
+
+def test_build_options_and_the_prelude_go_only_to_their_drivers():
+    pocl, oclgrind = device(POCL, CPU), device("Oclgrind", CPU | GPU)
+    assert "-cl-opt-disable" in quirks.build_options(oclgrind)
+    assert "-cl-opt-disable" not in quirks.build_options(pocl)
+    assert quirks.prelude(pocl).endswith("#line 1\n")
+    assert quirks.prelude(oclgrind) == ""
+
+
+def source_on(target):
+    w = internal.new_writer((1, 8), (1, 1), target)
+    w.load(w.local("halves", (8,), np.float16), (0,), (1, 8))
+    w.let("wave", w.sin(w.tile("angle", (1, 8))))
+    w.let("widened", w.cast(w.tile("small", (1, 8), np.int8), np.uint32))
+    w.let("clamped", w.cast(w.tile("real", (1, 8)), np.int64, saturate=True))
+    return listing(internal.finish(w, "probe", "", 1), target).text
+
+
+@pytest.mark.parametrize(
+    ("field", "off", "cure"),
+    [
+        ("separates_huge_angles", False, "sin_float8("),
+        ("max_half_lanes", 16, "vload_half4("),
+        ("extends_sign_by_hand", False, "4294967040u"),
+        ("zeroes_nan_before_saturating", False, "isnan("),
+    ],
+)
+def test_a_field_of_the_target_decides_each_cure(field, off, cure):
+    assert cure in source_on(Target())
+    assert cure not in source_on(replace(Target(), **{field: off}))
+
+
+def test_a_handwritten_cast_keeps_the_sign_bits_on_the_way_to_float():
+    pairs = [("i1", "u2"), ("i1", "u4"), ("i2", "u4"), ("i1", "u8"), ("i4", "u8")]
+    x = np.int8([[-128, -100, -2, -1, 0, 1, 100, 127]])
+
+    def build(w, x, out):
+        tile = w.load(x, (0, 0), (1, 8))
+        with w.if_((w.global_id(0) == 0) & (w.global_id(1) == 0)):
+            for row, (signed, unsigned) in enumerate(pairs):
+                w.store(out, (row, 0), w.cast(w.cast(w.cast(tile, signed), unsigned), "f4"))
+
+    expected = [x[0].astype(signed).astype(unsigned).astype("f4") for signed, unsigned in pairs]
+    program = cf.kernel(build, x, reference=lambda x: np.array(expected))
+    np.testing.assert_array_equal(program(x), expected)
+
+
+def test_the_terms_of_a_sum_are_widened_plainly():
+    w = internal.new_writer((1, 8), (1, 1), Target())
+    w.let("wide", internal.cast_for_sum(w.tile("small", (1, 8), np.int8), np.dtype("u4")))
+    assert "wide = convert_uint8(small);" in listing(internal.finish(w, "k", "", 1), Target()).text
