@@ -27,10 +27,12 @@ from clfuse.core.formatting import Progress, counted, progress_line
 from clfuse.core.layout import Array
 from clfuse.core.options import Options
 from clfuse.core.tiling import Tiling
-from clfuse.graph.capture import Argument, capture, function_name, parameter_names
+from clfuse.graph.capture import Argument, capture, parameter_names
+from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.handwritten import plan_by_hand
-from clfuse.lowering.plan import Plan, plan, source_of
-from clfuse.lowering.workspace import Launch
+from clfuse.lowering.launch import Launch, Text
+from clfuse.lowering.plan import Generated, HandWritten, Plan, source_of
+from clfuse.lowering.replan import edit, replan
 from clfuse.runtime import arguments as held
 from clfuse.runtime import devices
 from clfuse.runtime.direct import Runner
@@ -49,6 +51,7 @@ class Kernel:
     tiling: Tiling = field(repr=False)
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
+    options: Options = field(repr=False, compare=False)
 
 
 def _seconds(name: str, value: Any) -> float:
@@ -70,8 +73,8 @@ class Program:
         self._runners: dict[Any, Runner] = {}
 
     def __repr__(self) -> str:
-        names = ", ".join(launch.function.name for launch in self._plan.kernels)
-        name = function_name(self._plan.build or self._plan.fn)
+        names = ", ".join(launch.name for launch in self._plan.kernels)
+        name = self._plan.name
         return f"<Program {name}: {counted(len(self._plan.kernels), 'kernel')} ({names})>"
 
     @property
@@ -83,12 +86,13 @@ class Program:
     def kernels(self) -> tuple[Kernel, ...]:
         return tuple(
             Kernel(
-                k.function.name,
+                k.name,
                 k.config_id,
                 k.source,
                 k.schedule.tiling,
                 k.global_size,
                 k.local_size,
+                replace(self._plan.options_of(k), device=self._device),
             )
             for k in self._plan.kernels
         )
@@ -98,17 +102,20 @@ class Program:
         """The options, with the defaults of the kernel that has the most work."""
         return replace(self._plan.resolved, device=self._device)
 
-    def replace(self, **options: Any) -> Program:
-        """A new program with these options. Those never set, or set to None, are derived again."""
-        if options.keys() - {"device"}:
-            self._needs_ir("a new schedule")
-        changed = self._plan.options.updated(options)
-        device = devices.choose(changed.device) if "device" in options else self._device
-        if self._plan.is_edited:
-            return Program(
-                replace(self._plan, options=changed, target=devices.target_of(device)), device
-            )
-        return Program(_replanned(self._plan, changed, device), device)
+    def replace(self, *, kernel: int | None = None, **options: Any) -> Program:
+        """A new program with these options, for one `kernel` or for all.
+
+        Those never set, or set to None, are derived again.
+        """
+        number = None if kernel is None else self._plan.number_of(self._kernel(kernel))
+        device = self._device
+        if "device" in options and number is None:
+            device = devices.choose(options["device"])
+        elif "device" in options and options["device"] in (None, device):
+            del options["device"]  # As when a kernel's own options are passed back.
+        return Program(
+            replan(self._plan, options, kernel=number, target=devices.target_of(device)), device
+        )
 
     def with_source(self, text: str, kernel: int = -1, *, time_limit: float = 10) -> Program:
         """A program that runs `text`, in a child process, in place of each kernel that it names.
@@ -118,18 +125,17 @@ class Program:
         if not isinstance(text, str) or not text.strip() or re.search("[\0\ud800-\udfff]", text):
             raise DTypeError(f"with_source takes OpenCL source as a string, but got {text!r:.60}.")
         own, defined = self._plan.kernels, re.findall(r"\bvoid\s+(\w+)\s*\(", text)
-        chosen = self._kernel(kernel).function.name
-        names = {k.function.name for k in own}.intersection(defined) or {chosen}
-        kernels = tuple(replace(k, edited=text) if k.function.name in names else k for k in own)
-        limit = _seconds("time_limit", time_limit)
-        return Program(replace(self._plan, kernels=kernels, time_limit=limit), self._device)
+        chosen = self._plan.number_of(self._kernel(kernel))
+        places = [place for place, launch in enumerate(own) if launch.name in defined] or [chosen]
+        code = Text(text, _seconds("time_limit", time_limit))
+        return Program(edit(self._plan, dict.fromkeys(places, code)), self._device)
 
     # Running
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         """The result as a new ndarray, or a tuple of them if the function returns one."""
         plan, arguments = self._plan, held.bind(self._plan.parameters, args, named)
-        if plan.may_stray or plan.is_edited:
+        if plan.may_stray or plan.has_text:
             results = self._run_guarded(held.on_host(arguments))
         else:
             arguments = held.in_fused_layout(arguments, plan.parameters)
@@ -156,7 +162,7 @@ class Program:
     def _run_guarded(self, arguments: Mapping[str, Any]) -> dict[str, Array]:
         with self._harness() as harness:
             evidence = harness.run(self._plan, arguments, self._plan.may_stray, POISONS[:1])
-        if self._plan.build and evidence.strays:
+        if not self._plan.is_generated and evidence.strays:
             first = all_violations(evidence.strays, most=1)[0]
             warnings.warn(
                 f"The kernel strays outside a tensor: {first}. See trace().", stacklevel=3
@@ -192,11 +198,8 @@ class Program:
         self._needs_ir("tune")
         budget = _seconds("budget", budget)
 
-        def replan(old: Plan, change: Mapping[str, Any]) -> Plan:
-            return _replanned(old, old.options.updated(change), self._device)
-
         with self._harness() as harness, progress_line(progress) as show:
-            search = tune.tune(harness, self._plan, self._arguments(args), replan, budget, show)
+            search = tune.tune(harness, self._plan, self._arguments(args), budget, show)
         return tune.Tuning(Program(search.best, self._device), search, harness.device)
 
     # With no device
@@ -233,19 +236,11 @@ class Program:
         return Harness(self._ready_device())
 
     def _needs_ir(self, what: str) -> None:
-        if self._plan.is_edited:
+        if self._plan.has_text:
             raise UnsupportedError(
                 f"Edited source is only text, and {what} needs the generator's IR. Use check() on "
                 "this program, or go back to the one that with_source was called on."
             )
-
-
-def _replanned(old: Plan, options: Options, device: devices.Device | None) -> Plan:
-    target = devices.target_of(device)
-    if old.build or old.graph is None:
-        assert old.build
-        return plan_by_hand(old.build, old.fn, old.parameters, options, target)
-    return plan(old.fn, old.graph, options, target)
 
 
 def _prepare(
@@ -268,7 +263,8 @@ def fuse(fn: Callable[..., Any], /, *args: Any, **options: Any) -> Program:
     work_group, k0, gemm, v0, h0, accumulate, collapse, out, fusion, mistake and device.
     """
     parameters, checked, device = _prepare(parameter_names(fn, len(args)), args, options)
-    return Program(plan(fn, capture(fn, parameters), checked, devices.target_of(device)), device)
+    origin = Generated(capture(fn, parameters))
+    return Program(plan_generated(origin, fn, checked, devices.target_of(device)), device)
 
 
 def kernel(
@@ -282,7 +278,8 @@ def kernel(
     """
     parameters, checked, device = _prepare(parameter_names(reference, len(args)), args, options)
     return Program(
-        plan_by_hand(build, reference, parameters, checked, devices.target_of(device)), device
+        plan_by_hand(HandWritten(build), reference, parameters, checked, devices.target_of(device)),
+        device,
     )
 
 
@@ -293,3 +290,18 @@ def compare(*programs: Program) -> Comparison:
             "compare takes two or more programs, as in cf.compare(prog, prog.replace(tile=(2, 4)))."
         )
     return Comparison([program._plan for program in programs])
+
+
+def plan_of(program: Program) -> Plan:
+    """For clfuse's own layers above this one, like the two functions below."""
+    return program._plan
+
+
+def arguments_for(program: Program, args: Sequence[Any]) -> dict[str, Any]:
+    """These arguments by name and on the host, or seeded ones if there are none."""
+    return program._arguments(args)
+
+
+def with_plan(program: Program, plan: Plan) -> Program:
+    """Another plan, on the same device."""
+    return Program(plan, program._device)

@@ -8,7 +8,8 @@ from clfuse.analysis.check.reference import reference
 from clfuse.core.options import Options
 from clfuse.core.target import Target
 from clfuse.graph.capture import capture, parameter_names
-from clfuse.lowering.plan import plan, source_of
+from clfuse.lowering.generated import plan_generated
+from clfuse.lowering.plan import Generated, source_of
 from clfuse.runtime.guarded import run_guarded
 from clfuse.runtime.job import job_inputs, plain_job
 
@@ -34,7 +35,9 @@ def small_integers(*shapes, dtype=np.float32, seed=0):
 def generic_source(fn, *specs, **options):
     """The source for a device that is the same on every machine."""
     parameters = dict(zip(parameter_names(fn, len(specs)), specs, strict=True))
-    return source_of(plan(fn, capture(fn, parameters), Options().updated(options), Target()))
+    return source_of(
+        plan_generated(Generated(capture(fn, parameters)), fn, Options().updated(options), Target())
+    )
 
 
 def assert_right(program, *args):

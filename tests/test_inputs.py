@@ -13,7 +13,8 @@ import clfuse as cf
 from clfuse.core.options import Options
 from clfuse.core.target import Target
 from clfuse.graph.capture import capture
-from clfuse.lowering.plan import plan
+from clfuse.lowering.generated import plan_generated
+from clfuse.lowering.plan import Generated
 from clfuse.runtime import devices
 
 X = np.arange(35, dtype=np.float32).reshape(5, 7)
@@ -175,4 +176,4 @@ def test_bad_input_gets_a_clear_error(attempt, words):
 def test_what_a_device_lacks_is_refused_with_a_remedy(lacks, words):
     graph = capture(twice, {"x": cf.Spec(9, np.float64)})
     with pytest.raises(cf.ClfuseError, match=words):
-        plan(twice, graph, Options(), dataclasses.replace(Target(), **lacks))
+        plan_generated(Generated(graph), twice, Options(), dataclasses.replace(Target(), **lacks))

@@ -1,6 +1,5 @@
 """The generated OpenCL is part of the product. UPDATE_GOLDEN=1 rewrites the files to read."""
 
-import dataclasses
 import os
 from pathlib import Path
 
@@ -10,6 +9,8 @@ from support import affine, generic_source, layer, operands, small_integers
 
 import clfuse as cf
 from clfuse.core.errors import BuildError
+from clfuse.lowering.launch import Text
+from clfuse.lowering.replan import edit
 from clfuse.runtime import devices
 
 
@@ -84,9 +85,9 @@ def test_sizes_can_be_redefined_for_the_same_leftovers_only():
         arrays = small_integers(*operands(m, n, k))
         old, new = (cf.fuse(dense, *specs, **SMALL, k0=4) for specs in (RAGGED, arrays))
         options = (f"-DM={m}", f"-DN={n}", f"-DK={k}")
-        launch = dataclasses.replace(new._plan.main, listing=old._plan.main.listing)
-        kernels = (dataclasses.replace(launch, definitions=options),)
-        program = cf.Program(dataclasses.replace(new._plan, kernels=kernels), new.options.device)
+        program = cf.Program(
+            edit(new._plan, {0: Text(old.source, 60, options)}), new.options.device
+        )
         np.testing.assert_array_equal(program(*arrays), dense(*arrays))
 
     redefined(9, 13, 5)

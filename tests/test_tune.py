@@ -52,14 +52,15 @@ def test_an_interrupt_returns_the_best_so_far(program, larger_is_faster):
 def test_a_candidate_that_fails_is_noted_and_never_wins(
     program, larger_is_faster, monkeypatch, old, new, failure
 ):
-    replanned = cf.program._replanned
+    replanned = tune.replan
 
-    def spoiled(*args):
-        plan = replanned(*args)
+    def spoiled(*args, **named):
+        plan = replanned(*args, **named)
         listing = dataclasses.replace(plan.main.listing, text=plan.main.source.replace(old, new))
-        return dataclasses.replace(plan, kernels=(dataclasses.replace(plan.main, listing=listing),))
+        code = dataclasses.replace(plan.main.code, listing=listing)
+        return dataclasses.replace(plan, launches=(dataclasses.replace(plan.main, code=code),))
 
-    monkeypatch.setattr(cf.program, "_replanned", spoiled)
+    monkeypatch.setattr(tune, "replan", spoiled)
     found = program.tune(budget=1000, progress=stop_after(4))
     assert [failure in (trial.failure or "") for trial in found.trials] == [False, True, True, True]
     assert found.best.source == program.source

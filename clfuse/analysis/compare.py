@@ -10,7 +10,6 @@ from clfuse import plots
 from clfuse.analysis.cost import cost, cost_rows
 from clfuse.core.errors import whole_number
 from clfuse.core.formatting import html_page, text_table
-from clfuse.graph.capture import function_name
 from clfuse.lowering.plan import Plan, source_of
 
 
@@ -24,11 +23,11 @@ def _labels(plans: Sequence[Plan]) -> list[str]:
             own[name] if isinstance(own[name], str) else f"{name}={own[name]}"
             for name in chosen or differing
         )
-        or function_name(plan.build or plan.fn)
+        or plan.name
         for plan, own in zip(plans, options, strict=True)
     ]
     labels = [
-        label + " (edited)" * plan.is_edited for label, plan in zip(labels, plans, strict=True)
+        label + " (edited)" * plan.has_text for label, plan in zip(labels, plans, strict=True)
     ]
     return (
         labels

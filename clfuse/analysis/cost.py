@@ -10,8 +10,8 @@ from clfuse.graph import roots
 from clfuse.graph.nodes import COMPUTED, Elementwise
 from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +69,7 @@ def tensor_bytes(plan: Plan, name: str) -> int:
 
 def least_bytes(plan: Plan) -> int:
     """Each input read once, and each result written once."""
-    used = {a.tensor for k in plan.kernels for a in k.function.arguments if a.kind != "scalar"}
+    used = {a.tensor for k in plan.kernels for a in k.arguments if a.kind != "scalar"}
     return sum(tensor_bytes(plan, name) for name in used.difference(plan.temporaries))
 
 
@@ -85,8 +85,8 @@ def _computed_twice(launch: Launch) -> int:
 
 
 def cost(plan: Plan) -> Cost:
-    moved, padded, is_estimate = {ir.Load: 0, ir.Store: 0}, {}, plan.is_edited
-    for launch in plan.launches:
+    moved, padded, is_estimate = {ir.Load: 0, ir.Store: 0}, {}, plan.has_text
+    for launch in (each for each in plan.unedited.launches if not each.is_text):
         for visit in dryrun.visits(launch.function, [range(n) for n in launch.global_size]):
             if (access := ir.access_in(visit.statement)) and not (view := access.view).local:
                 moved[type(access)] += visit.count() * access.type.width * view.dtype.itemsize

@@ -10,11 +10,10 @@ from clfuse import plots
 from clfuse.core.errors import OptionError
 from clfuse.core.formatting import counted, html_page, in_bytes
 from clfuse.core.layout import Array
-from clfuse.graph.capture import function_name
 from clfuse.graph.fusion import fuse
 from clfuse.graph.nodes import Graph, HostValue, Node, base_of
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 
 
 def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:
@@ -30,24 +29,24 @@ def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:
 
 def _box(launch: Launch) -> plots.KernelBox:
     reads, writes = (
-        tuple(dict.fromkeys(a.tensor for a in launch.function.arguments if a.kind == kind))
+        tuple(dict.fromkeys(a.tensor for a in launch.arguments if a.kind == kind))
         for kind in ("in", "out")
     )
     operators: tuple[str, ...] = ("prepare" if launch.purpose else "written by hand",)
     if launch.group:
         operators = tuple(node.name for node in launch.group.operators)
     reason = launch.group.reason if launch.group else launch.purpose
-    return plots.KernelBox(launch.function.name, operators, reads, writes, reason)
+    return plots.KernelBox(launch.name, operators, reads, writes, reason)
 
 
 class Explanation:
     """`groups` has each kernel's name, operators, reads, writes and the reason for its cut."""
 
     def __init__(self, plan: Plan) -> None:
-        self._name = function_name(plan.build or plan.fn)
+        self._name = plan.name
         self.groups = [_box(launch) for launch in plan.kernels]
         self.launches_saved = self.bytes_saved = 0
-        if plan.graph and not plan.build:
+        if plan.graph and plan.is_generated:
             own, apart = (
                 _traffic(plan, plan.graph, fused)
                 for fused in (plan.options.fusion is not False, False)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from clfuse.analysis.cost import flops
 from clfuse.analysis.trace.touches import Touches, read_log
 from clfuse.core.errors import DeviceError
-from clfuse.graph import roots
+from clfuse.lowering.launch import Text
 from clfuse.lowering.plan import Plan
 from clfuse.runtime import devices
 from clfuse.runtime.child import Child
@@ -35,9 +36,7 @@ class Evidence:
 
 
 def _terms(plan: Plan) -> int:
-    nodes = plan.graph.nodes if plan.graph else ()
-    sums = (math.prod(n.shape) * roots.terms(n) for n in nodes if n.name in ("matmul", "conv2d"))
-    return max(*sums, *(math.prod(spec.shape) for spec in plan.tensors.values()), 0)
+    return max(flops(plan) // 2, *(math.prod(spec.shape) for spec in plan.tensors.values()), 0)
 
 
 class Harness:
@@ -59,13 +58,14 @@ class Harness:
 
     def call(self, plan: Plan, function: Callable[..., T], *args: Any) -> T:
         """`function(session, *args)`, in a child process if the plan's source is edited."""
-        if plan.time_limit is None:
+        limits = [k.code.time_limit for k in plan.kernels if isinstance(k.code, Text)]
+        if not limits:
             return function(session_on(self.device), *args)
         if self._child is None:
             self._child = self._stack.enter_context(
-                Child(devices.describe(self.device), plan.time_limit)
+                Child(devices.describe(self.device), max(limits))
             )
-            self._simulator = self._stack.enter_context(oclgrind(plan.time_limit))
+            self._simulator = self._stack.enter_context(oclgrind(max(limits)))
         return self._child.run(function, *args)
 
     def run(
@@ -79,7 +79,7 @@ class Harness:
         job, launches, sites = plain_job(plan), plan.launches, {}
         calls = list(job.calls)
         for place, launch in enumerate(launches):
-            if contain and launch.edited is None:
+            if contain and not launch.is_text:
                 calls[place], probe = logging_call(plan, launch, None)
                 sites[place] = probe.sites
         job = replace(job, calls=tuple(calls))

@@ -10,8 +10,9 @@ from clfuse.analysis.timing import measure
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
 from clfuse.graph.capture import capture
+from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.handwritten import plan_by_hand
-from clfuse.lowering.plan import plan
+from clfuse.lowering.plan import Generated, HandWritten
 from clfuse.runtime.devices import Device, target_of
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.writer import KernelWriter
@@ -45,11 +46,13 @@ def roof(device: Device) -> Roof:
         w.store(out, at, tile)
 
     elements = min(elements, target.max_buffer_bytes // 8)
-    copy = plan(_same, capture(_same, {"x": Spec(elements)}), Options(), target)
+    copy = plan_generated(
+        Generated(capture(_same, {"x": Spec(elements)})), _same, Options(), target
+    )
     spec = Spec((_CHAINS, items * width))
     group = (1, min(256, target.max_work_group) if target.kind == "gpu" else 1)
     options = Options(tile=(_CHAINS, width), work_group=group)
-    arithmetic = plan_by_hand(multiply_add, _same, {"x": spec}, options, target)
+    arithmetic = plan_by_hand(HandWritten(multiply_add), _same, {"x": spec}, options, target)
     rng = np.random.default_rng(0)
     with Harness(device) as harness:
         seconds = min(

@@ -7,7 +7,6 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,13 +18,12 @@ from clfuse.analysis.check.run import check
 from clfuse.analysis.harness import Harness
 from clfuse.core.errors import ClfuseError, ShapeError, UnsupportedError
 from clfuse.core.formatting import Progress, counted, html_page
-from clfuse.core.layout import Spec
-from clfuse.graph.capture import capture
 from clfuse.ir.printer import LEFTOVER_GUARD
-from clfuse.lowering.handwritten import handwritten_extents, plan_by_hand
-from clfuse.lowering.plan import Plan, plan
+from clfuse.lowering.handwritten import handwritten_extents
+from clfuse.lowering.launch import Launch
+from clfuse.lowering.plan import Plan
+from clfuse.lowering.replan import pinned, replan
 from clfuse.lowering.sizes import Extent, graph_extents, resized
-from clfuse.lowering.workspace import Launch
 
 Sizes = tuple[int, int, int]  # M, N and K; 1 for a size that the program lacks
 _LETTERS = "MNK"
@@ -111,7 +109,7 @@ def _ragged_corner(ranges: list[list[int]]) -> tuple[int, int]:
 
 def _subject(base: Plan) -> Launch:
     """The kernel whose tiles decide the sizes: an edited one, or else the main one."""
-    return next((k for k in base.kernels if k.edited is not None and k.group), base.main)
+    return next((k for k in base.kernels if k.is_text and k.group), base.main)
 
 
 def _extents(base: Plan) -> dict[str, Extent]:
@@ -123,13 +121,14 @@ def _extents(base: Plan) -> dict[str, Extent]:
 
 def _keeps_leftovers(base: Plan) -> bool:
     """Whether edited text still says that it is generated for one set of leftovers."""
-    return any(LEFTOVER_GUARD in (launch.edited or "") for launch in base.kernels)
+    return any(LEFTOVER_GUARD in launch.source for launch in base.kernels if launch.is_text)
 
 
 def _ranges(base: Plan, extents: Mapping[str, Extent]) -> list[list[int]]:
     schedule = _subject(base).schedule
     # What the text's guard divides each size by: a tile, or a work-group's block.
-    units = {define.name: int(define.step or 1) for define in _subject(base).function.defines}
+    defines = base.unedited.kernels[base.number_of(_subject(base))].function.defines
+    units = {define.name: int(define.step or 1) for define in defines}
     tiles = (*schedule.tiling.tile, schedule.k0)
     groups = (*schedule.work_group, 1)
     ranges = []
@@ -150,48 +149,15 @@ def _ranges(base: Plan, extents: Mapping[str, Extent]) -> list[list[int]]:
     return ranges
 
 
-def _fused_again(base: Plan, extents: Mapping[str, Extent], sizes: Mapping[str, int]) -> Plan:
-    """The same function and schedule at other sizes."""
-    options = base.options_of(_subject(base)) if base.build is None else base.options
-    if base.is_edited and not _keeps_leftovers(base):
-        # Unless the user chose a work-group, their text need not expect idle work-items.
-        options = replace(options, work_group=base.options.work_group or (1, 1))
-    if options.out is not None:
-        specs = tuple(resized(name, base.tensors[name], extents, sizes) for name in base.results)
-        options = replace(options, out=specs)
-    parameters = {
-        name: resized(name, given, extents, sizes) if isinstance(given, Spec) else given
-        for name, given in base.parameters.items()
-    }
-    if base.build is not None or base.graph is None:
-        assert base.build
-        return plan_by_hand(base.build, base.fn, parameters, options, base.target)
-    captured = [
-        np.resize(copy, resized(n.name, n.spec, extents, sizes).shape)
-        for n, copy, _ in base.graph.captured
-    ]
-    return plan(
-        base.fn, capture(base.fn, parameters, captured), options, base.target, must_show=False
-    )
-
-
 def _at(base: Plan, extents: Mapping[str, Extent], sizes: Sizes) -> Plan:
-    new = _fused_again(base, extents, dict(zip(_LETTERS, sizes, strict=True)))
-    if not base.is_edited:
-        return new
-    if len(new.kernels) != len(base.kernels):
-        raise ShapeError("At this size the function fuses into other kernels.")
-    kernels = []
-    for old, launch in zip(base.kernels, new.kernels, strict=True):
-        if old.edited is not None:
-            values = (d for d in launch.function.defines if d.name in _LETTERS)
-            options = tuple(f"-D{define.name}={define.value}" for define in values)
-            function = replace(
-                launch.function, arguments=old.function.arguments, name=old.function.name
-            )
-            launch = replace(launch, function=function, edited=old.edited, definitions=options)
-        kernels.append(launch)
-    return replace(new, kernels=tuple(kernels), time_limit=base.time_limit)
+    """The same function at other sizes, in which each kernel keeps its schedule."""
+    named = dict(zip(_LETTERS, sizes, strict=True))
+    specs = {name: resized(name, spec, extents, named) for name, spec in base.tensors.items()}
+    subject, changes = _subject(base), {}
+    if base.has_text and not _keeps_leftovers(base):
+        # Unless the user chose a work-group, their text need not expect idle work-items.
+        changes = {"work_group": base.options_set_for(subject).work_group or (1, 1)}
+    return replan(pinned(base), changes, kernel=base.number_of(subject), specs=specs)
 
 
 def _cases(ranges: list[list[int]], depth: int) -> list[Sizes]:
@@ -243,8 +209,8 @@ def sweep(harness: Harness, base: Plan, progress: Progress) -> Sweep:
             "so there is nothing to sweep. Do that step outside the function."
         )
     for launch in base.kernels:
-        if launch.edited is not None:
-            _check_redefinable(launch, launch.edited, extents)
+        if launch.is_text:
+            _check_redefinable(launch, launch.source, extents)
     ranges = _ranges(base, extents)
     depth = ranges[2][max(len(ranges[2]) - 2, 0)]  # A whole step, and the longest tail.
     cases = _cases(ranges, depth)
@@ -257,7 +223,7 @@ def sweep(harness: Harness, base: Plan, progress: Progress) -> Sweep:
             try:
                 case = _at(base, extents, sizes)
             except ClfuseError as error:
-                if base.build and not isinstance(error, ShapeError):
+                if not base.is_generated and not isinstance(error, ShapeError):
                     raise
                 return False  # The function itself does not take this size.
             report = check(harness, case, None, sweeping=True, seed=hash(sizes) % 2**16)

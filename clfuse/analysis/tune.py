@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from matplotlib.figure import Figure
@@ -19,10 +19,11 @@ from clfuse.analysis.roofline import roof
 from clfuse.analysis.timing import Timing, measure
 from clfuse.core.errors import ClfuseError
 from clfuse.core.formatting import Progress, counted, html_page, in_seconds
-from clfuse.core.options import GEMM_FORMS
-from clfuse.graph.nodes import Matmul, Reduce
-from clfuse.lowering.plan import Plan
-from clfuse.lowering.schedule import is_product
+from clfuse.core.target import Target
+from clfuse.lowering.launch import Launch, Role
+from clfuse.lowering.plan import Plan, work_of
+from clfuse.lowering.replan import replan
+from clfuse.lowering.roots import root_of
 from clfuse.runtime.devices import Device
 from clfuse.runtime.direct import Runner
 from clfuse.runtime.guarded import POISONS
@@ -38,11 +39,13 @@ _SCHEDULE = ("tile", "gemm", "k0", "work_group")
 
 @dataclass(frozen=True)
 class Trial:
-    """One schedule. It has a `timing`, or else a `failure` that says why not."""
+    """One `kernel`'s schedule. The program has a `timing`, or a `failure` that says why not."""
 
     options: Mapping[str, Any]
     timing: Timing | None
     failure: str | None = None
+    kernel: str = ""  # its name
+    _place: int = field(default=0, repr=False)  # among the kernels that compute
 
     @property
     def seconds(self) -> float:
@@ -61,7 +64,10 @@ class Tuning(Generic[P]):
 
     def __init__(self, best: P, search: Search, device: Device) -> None:
         self.best, self.trials, self.interrupted = best, search.trials, search.interrupted
-        self._winner, self._device = search.winner, device
+        self._winner, self._device, plan = search.winner, device, search.best
+        self._schedules = {plan.number_of(k): _schedule_of(plan, k) for k in _computing(plan)}
+        self._main = plan.number_of(plan.main)
+        self._main_place = list(self._schedules).index(self._main)
 
     @property
     def speedup(self) -> float:
@@ -74,7 +80,11 @@ class Tuning(Generic[P]):
         failed = sum(trial.timing is None for trial in self.trials)
         verb = "Interrupted after" if self.interrupted else "Tried"
         tried = counted(len(self.trials), "schedule") + f", of which {failed} failed" * bool(failed)
-        options = ", ".join(f"{name}={value!r}" for name, value in best.options.items())
+        options = "\n  ".join(
+            f"kernel={number}, " * (len(self._schedules) > 1)
+            + ", ".join(f"{name}={value!r}" for name, value in own.items())
+            for number, own in self._schedules.items()
+        )
         return (
             f"{verb} {tried}. The best takes {in_seconds(best.seconds)}, {self.speedup:.2f}× the "
             f"original's speed:\n  {options}"
@@ -91,7 +101,8 @@ class Tuning(Generic[P]):
         intensity = fastest.gflops / max(fastest.gbps, 1e-30)
         is_memory_bound = intensity * ceiling.gbps < ceiling.gflops
         speeds: dict[tuple[int, int], float] = {}
-        for trial in sorted(self.trials, key=lambda trial: trial.seconds):
+        own = (trial for trial in self.trials if trial._place == self._main_place)
+        for trial in sorted(own, key=lambda trial: trial.seconds):
             timing = trial.timing
             speed = (
                 math.nan if timing is None else timing.gbps if is_memory_bound else timing.gflops
@@ -106,16 +117,26 @@ class Tuning(Generic[P]):
             f"Roofline of {fastest.device}, measured",
         )
         return plots.tuning_summary(
-            speeds, unit, self._winner.options["tile"], *ceiling, points, title
+            speeds, unit, self._schedules[self._main]["tile"], *ceiling, points, title
         )
 
 
-def _tiles(plan: Plan) -> list[tuple[float, tuple[int, int]]]:
-    """The tiles worth a try, by their distance from the plan's."""
-    tiling, group = plan.main.schedule.tiling, plan.main.group
+def _computing(plan: Plan) -> list[Launch]:
+    """The kernels that have a schedule of their own. No option changes their number or order."""
+    return [launch for launch in plan.kernels if launch.role is Role.COMPUTE]
+
+
+def _schedule_of(plan: Plan, launch: Launch) -> dict[str, Any]:
+    options = plan.options_of(launch)
+    return {name: options[name] for name in (_SCHEDULE if plan.is_generated else ("tile",))}
+
+
+def _tiles(launch: Launch, target: Target) -> list[tuple[float, tuple[int, int]]]:
+    """The tiles worth a try, by their distance from the kernel's."""
+    tiling, group = launch.schedule.tiling, launch.group
     # A product's accumulator must fit in registers; other kernels gain nothing from size.
-    most = 128 if plan.target.kind != "cpu" else 8 * plan.target.vector_bytes
-    most = most if group is None or is_product(group.root) else 64
+    most = 128 if target.kind != "cpu" else 8 * target.vector_bytes
+    most = most if group is None or root_of(group.root).is_product else 64
     return sorted(
         (abs(math.log2(m0 / tiling.tile[0])) + abs(math.log2(n0 / tiling.tile[1])), (m0, n0))
         for m0 in _ROWS
@@ -124,17 +145,21 @@ def _tiles(plan: Plan) -> list[tuple[float, tuple[int, int]]]:
     )
 
 
-def _neighbours(best: Plan, original: Plan) -> Iterator[dict[str, Any]]:
-    """Changes to the best so far, the most promising first."""
-    root, tiles = best.main.group.root if best.main.group else None, _tiles(best)
-    form = {"gemm": best.main.schedule.gemm} if isinstance(root, Matmul) else {}
+def _neighbours(launch: Launch, target: Target, keeps_form: bool) -> Iterator[dict[str, Any]]:
+    """Changes to one kernel's schedule, the most promising first."""
+    tiles, choices = (
+        _tiles(launch, target),
+        root_of(launch.group.root).choices if launch.group else {},
+    )
+    form = {"gemm": launch.schedule.gemm} if "gemm" in choices else {}
     yield from ({**form, "tile": tile} for distance, tile in tiles if distance <= 1)
-    if form and original.options.gemm is None:
-        yield from ({**dict.fromkeys(_SCHEDULE), "gemm": other} for other in GEMM_FORMS)
-    if is_product(root) or isinstance(root, Reduce):
-        yield from ({**form, "k0": k0} for k0 in (1, 2, 4, 8, 16))
-    if best.build is None:  # A hand-written kernel may count on its work-group.
-        rows, columns = best.main.schedule.tiling.grid
+    for name, values in choices.items():
+        if name != "gemm":
+            yield from ({**form, name: value} for value in values)
+        elif not keeps_form:  # Each form has defaults of its own.
+            yield from ({**dict.fromkeys(_SCHEDULE), name: value} for value in values)
+    if launch.group:  # A hand-written kernel may count on its work-group.
+        rows, columns = launch.schedule.tiling.grid
         yield from (
             {**form, "work_group": g} for g in _GROUPS if g[0] <= 2 * rows and g[1] <= 2 * columns
         )
@@ -165,53 +190,65 @@ def tune(
     harness: Harness,
     original: Plan,
     arguments: Mapping[str, Any],
-    replan: Callable[[Plan, Mapping[str, Any]], Plan],
     budget: float,
     progress: Progress,
 ) -> Search:
+    """Climb one kernel at a time. Those with more work get more turns."""
     start, best, interrupted = time.monotonic(), original, False
     trials: dict[tuple[str, ...], Trial] = {}
     asked: set[tuple[Any, ...]] = set()
+    kernels = _computing(original)
+    shares = [math.sqrt(work_of(launch.group)[1] + 1) for launch in kernels]
+    turns = dict.fromkeys(range(len(kernels)), 0)
 
     def key(plan: Plan) -> tuple[str, ...]:
         return tuple(launch.config_id for launch in plan.kernels)
 
-    def attempt(plan: Plan) -> Trial:
-        names = _SCHEDULE if plan.build is None else ("tile",)
-        options = {name: plan.resolved[name] for name in names}
-        progress(
-            (time.monotonic() - start) / budget, f"tuning {', '.join(map(str, options.values()))}"
-        )
+    def attempt(plan: Plan, place: int) -> Trial:
+        launch = _computing(plan)[place]
+        trial = Trial(_schedule_of(plan, launch), None, None, launch.name, place)
+        values = ", ".join(map(str, trial.options.values()))
+        progress((time.monotonic() - start) / budget, f"tuning {values} in {launch.name}")
         try:
             if plan.may_stray or not _is_right(harness, plan, resident, known):
                 report = check_once(harness, plan, arguments, known=known, sweeping=plan.may_stray)
                 report.raise_if_wrong()
-            return Trial(options, measure(harness, plan, resident, 7))
+            return replace(trial, timing=measure(harness, plan, resident, 7))
         except ClfuseError as error:
             if plan is original:
                 raise
-            return Trial(options, None, str(error))
+            return replace(trial, failure=str(error))
 
-    def untried() -> Plan | None:
-        for change in _neighbours(best, original):
-            wanted = tuple({**best.options, **change}[name] for name in _SCHEDULE)
+    def untried(place: int) -> Plan | None:
+        launch = _computing(best)[place]
+        keeps_form = original.options_set_for(kernels[place]).gemm is not None
+        # With one kernel, the best schedule is then also what the program's own options say.
+        number = best.number_of(launch) if len(kernels) > 1 else None
+        for change in _neighbours(launch, best.target, keeps_form):
+            wanted = (place, *({**best.options_set_for(launch), **change}[n] for n in _SCHEDULE))
             if wanted not in asked:
                 asked.add(wanted)
                 with contextlib.suppress(ClfuseError):  # It does not fit the device or the shape.
-                    if key(plan := replan(best, change)) not in trials:
+                    if key(plan := replan(best, change, kernel=number)) not in trials:
                         return plan
         return None
 
     try:
         known, resident = reference(original, arguments), _uploaded(harness, original, arguments)
-        trials[key(original)] = attempt(original)
-        while time.monotonic() - start < budget and (plan := untried()):
-            trial = attempt(plan)
+        main = next(place for place, launch in enumerate(kernels) if launch is original.main)
+        trials[key(original)] = attempt(original, main)
+        while time.monotonic() - start < budget and turns:
+            place = min(turns, key=lambda place: (turns[place] / shares[place], -shares[place]))
+            if (plan := untried(place)) is None:
+                del turns[place]
+                continue
+            turns[place] += 1
+            trial = attempt(plan, place)
             if trial.seconds < trials[key(best)].seconds:
                 # One lucky timing must not win, so time the two again, close together.
                 old, new = (measure(harness, each, resident, 15) for each in (best, plan))
-                trials[key(best)] = Trial(trials[key(best)].options, old)
-                trial = Trial(trial.options, new)
+                trials[key(best)] = replace(trials[key(best)], timing=old)
+                trial = replace(trial, timing=new)
                 best = plan if new.median < old.median else best
             trials[key(plan)] = trial
     except KeyboardInterrupt:

@@ -45,6 +45,10 @@ class BuildError(DeviceError):
     """The driver rejected a kernel's source."""
 
 
+class CrashError(DeviceError):
+    """A kernel killed the process that ran it."""
+
+
 class CheckError(ClfuseError, AssertionError):
     """A kernel's result is wrong."""
 

@@ -88,6 +88,10 @@ _CHECKS: dict[str, Any] = {
 }
 
 
+# These hold for a whole program. Each of the others can be set for one kernel.
+PROGRAM_WIDE = ("out", "fusion", "device")
+
+
 @dataclass(frozen=True)
 class Options(Mapping[str, Any]):
     """Read as attributes or as a mapping. None leaves an option to its default."""

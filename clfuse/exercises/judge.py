@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,21 @@ from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.run import Trace
 from clfuse.core.errors import ClfuseError
 from clfuse.core.layout import Spec
+from clfuse.core.options import Options
+from clfuse.core.target import Target
 from clfuse.exercises.feedback import Verdict, solved, unsolved
+from clfuse.graph.capture import parameter_names
 from clfuse.graph.samples import sample_arguments
-from clfuse.lowering.plan import Plan
-from clfuse.program import Program, kernel
-from clfuse.runtime import oclgrind
+from clfuse.lowering.handwritten import plan_by_hand
+from clfuse.lowering.launch import Text
+from clfuse.lowering.plan import HandWritten, Plan, Supplied
+from clfuse.lowering.replan import replan
+from clfuse.program import Program
+from clfuse.runtime import devices, oclgrind
 
 Sizes = Mapping[str, int]  # M and N, and K if there is one
+
+_TIME_LIMIT = 10
 
 
 class Fault(NamedTuple):
@@ -91,13 +99,16 @@ class KernelExercise:
             form = "OpenCL source, as a string" if self.in_opencl else "the build function itself"
             return unsolved(f"The answer is {form}, but you gave {answer!r:.60}.", self.hint)
         shapes = self.shapes()
-        with self._program(lambda *_: None, shapes[0])._harness() as harness:
+        device = devices.require(devices.choose(None), was_chosen=False)
+        plan = None
+        with Harness(device) as harness:
             for sizes in shapes:
                 try:
-                    program = self._with_answer(answer, sizes)
+                    plan = plan or self._plan(answer, sizes, devices.target_of(device))
+                    plan = replan(plan, specs=self._parameters(sizes), sizes=sizes)
                 except ClfuseError as error:
                     return unsolved(f"At {_named(sizes)}: {error}", self.hint)
-                report = _run(harness, program._plan)
+                report, program = _run(harness, plan), Program(plan, device)
                 if not report.ok:
                     return self._failure(program, report, sizes)
         if self.audit and (fault := self.audit(program.trace(), sizes)):
@@ -109,22 +120,18 @@ class KernelExercise:
             accesses = "no access outside a tensor"
         return solved(f"Right at all {len(shapes)} shapes, with {accesses}.", self.hint)
 
-    def _program(self, build: Callable[..., Any], sizes: Sizes) -> Program:
+    def _parameters(self, sizes: Sizes) -> dict[str, Spec]:
         inputs = self.inputs(*sizes.values())
-        return kernel(build, *inputs, reference=self.reference, tile=self.tile, work_group=(1, 1))
+        return dict(zip(parameter_names(self.reference, len(inputs)), inputs, strict=True))
 
-    def _with_answer(self, answer: Any, sizes: Sizes) -> Program:
-        if not self.in_opencl:
-            return self._program(answer, sizes)
-        # An empty kernel supplies the arguments and the launch.
-        program = self._program(lambda *_: None, sizes).with_source(answer)
-        (launch,) = program._plan.kernels
-        launch = replace(
-            launch,
-            function=replace(launch.function, name=self.reference.__name__),
-            definitions=tuple(f"-D{letter}={size}" for letter, size in sizes.items()),
+    def _plan(self, answer: Any, sizes: Sizes, target: Target) -> Plan:
+        origin = (
+            Supplied(self.reference.__name__, Text(answer, _TIME_LIMIT))
+            if self.in_opencl
+            else HandWritten(answer)
         )
-        return Program(replace(program._plan, kernels=(launch,)), program._device)
+        options = Options(tile=self.tile, work_group=(1, 1))
+        return plan_by_hand(origin, self.reference, self._parameters(sizes), options, target)
 
     def _failure(self, program: Program, report: Report, sizes: Sizes) -> Verdict:
         head = f"The smallest shape that fails is {_named(sizes)}."

@@ -21,7 +21,7 @@ from clfuse.explorer.state.model import Draft, Model
 from clfuse.explorer.state.presets import DEFAULT, PRESETS
 from clfuse.explorer.state.scene import Scene, next_scene, program_of
 from clfuse.plots import to_png
-from clfuse.program import Program, fuse
+from clfuse.program import Program, fuse, with_plan
 
 _SELECTION = ("kernel", "view", "batch", "work_item")  # Each may limit those after it.
 _OPTIONS = tuple(Options())
@@ -126,15 +126,14 @@ def _own_state(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
 def _generated(program: Program) -> Program:
     """The program that `with_source` was called on. Only that has tiles to show."""
     plan = program._plan
-    if not plan.is_edited:
+    if not plan.has_text:
         return program
-    if sum(launch.edited is not None for launch in plan.kernels) > 1:
+    if sum(launch.is_text for launch in plan.kernels) > 1:
         raise OptionError(
             "This program has several edited kernels, but the explorer holds one edit at a time. "
             "Explore a program with one, or with none."
         )
-    kernels = tuple(replace(launch, edited=None) for launch in plan.kernels)
-    return Program(replace(plan, kernels=kernels, time_limit=None), program._device)
+    return with_plan(program, plan.unedited)
 
 
 def explore(
@@ -165,8 +164,8 @@ def explore(
         )
     scene = Scene(state, program_of(state))
     draft = None
-    if isinstance(subject, Program) and subject._plan.is_edited:
-        edited, launch = next(pair for pair in enumerate(subject._plan.kernels) if pair[1].edited)
+    if isinstance(subject, Program) and subject._plan.has_text:
+        edited, launch = next(pair for pair in enumerate(subject._plan.kernels) if pair[1].is_text)
         assert isinstance(state.subject, Given)
         own = replace(state, options=subject._plan.options, kernel=edited)
         draft = Draft(Scene(own, state.subject.program), launch.source)

@@ -8,11 +8,10 @@ import numpy as np
 from clfuse.analysis.check import cells as status
 from clfuse.analysis.check.reference import reference
 from clfuse.core.layout import Array, span_of
-from clfuse.graph.capture import function_name
 from clfuse.graph.interval import Interval
 from clfuse.ir.names import identifier
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 from clfuse.runtime import devices
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import flat_array, scalar_values
@@ -76,17 +75,16 @@ def _scalar(name: str, value: Any) -> Json:
 
 
 def _launch(place: int, launch: Launch, files: _Files) -> Json:
-    function = launch.function
     source = launch.source.encode(errors="replace")
     return {
-        "kernel": function.name,
-        "file": files.add(f"{place}_{{}}.cl", function.name, source),
-        "build_options": list(launch.definitions),
+        "kernel": launch.name,
+        "file": files.add(f"{place}_{{}}.cl", launch.name, source),
+        "build_options": list(launch.build_options),
         "global_size": list(map(int, launch.global_size)),
         "local_size": list(map(int, launch.local_size)),
         "arguments": [
             {"name": argument.name, "kind": argument.kind, "binds": argument.buffer}
-            for argument in function.arguments
+            for argument in launch.arguments
         ],
     }
 
@@ -131,7 +129,7 @@ def describe(
     manifest = {
         "format": "clfuse-export",
         "format_version": FORMAT_VERSION,
-        "function": function_name(plan.build or plan.fn),
+        "function": plan.name,
         "made_for": devices.describe(device) if device else None,
         "buffers": [_buffer(plan, name, files) for name in plan.tensors],
         "scalars": [_scalar(name, value) for name, value in scalars.items()],

@@ -7,7 +7,7 @@ give a single right answer. The others are evaluated in float64 and widened.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -235,10 +235,11 @@ def _root(node: Node, operands: Operands, accumulate: DType) -> Interval:
 
 
 def bounds(
-    graph: Graph, arguments: Mapping[str, Any], accumulate: DType, any_order: bool
+    graph: Graph, arguments: Mapping[str, Any], in_half: Container[Node], any_order: bool
 ) -> dict[str, Interval]:
     """For each result, the values that a right kernel may store.
 
+    Products of float16 that are `in_half` may be summed in float16.
     Only the generator promises NumPy's order of arithmetic; others' kernels have `any_order`.
     """
 
@@ -250,7 +251,7 @@ def bounds(
         if isinstance(node, Elementwise):
             result = _elementwise(node, operands, any_order)
         else:
-            result = _root(node, operands, accumulate)
+            result = _root(node, operands, np.dtype(np.float16 if node in in_half else np.float32))
         # A float16 value is rounded if it passes through memory, and NumPy always rounds it.
         return result.maybe_half() if node.dtype == np.float16 else result
 

@@ -8,6 +8,7 @@ be in memory.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -32,6 +33,9 @@ _MAX_RECOMPUTED = 16
 # OpenCL promises room for 128 arguments; this leaves half of it for the results.
 _MAX_READS = 64
 
+# Names a group at any size of its tensors: its root's name, and how many such come before it.
+GroupKey = tuple[str, int]
+
 
 @dataclass(eq=False)
 class Group:
@@ -39,6 +43,7 @@ class Group:
     root: Node | None
     # Why it could not be part of an earlier kernel.
     reason: str
+    key: GroupKey
     nodes: list[Node] = field(default_factory=list)
     # For each reduction, the elementwise operators that run inside its loop.
     prologues: dict[Node, list[Node]] = field(default_factory=dict)
@@ -69,6 +74,7 @@ class _Fuser:
     def __init__(self, fuse: bool) -> None:
         self.fuse = fuse
         self.groups: list[Group] = []
+        self.started: Counter[str] = Counter()
         self.home: dict[Node, int] = {}
         self.leaves: dict[Node, frozenset[Node]] = {}
 
@@ -110,7 +116,10 @@ class _Fuser:
     def start(self, shape: Shape, root: Node | None, reason: str) -> int:
         if not self.fuse:
             reason = "Fusion is off, so each operator has a kernel of its own."
-        self.groups.append(Group(shape, root, reason if self.groups else ""))
+        name = root.name if root else "elementwise"
+        key = (name, self.started[name])
+        self.started[name] += 1
+        self.groups.append(Group(shape, root, reason if self.groups else "", key))
         return len(self.groups) - 1
 
     def settle(self, node: Node) -> None:

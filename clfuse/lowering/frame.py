@@ -7,20 +7,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from operator import and_, or_
+from typing import Any
 
 from clfuse.core.layout import Layout
 from clfuse.core.tiling import Tiling, axis_groups
 from clfuse.ir import nodes as ir
 from clfuse.lowering.edges import Edge
+from clfuse.lowering.launch import Role
 from clfuse.lowering.schedule import Schedule, streaming_group
-from clfuse.lowering.workspace import Launch, Place, Workspace, with_names
+from clfuse.lowering.workspace import Place, Workspace, with_names
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
 
 # What an axis of an operand is: a tiled axis, a named size, or neither.
-Role = Edge | int | None
+AxisRole = Edge | int | None
 
 
 class Frame:
@@ -32,8 +34,7 @@ class Frame:
         self.row: Index = 0
         self.col: Index = 0
         self.batch: Index = 0
-        self._before: list[Launch] = []
-        self._after: list[Launch] = []
+        self._crops: list[tuple[Place, Place]] = []
         self._padded: dict[tuple[Place, str, tuple[int, ...]], str] = {}
 
     def _edge(self, axis: int, letter: str) -> Edge:
@@ -108,7 +109,7 @@ class Frame:
         with self.w.else_():
             write(True)
 
-    def tensor(self, place: Place, roles: Sequence[Role], kind: str = "in") -> Tensor:
+    def tensor(self, place: Place, roles: Sequence[AxisRole], kind: str = "in") -> Tensor:
         """A kernel argument. Under "pad" it is a padded copy, made by a kernel of its own."""
         sizes = [role.extent if isinstance(role, Edge) else role for role in roles]
         shape = tuple(
@@ -136,16 +137,16 @@ class Frame:
             strides = [stride for _, stride in Layout.dense(shape).runs]
             inside = Place(name, place.dtype, Layout.strided(place.layout.shape, strides))
             if kind == "in":
-                self._before.append(_copy(self.workspace, f"pad_{place.tensor}", place, inside))
+                _copy(self.workspace, f"pad_{place.tensor}", place, inside)
             else:
-                self._after.append(_copy(self.workspace, f"crop_{place.tensor}", inside, place))
+                self._crops.append((inside, place))
             self._padded[key] = name
         return self._padded[key]
 
     def load(
         self,
         place: Place,
-        roles: Sequence[Role],
+        roles: Sequence[AxisRole],
         at: Sequence[Index],
         shape: tuple[int, int],
         tested: Sequence[bool] = (True, True),
@@ -183,15 +184,18 @@ class Frame:
         sampler = tensor.sampler(rows=self.rows.store_mode, cols=self.columns.store_mode)
         internal.store_tile(self.w, sampler, (self.batch, self.row, self.col), tile)
 
-    def finish(self, name: str, summary: str) -> Launch:
+    def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
+        """Add the kernel to the workspace. `facts` are further fields of its `Launch`."""
         grid = (self.columns.items, self.rows.items, self.tiling.batches)
         grid_rank = 2 if self.tiling.batches == 1 else 3
         function = internal.finish(self.w, self.workspace.kernel_name(name), summary, grid_rank)
         launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], self.resizable)
-        return replace(launch, before=tuple(self._before), after=tuple(self._after))
+        self.workspace.launches.append(replace(launch, role=role, **facts))
+        for padded, place in self._crops:
+            _copy(self.workspace, f"crop_{place.tensor}", padded, place)
 
 
-def _copy(workspace: Workspace, name: str, source: Place, target: Place) -> Launch:
+def _copy(workspace: Workspace, name: str, source: Place, target: Place) -> None:
     shape = source.layout.shape
     width = min(16 if workspace.target.kind == "cpu" else 4, max(shape[-1], 1))
     tiling = Tiling(shape, (1, width), "partial_last")
@@ -199,4 +203,4 @@ def _copy(workspace: Workspace, name: str, source: Place, target: Place) -> Laun
     frame.find_tile()
     with frame.section("store", "Copy the tile."):
         frame.store_tile(target, frame.load_tile(source))
-    return frame.finish(name, f"Copies {source.tensor} to {target.tensor}.")
+    frame.finish(name, f"Copies {source.tensor} to {target.tensor}.", Role.COPY)

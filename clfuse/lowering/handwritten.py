@@ -1,4 +1,4 @@
-"""The plan for a kernel that the user writes with a `KernelWriter`."""
+"""The plan for a kernel that the user writes, with a `KernelWriter` or as text."""
 
 import inspect
 import math
@@ -18,14 +18,15 @@ from clfuse.graph.nodes import COMPUTED, Elementwise, Graph, HostValue, Scalars
 from clfuse.graph.samples import sample_arguments
 from clfuse.graph.symbolic import typed
 from clfuse.ir import nodes as ir
-from clfuse.lowering.plan import Plan, natural_results, result_specs
+from clfuse.lowering.launch import Launch
+from clfuse.lowering.plan import HandWritten, Plan, Supplied, natural_results, result_specs
 from clfuse.lowering.schedule import Schedule, check_work_group
 from clfuse.lowering.sizes import Extent, graph_extents, guessed_extents
 from clfuse.lowering.workspace import Workspace, with_names
 from clfuse.writer import internal
 from clfuse.writer.sampler import Tensor
 
-_OPTIONS = ("tile", "boundary", "work_group", "accumulate", "collapse", "out", "device")
+OPTIONS = ("tile", "boundary", "work_group", "accumulate", "collapse", "out", "device")
 
 
 def _results(
@@ -72,28 +73,21 @@ def _work_group(tiling: Tiling, target: Target) -> tuple[int, int]:
     return rows, columns
 
 
-def plan_by_hand(
-    build: Callable[..., Any],
-    reference: Callable[..., Any],
-    parameters: Mapping[str, Argument],
-    options: Options,
-    target: Target,
-) -> Plan:
-    for name in options.keys() - {*_OPTIONS}:
-        if options[name] is not None:
-            raise OptionError(
-                f"{name} is an option of the generator, and this kernel is written by hand. Its "
-                f"options are {', '.join(_OPTIONS)}."
-            )
-    graph, natural, returns_tuple = _results(reference, parameters)
-    results = result_specs(natural, options)
-    tensors = {name: p for name, p in parameters.items() if isinstance(p, Spec)} | results
-    shape, boundary = next(iter(results.values())).shape, options.boundary or "partial_last"
-    tiling = Tiling(shape, options.tile or (1, 1), boundary, collapse=options.collapse or 1)
-    work_group = options.work_group or _work_group(tiling, target)
-    check_work_group(work_group, target)
+def _grid(tiling: Tiling) -> tuple[int, ...]:
+    return (*tiling.grid[::-1], tiling.batches)[: 2 if tiling.batches == 1 else 3]
 
-    w, workspace = internal.new_writer(tiling.tile, work_group, target), Workspace(target, tensors)
+
+def _written(
+    build: Callable[..., Any],
+    graph: Graph | None,
+    parameters: Mapping[str, Argument],
+    results: Mapping[str, Spec],
+    schedule: Schedule,
+    workspace: Workspace,
+) -> Launch:
+    tiling, work_group = schedule.tiling, schedule.work_group
+    target, tensors = workspace.target, workspace.tensors
+    w = internal.new_writer(tiling.tile, work_group, target)
     steps = dict(zip("MN", w.tile_shape, strict=True))
     extents = handwritten_extents(graph, tensors, tiling)
     sizes = {
@@ -102,7 +96,6 @@ def plan_by_hand(
         for place in extent.axes
         if place[0] in tensors and tensors[place[0]].shape[place[1]] == extent.size
     }
-    has_double = any(spec.dtype == ir.DOUBLE for spec in tensors.values())
     arguments: list[Any] = []
     for name, given in {**parameters, **results}.items():
         if isinstance(given, Spec):
@@ -113,7 +106,6 @@ def plan_by_hand(
             view = ir.BufferView(spelt, given.dtype, with_names(layout_of(given), named)[0])
             arguments.append(Tensor(name, view, name in results))
         else:
-            workspace.scalars[name] = _scalar(name, given, has_double)
             arguments.append(internal.scalar_argument(w, name, workspace.scalars[name].dtype))
     try:
         inspect.signature(build).bind(w, *arguments)
@@ -123,9 +115,11 @@ def plan_by_hand(
     if build(w, *arguments) is not None:
         raise WriterError(f"{function_name(build)} returned a value. Write results with w.store().")
 
-    grid = (*tiling.grid[::-1], tiling.batches)[: 2 if tiling.batches == 1 else 3]
+    grid = _grid(tiling)
     rows, columns = tiling.tile
-    summary = f"Launched with one work-item for each {rows} x {columns} tile of a {shape} result."
+    summary = (
+        f"Launched with one work-item for each {rows} x {columns} tile of a {tiling.shape} result."
+    )
     function = internal.finish(w, function_name(build).strip("<>"), summary, len(grid))
     local_bytes = sum(math.prod(v.layout.shape) * v.dtype.itemsize for v in function.local_arrays)
     if local_bytes > target.local_bytes:
@@ -135,8 +129,62 @@ def plan_by_hand(
         )
     # Python may have branched on the sizes, so the text is right for these alone.
     schedule = Schedule(tiling, work_group, k0=min(internal.longest_step(w), 16))
-    launch = workspace.launch(function, schedule, grid, resizable=False)
+    return workspace.launch(function, schedule, grid, resizable=False)
+
+
+def _supplied(
+    origin: Supplied,
+    parameters: Mapping[str, Argument],
+    results: Mapping[str, Spec],
+    schedule: Schedule,
+    workspace: Workspace,
+) -> Launch:
+    arguments = tuple(
+        ir.Argument(name, name, name, given.dtype, "out" if name in results else "in")
+        if isinstance(given, Spec)
+        else ir.Argument(name, name, name, workspace.scalars[name].dtype, "scalar")
+        for name, given in {**parameters, **results}.items()
+    )
+    grid = _grid(schedule.tiling)
+    local_size = (*schedule.work_group[::-1], 1)[: len(grid)]
+    return Launch(origin.name, origin.text, arguments, grid, local_size, schedule)
+
+
+def plan_by_hand(
+    origin: HandWritten | Supplied,
+    reference: Callable[..., Any],
+    parameters: Mapping[str, Argument],
+    options: Options,
+    target: Target,
+) -> Plan:
+    """One kernel, with a work-item for each tile of the reference's first result."""
+    for name in options.keys() - {*OPTIONS}:
+        if options[name] is not None:
+            raise OptionError(
+                f"{name} is an option of the generator, and this kernel is written by hand. Its "
+                f"options are {', '.join(OPTIONS)}."
+            )
+    graph, natural, returns_tuple = _results(reference, parameters)
+    results = result_specs(natural, options)
+    tensors = {name: p for name, p in parameters.items() if isinstance(p, Spec)} | results
+    shape, boundary = next(iter(results.values())).shape, options.boundary or "partial_last"
+    tiling = Tiling(shape, options.tile or (1, 1), boundary, collapse=options.collapse or 1)
+    work_group = options.work_group or _work_group(tiling, target)
+    check_work_group(work_group, target)
+
+    has_double = any(spec.dtype == ir.DOUBLE for spec in tensors.values())
+    scalars = {
+        name: _scalar(name, given, has_double)
+        for name, given in parameters.items()
+        if not isinstance(given, Spec)
+    }
+    workspace, schedule = Workspace(target, tensors, scalars=scalars), Schedule(tiling, work_group)
+    if isinstance(origin, Supplied):
+        launch = _supplied(origin, parameters, results, schedule, workspace)
+    else:
+        launch = _written(origin.build, graph, parameters, results, schedule, workspace)
     return Plan(
+        origin,
         reference,
         graph,
         parameters,
@@ -146,7 +194,6 @@ def plan_by_hand(
         target,
         tensors,
         {},
-        workspace.scalars,
+        scalars,
         (launch,),
-        build,
     )

@@ -1,20 +1,15 @@
 """Lower one group: its root makes a tile, its other operators update it, and stores write it."""
 
-from dataclasses import replace
-
 from clfuse.core.options import MISTAKES
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, Window
+from clfuse.graph.nodes import Elementwise, Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.launch import Role
 from clfuse.lowering.mistakes import is_bias
-from clfuse.lowering.roots.gemm_global import gemm
-from clfuse.lowering.roots.gemm_local import gemm_local
-from clfuse.lowering.roots.gemm_split import gemm_split
-from clfuse.lowering.roots.reduction import reduction
-from clfuse.lowering.roots.window import window
+from clfuse.lowering.roots import root_of
 from clfuse.lowering.schedule import Schedule
-from clfuse.lowering.workspace import Launch, Place, Workspace
+from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
@@ -22,12 +17,14 @@ _NAMED_OPERATORS = 5
 
 
 def _name(group: Group, schedule: Schedule) -> str:
-    form = "gemm" if schedule.gemm == "native" else f"gemm_{schedule.gemm}"
-    names = [form if isinstance(node, Matmul) else node.name for node in group.operators]
+    label = root_of(group.root).label
+    names = [
+        label(schedule) if label and node is group.root else node.name for node in group.operators
+    ]
     if len(names) > _NAMED_OPERATORS + 1:
         names[_NAMED_OPERATORS:] = [f"and_{len(names) - _NAMED_OPERATORS}_more"]
     # On its own, an operator's name may be that of an OpenCL function.
-    return "_".join(names) + "_kernel" * (len(names) == 1 and not isinstance(group.root, Matmul))
+    return "_".join(names) + "_kernel" * (len(names) == 1 and not label)
 
 
 def _summary(group: Group, schedule: Schedule) -> str:
@@ -41,10 +38,9 @@ def _summary(group: Group, schedule: Schedule) -> str:
     return text
 
 
-def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch]:
-    """The group's kernel, after any that prepare its operands."""
+def lower(group: Group, schedule: Schedule, workspace: Workspace) -> None:
+    """Add the group's kernel to the workspace, after any that prepare its operands."""
     frame = Frame(workspace, schedule)
-    launches: list[Launch] = []
 
     def load(node: Node) -> Tile:
         overreads = schedule.mistake == "bias_overread" and is_bias(node, schedule.tiling)
@@ -57,28 +53,16 @@ def lower(group: Group, schedule: Schedule, workspace: Workspace) -> list[Launch
         for store in group.stores:
             internal.argument(frame.w, store.tensor, store.tensor, store.node.dtype, "out")
     else:
-        if not isinstance(group.root, Matmul | Window):
+        if group.root is None:
             frame.find_tile()
         for node in group.nodes:
             if isinstance(node, Elementwise):
                 chain.apply(node)
-            elif isinstance(node, Reduce):
-                # What this kernel has worked out for each row is still in its registers.
-                earlier = (n for n in group.nodes if n in chain.tiles and n.shape == group.shape)
-                known = {n: chain.tiles[n] for n in earlier if node.keepdims}
-                chain.keep(node, reduction(frame, node, group.prologues[node], known, launches))
-            elif isinstance(node, Window):
-                chain.keep(node, window(frame, node))
-            elif schedule.gemm == "local":
-                chain.keep(node, gemm_local(frame, node))
-            elif schedule.gemm == "split":
-                chain.keep(node, gemm_split(frame, node, launches))
             else:
-                chain.keep(node, gemm(frame, node, launches))
+                chain.keep(node, root_of(node).lower(chain, group, node))
         for store in group.stores:
             with frame.section("store", f"Store the tile in {store.tensor}."):
                 frame.store_tile(
                     Place(store.tensor, store.node.dtype, store.layout), chain.tiles[store.node]
                 )
-    main = frame.finish(_name(group, schedule), _summary(group, schedule))
-    return [*launches, replace(main, group=group)]
+    frame.finish(_name(group, schedule), _summary(group, schedule), Role.COMPUTE, group=group)

@@ -2,8 +2,9 @@
 
 from clfuse.core.tiling import Axis, Tiling
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import Node, Reduce, memory_layout
-from clfuse.lowering.schedule import Schedule, is_product
+from clfuse.graph.nodes import Elementwise, Node, memory_layout
+from clfuse.lowering.roots import root_of
+from clfuse.lowering.schedule import Schedule
 
 
 def is_bias(node: Node, tiling: Tiling) -> bool:
@@ -19,7 +20,7 @@ def _overhangs(axis: Axis) -> bool:
 def why_hidden(mistake: str, group: Group, schedule: Schedule) -> str | None:
     tiling, root = schedule.tiling, group.root
     if mistake == "k_tail_dropped":
-        if not root or not is_product(root):
+        if not root or not root_of(root).is_product:
             return "there is no loop over K. Use a function with @"
         depth = root.inputs[0].shape[-1]
         if depth % schedule.k0:
@@ -29,12 +30,7 @@ def why_hidden(mistake: str, group: Group, schedule: Schedule) -> str | None:
 
     axes = [tiling.rows, tiling.columns]
     if mistake == "bias_overread":
-        tail = [
-            x
-            for node in group.nodes
-            if node is not root and not isinstance(node, Reduce)
-            for x in node.inputs
-        ]
+        tail = [x for node in group.nodes if isinstance(node, Elementwise) for x in node.inputs]
         if not any(
             x in group.reads and is_bias(x, tiling) and memory_layout(x).runs[-1][1] for x in tail
         ):

@@ -1,45 +1,73 @@
-"""From a function, its arguments' specs, options and a target, to kernels and temporaries."""
+"""A plan: every buffer and launch of a program, and where its kernels came from."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from clfuse.core.errors import LimitError, OptionError
 from clfuse.core.layout import Array, Spec, span_of
 from clfuse.core.options import Options
 from clfuse.core.target import Target
-from clfuse.graph import roots
-from clfuse.graph.capture import Argument
-from clfuse.graph.fusion import Fusion, Group, fuse
-from clfuse.graph.nodes import COMPUTED, Graph, HostValue, Input, Node
-from clfuse.lowering.kernel import lower
-from clfuse.lowering.mistakes import why_hidden
-from clfuse.lowering.schedule import Schedule, schedule
-from clfuse.lowering.workspace import Launch, Workspace
+from clfuse.graph.capture import Argument, function_name
+from clfuse.graph.fusion import Group, GroupKey
+from clfuse.graph.nodes import Graph, HostValue
+from clfuse.lowering.launch import Launch, Printed, Role, Text
+from clfuse.lowering.roots import root_of
+
+
+@dataclass(frozen=True)
+class Generated:
+    """The generator wrote the kernels, from the function's graph."""
+
+    graph: Graph
+    # For each group, what was set for it alone. None there asks for the default.
+    kernel_options: Mapping[GroupKey, Mapping[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HandWritten:
+    """The user's function wrote one kernel, with a `KernelWriter`."""
+
+    build: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """The user gave one kernel as text. It takes the arguments and then the results."""
+
+    name: str
+    text: Text
+
+
+@dataclass(frozen=True)
+class Edited:
+    """Another plan, with the user's text in place of some kernels, by their place in it."""
+
+    original: Plan
+    texts: Mapping[int, Text]
+
+
+Origin = Generated | HandWritten | Supplied | Edited
 
 
 @dataclass(frozen=True)
 class Plan:
-    # The NumPy function that the kernels must agree with, and its graph if it has one.
+    origin: Origin
+    # The NumPy function that the kernels must agree with, and its graph if it can be recorded.
     fn: Callable[..., Any]
     graph: Graph | None
     parameters: Mapping[str, Argument]
     results: tuple[str, ...]
     returns_tuple: bool
-    options: Options  # as the user set them
+    options: Options  # as the user set them for every kernel
     target: Target
     tensors: Mapping[str, Spec]  # every buffer
     constants: Mapping[str, Array]
     scalars: Mapping[str, HostValue]
-    kernels: tuple[Launch, ...]
-    # The function that wrote the kernel, if the user did.
-    build: Callable[..., Any] | None = None
-    # Seconds allowed to edited source.
-    time_limit: float | None = None
+    launches: tuple[Launch, ...]  # everything that runs, in order
 
     def __post_init__(self) -> None:
         for name, spec in self.tensors.items():
@@ -50,14 +78,23 @@ class Plan:
                 )
 
     @property
-    def launches(self) -> list[Launch]:
-        """Everything that runs, in order: the kernels, and the copies that "pad" needs."""
-        return [each for kernel in self.kernels for each in (*kernel.before, kernel, *kernel.after)]
+    def name(self) -> str:
+        origin = self.unedited.origin
+        return function_name(origin.build if isinstance(origin, HandWritten) else self.fn)
 
-    @property
+    @cached_property
+    def kernels(self) -> tuple[Launch, ...]:
+        """The launches that users see, which are all but the copies of "pad"."""
+        return tuple(launch for launch in self.launches if launch.role is not Role.COPY)
+
+    @cached_property
     def main(self) -> Launch:
         """The kernel with the most work, and of equals the last."""
-        return max(reversed(self.kernels), key=lambda kernel: _weight(kernel.group))
+        return max(reversed(self.kernels), key=lambda kernel: work_of(kernel.group))
+
+    def number_of(self, launch: Launch) -> int:
+        """Its place among `kernels`."""
+        return next(place for place, each in enumerate(self.kernels) if each is launch)
 
     @property
     def temporaries(self) -> list[str]:
@@ -65,52 +102,71 @@ class Plan:
         return [name for name in self.tensors if name not in own]
 
     @property
-    def is_edited(self) -> bool:
-        return self.time_limit is not None
+    def unedited(self) -> Plan:
+        return self.origin.original if isinstance(self.origin, Edited) else self
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether the generator chose the kernels, even if some were edited afterwards."""
+        return isinstance(self.unedited.origin, Generated)
+
+    @property
+    def has_text(self) -> bool:
+        return isinstance(self.origin, Supplied | Edited)
 
     @property
     def may_stray(self) -> bool:
-        """Whether a kernel may reach outside its tensors, and so must run contained."""
-        return self.build is not None or self.options.mistake is not None
+        """Whether a kernel with IR may reach outside its tensors, and so must run contained."""
+        is_by_hand = isinstance(self.unedited.origin, HandWritten)
+        return is_by_hand or any(launch.schedule.mistake for launch in self.kernels)
 
     @property
     def resolved(self) -> Options:
-        return self.options_of(self.main)
+        """The options as they were set for the main kernel, and its defaults for the rest."""
+        own = self.options_of(self.main)
+        given = {k: v for k, v in self.options_set_for(self.main).items() if v is not None}
+        return own.updated(given)
+
+    def options_set_for(self, launch: Launch) -> Options:
+        """What the user set for this kernel, alone or with all the others."""
+        origin = self.unedited.origin
+        if isinstance(origin, Generated) and launch.group:
+            return self.options.updated(origin.kernel_options.get(launch.group.key, {}))
+        return self.options
 
     def options_of(self, launch: Launch) -> Options:
-        """The options, with this kernel's defaults filled in."""
-        chosen = launch.schedule
-        found = {
-            "tile": chosen.tiling.tile,
-            "boundary": chosen.tiling.boundary,
-            "work_group": chosen.work_group,
-            "k0": chosen.k0,
-            "gemm": chosen.gemm,
-            "v0": chosen.v0,
-            "h0": chosen.h0,
-            "accumulate": "float32",
-            "collapse": 1,
-            "fusion": True,
-        }
-        return self.options.updated({k: v for k, v in found.items() if self.options[k] is None})
+        """The options that this kernel has, with its defaults filled in."""
+        given, chosen = self.options_set_for(launch), launch.schedule
+        return given.updated(
+            {
+                "tile": chosen.tiling.tile,
+                "boundary": chosen.tiling.boundary,
+                "work_group": chosen.work_group,
+                "k0": chosen.k0,
+                "gemm": given.gemm or chosen.gemm,
+                "v0": given.v0 or chosen.v0,
+                "h0": given.h0 or chosen.h0,
+                "accumulate": given.accumulate or "float32",
+                "collapse": given.collapse or 1,
+                "fusion": given.fusion is not False,
+                "mistake": chosen.mistake,
+            }
+        )
 
 
 def source_of(plan: Plan) -> str:
     """Every kernel in one text. Each has sizes of its own, so those of the last are undefined."""
     parts = [plan.kernels[0].source]
-    for last, launch in itertools.pairwise(plan.kernels):
-        if launch.edited is None or launch.edited not in parts:  # One text may hold several.
-            parts += ["".join(f"#undef {name}\n" for name in last.listing.macros), launch.source]
+    for last, launch in zip(plan.unedited.kernels, plan.kernels[1:], strict=False):
+        if launch.source not in parts:  # One text may hold several.
+            macros = last.code.listing.macros if isinstance(last.code, Printed) else ()
+            parts += ["".join(f"#undef {name}\n" for name in macros), launch.source]
     return "\n".join(filter(None, parts))
 
 
-def _weight(group: Group | None) -> tuple[int, int]:
-    if group is None:
-        return 0, 0
-    cells = math.prod(group.shape)
-    if group.root is None:
-        return 1, cells
-    return 2 + (len(group.root.inputs) == 2), cells * roots.terms(group.root)
+def work_of(group: Group | None) -> tuple[int, int]:
+    """Orders kernels by their work."""
+    return (0, 0) if group is None else (root_of(group.root).rank, root_of(group.root).terms(group))
 
 
 def result_specs(natural: Mapping[str, Spec], options: Options) -> dict[str, Spec]:
@@ -129,54 +185,3 @@ def result_specs(natural: Mapping[str, Spec], options: Options) -> dict[str, Spe
 
 def natural_results(graph: Graph) -> dict[str, Spec]:
     return {name: Spec(node.shape, node.dtype) for name, node in graph.outputs.items()}
-
-
-def _schedules(fusion: Fusion, options: Options, target: Target, must_show: bool) -> list[Schedule]:
-    """Each group's schedule. A mistake is planted in the last group where it does harm."""
-    found = [schedule(group, options, target) for group in fusion.groups]
-    if options.mistake:
-        hidden = [
-            why_hidden(options.mistake, *pair) for pair in zip(fusion.groups, found, strict=True)
-        ]
-        showing = [place for place, reason in enumerate(hidden) if reason is None]
-        if showing:
-            found[showing[-1]] = replace(found[showing[-1]], mistake=options.mistake)
-        elif must_show:
-            main = max(range(len(found)), key=lambda place: _weight(fusion.groups[place]))
-            raise OptionError(f"mistake={options.mistake!r} would stay hidden: {hidden[main]}.")
-    return found
-
-
-def plan(
-    fn: Callable[..., Any], graph: Graph, options: Options, target: Target, must_show: bool = True
-) -> Plan:
-    """Without `must_show`, a mistake that would stay hidden is left out rather than refused."""
-    results = result_specs(natural_results(graph), options)
-    fusion = fuse(graph, results, options.fusion is not False)
-    parameters = {n: p.spec if isinstance(p, Input) else p for n, p in graph.parameters.items()}
-    used = set(graph.nodes)
-    constants = {node.name: copy for node, copy, _ in graph.captured if node in used}
-    tensors = {name: given for name, given in parameters.items() if isinstance(given, Spec)}
-    tensors |= {name: Spec(value.shape, value.dtype) for name, value in constants.items()}
-    operators = (node for node in graph.nodes if isinstance(node, COMPUTED))
-    tags: dict[Node, str] = {node: f"{node.name}#{place}" for place, node in enumerate(operators)}
-    workspace = Workspace(target, tensors | results | fusion.temporaries, fusion.tensor_of, tags)
-    schedules = _schedules(fusion, options, target, must_show)
-    kernels = [
-        launch
-        for group, chosen in zip(fusion.groups, schedules, strict=True)
-        for launch in lower(group, chosen, workspace)
-    ]
-    return Plan(
-        fn,
-        graph,
-        parameters,
-        tuple(results),
-        graph.returns_tuple,
-        options,
-        target,
-        workspace.tensors,
-        constants,
-        workspace.scalars,
-        tuple(kernels),
-    )

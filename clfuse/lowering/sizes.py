@@ -7,7 +7,8 @@ from typing import NamedTuple
 from clfuse.core.layout import Spec, overlaps_itself
 from clfuse.core.tiling import Tiling, axis_groups
 from clfuse.graph.axes import Place, tied_to
-from clfuse.graph.nodes import Graph, Input, Node, Reduce
+from clfuse.graph.nodes import Graph, Input, Node
+from clfuse.lowering.roots import root_of
 
 
 class Extent(NamedTuple):
@@ -30,10 +31,8 @@ def graph_extents(graph: Graph, node: Node, root: Node | None, tiling: Tiling) -
     places: dict[str, Place] = {
         letter: (node, axis) for letter, axis in _tiled_axes(tiling).items()
     }
-    if isinstance(root, Reduce) and root.axes:
-        places["K"] = (root.inputs[0], root.axes[-1])
-    elif root and root.name in ("matmul", "conv2d"):
-        places["K"] = (root.inputs[0], len(root.inputs[0].shape) - 1)
+    if root and (depth := root_of(root).depth_axis(root)) is not None:
+        places["K"] = (root.inputs[0], depth)
     found: dict[str, Extent] = {}
     for letter, place in places.items():
         tied = tied_to(graph, place)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from clfuse.core.errors import LimitError, UnsupportedError
 from clfuse.core.layout import DType, Layout, Spec
 from clfuse.core.target import Target
-from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import HostValue, Node, base_of, memory_layout
 from clfuse.graph.recording import free_name
 from clfuse.ir import nodes as ir
-from clfuse.ir.printer import Listing, listing
+from clfuse.ir.printer import listing
+from clfuse.lowering.launch import Launch, Printed
 from clfuse.lowering.schedule import Schedule
 
 MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
@@ -32,65 +30,6 @@ class Place(NamedTuple):
     layout: Layout
 
 
-class Packing(NamedTuple):
-    """What an interleave or transpose kernel does: `factor` tiles share a row of `packed`."""
-
-    source: str
-    packed: str
-    along_rows: bool
-    factor: int
-
-
-@dataclass(frozen=True)
-class Launch:
-    """One kernel, and the sizes it is launched with, in OpenCL's order."""
-
-    function: ir.Function
-    listing: Listing
-    schedule: Schedule
-    grid: tuple[int, ...]  # the work-items that have a tile
-    group: Group | None = None
-    # For a kernel that prepares another's operands, and so has no group of its own.
-    purpose: str = ""
-    packing: Packing | None = None
-    # The copies into and out of padded buffers.
-    before: tuple[Launch, ...] = ()
-    after: tuple[Launch, ...] = ()
-    # The user's own text in place of the listing's, and -D options for it.
-    edited: str | None = None
-    definitions: tuple[str, ...] = ()
-
-    @property
-    def source(self) -> str:
-        return self.listing.text if self.edited is None else self.edited
-
-    @property
-    def local_size(self) -> tuple[int, ...]:
-        return self.function.local_size
-
-    @property
-    def global_size(self) -> tuple[int, ...]:
-        return tuple(
-            -(-n // size) * size for n, size in zip(self.grid, self.local_size, strict=True)
-        )
-
-    @cached_property
-    def config_id(self) -> str:
-        """Readable, and different for any two kernels that are built or launched differently."""
-        tiling = self.schedule.tiling
-        digest = hashlib.sha256(repr((self.source, self.global_size, self.local_size)).encode())
-        results = (a.dtype for a in self.function.arguments if a.kind == "out")
-        parts = [
-            self.function.name,
-            *dict.fromkeys(f"{dtype.kind}{8 * dtype.itemsize}" for dtype in results),
-            "x".join(map(str, tiling.shape)) or "scalar",
-            "tile{}x{}".format(*tiling.tile),
-            *dict.fromkeys(tiling.boundary),
-            digest.hexdigest()[:8],
-        ]
-        return "_".join(parts)
-
-
 @dataclass
 class Workspace:
     target: Target
@@ -99,6 +38,7 @@ class Workspace:
     # Each operator's tag in the line map, such as "relu#2".
     tags: Mapping[Node, str] = field(default_factory=dict)
     scalars: dict[str, HostValue] = field(default_factory=dict)
+    launches: list[Launch] = field(default_factory=list)  # in the order that they run
     _kernel_names: set[str] = field(default_factory=set)
 
     def place(self, node: Node) -> Place:
@@ -145,7 +85,10 @@ class Workspace:
                 "Convert the arrays with .astype(np.float32) (and integers too, before / or mean), "
                 "or choose another of cf.devices() with device=."
             )
-        return Launch(function, printed, schedule, tuple(grid))
+        code = Printed(function, printed)
+        return Launch(
+            function.name, code, function.arguments, tuple(grid), function.local_size, schedule
+        )
 
 
 def with_names(layout: Layout, sizes: Sequence[int | None]) -> tuple[Layout, bool]:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from clfuse.core.errors import ClfuseError, DeviceError
+from clfuse.core.errors import ClfuseError, CrashError, DeviceError
 from clfuse.runtime import devices
 from clfuse.runtime.session import session_on
 
@@ -75,7 +75,7 @@ class Child:
             code = self._process.wait()
             self._stop()
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            raise DeviceError(
+            raise CrashError(
                 f"The kernel crashed its process ({cause}). The usual cause is a load or store far "
                 "outside a buffer."
             ) from None

@@ -10,8 +10,8 @@ from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.ir import nodes as ir
 from clfuse.ir.instrument import Instrumented, instrument
 from clfuse.ir.printer import listing
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 
 # A multiple of every device's alignment for sub-buffers.
 GUARD_BYTES = 2**16
@@ -26,7 +26,7 @@ class Call:
     arguments: tuple[ir.Argument, ...]
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
-    is_edited: bool = False
+    is_text: bool = False
     # The (records, ints in each) of its log, if it keeps one.
     log_shape: tuple[int, int] | None = None
 
@@ -39,11 +39,9 @@ class Job:
 
 
 def plain_call(launch: Launch) -> Call:
-    function = launch.function
     sizes = launch.global_size, launch.local_size
-    is_edited = launch.edited is not None
     return Call(
-        launch.source, function.name, launch.definitions, function.arguments, *sizes, is_edited
+        launch.source, launch.name, launch.build_options, launch.arguments, *sizes, launch.is_text
     )
 
 

@@ -79,7 +79,7 @@ class Session:
         if 0 in call.global_size:
             return
         kernel = self.kernel(call.source, call.name, call.options)
-        if call.is_edited and kernel.num_args != len(arguments):
+        if call.is_text and kernel.num_args != len(arguments):
             raise BuildError(
                 f"The kernel takes {kernel.num_args} arguments, but is launched with "
                 f"{len(arguments)}: {', '.join(a.name for a in call.arguments)}. Keep its "

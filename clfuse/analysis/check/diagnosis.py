@@ -14,9 +14,9 @@ from clfuse.analysis.trace.touches import Touches, all_violations
 from clfuse.core.errors import LimitError
 from clfuse.core.formatting import counted
 from clfuse.core.layout import layout_of
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.schedule import is_product
-from clfuse.lowering.workspace import Launch
+from clfuse.lowering.roots import root_of
 from clfuse.runtime.job import MAX_STRAYS
 
 _MAX_FINDINGS = 5
@@ -27,7 +27,7 @@ def writer_of(plan: Plan, name: str) -> Launch:
     return next(
         kernel
         for kernel in plan.kernels
-        if any((a.tensor, a.kind) == (name, "out") for a in kernel.function.arguments)
+        if any((a.tensor, a.kind) == (name, "out") for a in kernel.arguments)
     )
 
 
@@ -119,14 +119,16 @@ def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
 def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> Iterator[str]:
     for name, kind in dict.fromkeys((t.tensor, t.kind) for t in strays if t.kind in kinds):
         own = [t for t in strays if (t.tensor, t.kind) == (name, kind)]
-        launch = next(k for k in plan.launches if own[0].site.statement in k.listing.line_of)
+        launch = next(
+            k for k in plan.launches if not k.is_text and own[0].site.statement in k.listing.line_of
+        )
         items = np.concatenate([touched.strays()[0] for touched in own])
         region = region_of(launch.schedule.tiling, items[:, 1], items[:, 2])
         first = all_violations(own, most=1)[0]
         at_least = "At least " * (sum(len(touched.items) for touched in strays) >= MAX_STRAYS)
         yield (
             f"{at_least}{counted(len(items), kind)}"
-            + f" of {launch.function.name}" * (len(plan.launches) > 1)
+            + f" of {launch.name}" * (len(plan.launches) > 1)
             + f" fell outside {name}"
             + f", all from {region}" * bool(region)
             + f". First, {first}:{_quoted(launch, first.line)}"
@@ -147,8 +149,8 @@ def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> It
             f"The kernel wrote {counted(len(found), 'element')} that it must not touch, at "
             f"{where} of the buffer of {name}, which has shape {plan.tensors[name].shape}."
         )
-    edited = [launch for launch in plan.kernels if launch.edited is not None]
-    is_one_text = len({launch.edited for launch in edited}) == 1
+    edited = [launch for launch in plan.kernels if launch.is_text]
+    is_one_text = len({launch.source for launch in edited}) == 1
     for finding in evidence.findings[:_MAX_FINDINGS]:
         quote = f":{_quoted(edited[0], finding.line)}" if finding.line and is_one_text else "."
         yield f"Oclgrind: {finding}{quote}"
@@ -166,7 +168,7 @@ def diagnose(
     traces: dict[int, list[Touches]] = {}
 
     def traced(launch: Launch) -> list[Touches]:
-        if use_trace and not plan.is_edited and id(launch) not in traces:
+        if use_trace and not plan.has_text and id(launch) not in traces:
             with contextlib.suppress(LimitError):
                 traces[id(launch)] = trace(harness, plan, launch, lambda: arguments)._touches
         return traces.get(id(launch), [])
@@ -182,11 +184,11 @@ def diagnose(
             f"The worst, {name}{list(index)}, {got}; expected {cells.expected[index]!s} ± "
             f"{cells.bound[index]:.2g}. {_blame(plan, name, index, cells, evidence, traced)}"
         )
-        reads = [a.tensor for a in launch.function.arguments if a.kind == "in"]
+        reads = [a.tensor for a in launch.arguments if a.kind == "in"]
         if made := [tensor for tensor in reads if tensor in (*plan.temporaries, *plan.results)]:
             yield (
-                f"That is in the kernel {launch.function.name}. It reads {', '.join(made)}, so the "
+                f"That is in the kernel {launch.name}. It reads {', '.join(made)}, so the "
                 "fault may lie in an earlier one."
             )
-    if traces and plan.main.group and is_product(plan.main.group.root):
+    if traces and plan.main.group and root_of(plan.main.group.root).is_product:
         yield from _never_loaded(traced(plan.main))

@@ -12,9 +12,9 @@ from clfuse.graph.bounds import bounds
 from clfuse.graph.capture import function_name, result_names
 from clfuse.graph.evaluate import evaluate
 from clfuse.graph.interval import Interval
-from clfuse.graph.nodes import Graph
+from clfuse.graph.nodes import Graph, Node
 from clfuse.graph.samples import sample_arguments
-from clfuse.lowering.plan import Plan
+from clfuse.lowering.plan import Generated, Plan
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,20 @@ def _has_changed(graph: Graph) -> list[str]:
     ]
 
 
+def _summed_in_half(plan: Plan, graph: Graph) -> set[Node]:
+    """The nodes whose products, if they are of float16, may have a float16 accumulator."""
+    kernels = (k for k in plan.kernels if plan.options_set_for(k).accumulate == "float16")
+    if not plan.is_generated:
+        return set(graph.nodes) if any(kernels) else set()
+    return {node for kernel in kernels if kernel.group for node in kernel.group.nodes}
+
+
 def reference(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
     graph = plan.graph
     if graph is None:
         return _without_graph(plan, arguments)
-    accumulate = np.dtype(plan.options.accumulate or "float32")
-    allowed = bounds(graph, arguments, accumulate, plan.build is not None or plan.is_edited)
+    any_order = not isinstance(plan.origin, Generated)
+    allowed = bounds(graph, arguments, _summed_in_half(plan, graph), any_order)
     if changed := _has_changed(graph):
         note = (
             f"{', '.join(changed)} changed after cf.fuse. The program and this check use its copy."

@@ -9,13 +9,13 @@ from clfuse.analysis.check.diagnosis import about_evidence, diagnose
 from clfuse.analysis.check.reference import Reference, reference, samples_for
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.harness import Evidence, Harness
-from clfuse.core.errors import DeviceError
-from clfuse.lowering.plan import Plan
+from clfuse.core.errors import CrashError, DeviceError
+from clfuse.lowering.plan import HandWritten, Plan
 
 
 def _gather(harness: Harness, plan: Plan, arguments: Mapping[str, Any], sweeping: bool) -> Evidence:
     evidence = harness.run(plan, arguments, contain=plan.may_stray or sweeping)
-    if plan.build and not (evidence.strays or sweeping or plan.is_edited):
+    if isinstance(plan.origin, HandWritten) and not (evidence.strays or sweeping):
         # It has proved safe on this data, so judge the very source that the user reads.
         return harness.run(plan, arguments, contain=False)
     return evidence
@@ -33,17 +33,17 @@ def check_once(
     """In a sweep, every kernel logs its stray accesses, and stray loads are failures too."""
     try:
         evidence = _gather(harness, plan, arguments, sweeping)
-        failure = []
+        failure = None
     except DeviceError as error:
-        if not plan.is_edited:
+        if not plan.has_text:
             raise
-        evidence, failure = Evidence([]), [str(error)]
-    if plan.is_edited and simulate and (not failure or "crashed" in failure[0]):
+        evidence, failure = Evidence([]), error
+    if plan.has_text and simulate and (failure is None or isinstance(failure, CrashError)):
         findings, notes = harness.simulate(plan, arguments)
         evidence = replace(evidence, findings=findings, notes=notes)
     others = list(about_evidence(plan, evidence, ("store", "load") if sweeping else ("store",)))
     if failure:
-        return Report(plan, {}, failure + others, evidence.notes, evidence.findings)
+        return Report(plan, {}, [str(failure), *others], evidence.notes, evidence.findings)
     known = known or reference(plan, arguments)
     judged = judge(evidence.outcomes, known)
     problems = [*diagnose(harness, plan, arguments, judged, evidence, not sweeping), *others]

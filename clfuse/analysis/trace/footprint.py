@@ -18,8 +18,8 @@ from clfuse.core.layout import Array, cells_at
 from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
 from clfuse.ir.instrument import sites_in
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 
 Shape = tuple[int, ...]
 
@@ -80,11 +80,7 @@ class Footprint:
 
 
 def tensor_shapes(plan: Plan, launch: Launch) -> dict[str, Shape]:
-    return {
-        a.tensor: plan.tensors[a.tensor].shape
-        for a in launch.function.arguments
-        if a.kind != "scalar"
-    }
+    return {a.tensor: plan.tensors[a.tensor].shape for a in launch.arguments if a.kind != "scalar"}
 
 
 def item_in(launch: Launch, row: int, col: int, batch: int) -> tuple[int, int, int]:

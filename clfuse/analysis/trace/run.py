@@ -28,8 +28,8 @@ from clfuse.core.formatting import counted, html_page
 from clfuse.core.layout import Array, Spec, layout_of, overlaps_itself, span_of, view_of
 from clfuse.ir import dryrun
 from clfuse.ir.instrument import sites_in
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 from clfuse.runtime.guarded import POISONS, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_call, plain_job
 
@@ -71,7 +71,7 @@ class Trace:
         counts: dict[str, dict[str, Array]] = {"load": {}, "store": {}}
         owners: dict[str, Array] = {}
         nobody = np.iinfo(np.int64).max
-        for argument in launch.function.arguments:
+        for argument in launch.arguments:
             if argument.kind != "scalar":
                 span = span_of(plan.tensors[argument.tensor])
                 counts["load" if argument.kind == "in" else "store"][argument.tensor] = np.zeros(
@@ -114,7 +114,7 @@ class Trace:
         return footprint(self._plan, self._launch, item, own, (t.line for t in own), "measured")
 
     def __repr__(self) -> str:
-        lines = [f"Trace of {self._launch.function.name}, measured on the device"]
+        lines = [f"Trace of {self._launch.name}, measured on the device"]
         for verb, found in (("load", self.loads), ("store", self.stores)):
             for name, counts in found.items():
                 low, high = (int(f(counts)) if counts.size else 0 for f in (np.min, np.max))
@@ -242,7 +242,7 @@ def log_size(plan: Plan, launch: Launch) -> int:
                 records, cells = records + count, cells + count * site.access.type.width
     if max(cells, largest) > MAX_TRACED:
         raise LimitError(
-            f"{launch.function.name} touches {'about' if cells else 'at least'} "
+            f"{launch.name} touches {'about' if cells else 'at least'} "
             f"{max(cells, largest):,} cells, and a trace holds {MAX_TRACED:,}. Fuse a smaller "
             "shape with the same leftovers: it has the same edges."
         )

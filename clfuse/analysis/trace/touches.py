@@ -11,8 +11,8 @@ import numpy as np
 from clfuse.core.layout import Array, Layout, Spec, cells_at, layout_of
 from clfuse.ir import nodes as ir
 from clfuse.ir.instrument import Site
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def touches(plan: Plan, launch: Launch, site: Site, items: Array, coordinates: A
     if view.local:
         name, spec = view.buffer, Spec(view.layout.shape, view.dtype)
     else:
-        name = next(a.tensor for a in launch.function.arguments if a.name == view.buffer)
+        name = next(a.tensor for a in launch.arguments if a.name == view.buffer)
         spec = plan.tensors[name]
     return Touches(name, spec, site, launch.listing.line_of[site.statement], items, coordinates)
 

@@ -57,7 +57,7 @@ def _tiled_tensor(scene: Scene) -> str:
         loads = [access for access in accesses if isinstance(access, ir.Load)]
         names = [launch.packing.source] * all(load.view.layout.is_dense for load in loads)
     else:
-        names = [a.tensor for a in launch.function.arguments if a.kind == "out"]
+        names = [a.tensor for a in launch.arguments if a.kind == "out"]
     cells = math.prod(scene.tiling.shape)
     return next((name for name in names if math.prod(tensors[name].shape) == cells), "")
 

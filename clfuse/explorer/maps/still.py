@@ -28,7 +28,7 @@ def still(scene: Scene, picture: Picture) -> Figure:
     def write(y: float, words: str, size: float, **more: Any) -> None:
         figure.text(left / _WIDTH, 1 - y / _HEIGHT, words, size=size, **(PLAIN | more))
 
-    write(0.2, shorten(" → ".join(scene.chips) or scene.launch.function.name, room, TITLE), TITLE)
+    write(0.2, shorten(" → ".join(scene.chips) or scene.launch.name, room, TITLE), TITLE)
     lines, taken = scene.launch.source.splitlines(), scene.path.ending if scene.path else []
     first = max(min(min(taken, default=len(lines)) - 3, len(lines) - _LINES), 0)
     for place, line in enumerate(lines[first : first + _LINES]):

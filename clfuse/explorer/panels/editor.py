@@ -75,7 +75,7 @@ class EditorView:
         if draft and self._is_behind():
             tiling = draft.scene.tiling
             note = (
-                f"Your edit is kept. It was made for {draft.scene.launch.function.name}, shape "
+                f"Your edit is kept. It was made for {draft.scene.launch.name}, shape "
                 f"{tiling.shape}, tile {tiling.tile}; running it puts the controls back there."
             )
         self._note.value = parts.paragraph(note)

@@ -60,7 +60,7 @@ class ExportView:
             "map": partial(current_figure, model),
             "fusion": partial(predicted, "costs", "fusion"),
         }
-        if not model.scene.plan.build:
+        if model.scene.plan.is_generated:
             found["strategies"] = partial(predicted, "strategies", "strategies")
         for job in (model.jobs.get(name) for name in STUDIES):
             figures = job.result.figures if job and job.result else {}
@@ -68,7 +68,7 @@ class ExportView:
         return found
 
     def _save(self, ending: str, content: bytes) -> None:
-        self._saver.save(self._model.scene.plan.main.function.name + ending, content)
+        self._saver.save(self._model.scene.plan.main.name + ending, content)
 
     def _save_python(self) -> None:
         self._save(".py", script(self._model.scene).encode())

@@ -122,7 +122,7 @@ class PictureView:
         )
         set_number(self._batch, state.batch, max(scene.tiling.batches - 1, 0))
         show_if(self._batch, scene.tiling.batches > 1)
-        names = [(launch.function.name, n) for n, launch in enumerate(scene.plan.kernels)]
+        names = [(launch.name, n) for n, launch in enumerate(scene.plan.kernels)]
         parts.set_choices(self._kernel, names, scene.kernel)
         show_if(self._kernel, len(names) > 1)
         show_if(self._hint, len(names) == 1 and scene.tiling.batches == 1)

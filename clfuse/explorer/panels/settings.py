@@ -115,7 +115,7 @@ class OptionsView:
         values, plan = self._values(), self._model.scene.plan
         for widget, read in self._controls.values():
             widget.value = read(values)
-        is_generated = plan.build is None
+        is_generated = plan.is_generated
         nodes = plan.graph.nodes if plan.graph and is_generated else ()
         has_product = any(isinstance(node, Matmul) for node in nodes)
         shown = dict.fromkeys(_ONLY_FOR_GENERATED, is_generated) | {"gemm": has_product}

@@ -24,7 +24,7 @@ def story(scene: Scene) -> str:
     who = f"Work-item {item}" + f" of batch {scene.state.batch}" * (scene.tiling.batches > 1)
     if scene.path is None:
         return f"{who} is never launched, so nothing computes its tile."
-    if scene.plan.build:
+    if not scene.plan.is_generated:
         # The tiling is only the author's claim, so say what the code does.
         touched = f"{who} touches {counted(scene.path.cells, 'cell')}."
         return (

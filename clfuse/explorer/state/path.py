@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
-from clfuse.lowering.workspace import Launch
+from clfuse.lowering.launch import Launch
 
 
 class Path(NamedTuple):

@@ -13,8 +13,8 @@ from clfuse.explorer.state.path import Path, path_of
 from clfuse.explorer.state.recipe import Recipe
 from clfuse.graph.capture import capture
 from clfuse.graph.nodes import COMPUTED
+from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.workspace import Launch
 from clfuse.program import Program, fuse
 
 _MAX_CHIPS = 24

@@ -5,6 +5,7 @@ from typing import Any
 from clfuse.core.layout import Spec
 from clfuse.explorer.state.scene import Scene
 from clfuse.graph.capture import function_name
+from clfuse.lowering.plan import HandWritten
 from clfuse.runtime import devices
 
 
@@ -38,9 +39,9 @@ def script(scene: Scene, edit: str | None = None) -> str:
     arguments = [f"{_spelt(given)},  # {label}" for label, given in plan.parameters.items()]
     options = [f"{k}={_spelt(value)}," for k, value in plan.options.items() if value is not None]
     call = "cf.fuse"
-    if plan.build:
+    if isinstance(plan.origin, HandWritten):
         options.insert(0, f"reference={name},")
-        call, (name, more) = "cf.kernel", _name(plan.build, "build")
+        call, (name, more) = "cf.kernel", _name(plan.origin.build, "build")
         head += more
     lines = ["import numpy as np", "import clfuse as cf", "", *head, f"prog = {call}("]
     lines += [*(f"    {line}" for line in (f"{name},", *arguments, *options)), ")"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -27,19 +28,19 @@ class Findings:
     best: Program | None = None
 
 
-def _right(scene: Scene, **options: object) -> Program:
+def _right(scene: Scene, **options: Any) -> Program:
     """A variant with no mistake planted, since most variants would hide it."""
     return scene.program.replace(**options, mistake=None)
 
 
 def _fusion_variants(scene: Scene) -> dict[str, Program]:
-    if scene.plan.build:
+    if not scene.plan.is_generated:
         return {"by hand": scene.program}
     return {"fused": _right(scene, fusion=True), "unfused": _right(scene, fusion=False)}
 
 
 def _strategy_variants(scene: Scene) -> dict[str, Program]:
-    if scene.plan.build:
+    if not scene.plan.is_generated:
         return {}
     return {name: _right(scene, boundary=name) for name in STRATEGIES}
 

@@ -1,28 +1,22 @@
 """The GEMM roots that keep their operands in global memory: native, packed and reshaped."""
 
-from dataclasses import replace
-from typing import NamedTuple
-
 from clfuse.core.layout import Layout, merge_runs
 from clfuse.core.tiling import Tiling
 from clfuse.graph.nodes import Node
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.launch import Packing, Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import Schedule, streaming_group
-from clfuse.lowering.workspace import Launch, Packing, Place
+from clfuse.lowering.workspace import Place
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
 
 
-class _Packed(NamedTuple):
-    place: Place  # as (batch, tile, K, cell in the tile)
-    launch: Launch
-
-
-def _pack(frame: Frame, source: Place, along_rows: bool) -> _Packed:
+def _pack(frame: Frame, source: Place, along_rows: bool) -> Place:
     """Copy each tile's rows of A, or columns of B, so that the K loop reads them in order.
 
-    `factor` tiles share a row of the copy, which holds their cells for k = 0, then for k = 1.
+    The copy is (batch, tile, K, cell in the tile). `factor` tiles share a row of it, which
+    holds their cells for k = 0, then for k = 1.
     """
     workspace, schedule = frame.workspace, frame.schedule
     axis = frame.tiling.rows if along_rows else frame.tiling.columns
@@ -64,13 +58,14 @@ def _pack(frame: Frame, source: Place, along_rows: bool) -> _Packed:
         w.store(target, (own_frame.batch, strip, k, 0), moved)
     own_frame.resizable = False
     verb = "interleave" if along_rows else "transpose"
-    launch = own_frame.finish(
+    own_frame.finish(
         f"{verb}_{source.tensor}",
         f"Rearranges {source.tensor} as {name}: {factor} x {axis.tile} cells for each k in turn.",
+        Role.PREPARE,
+        purpose=f"It rearranges {source.tensor}, so that the product reads it in order.",
+        packing=Packing(source.tensor, name, along_rows, factor),
     )
-    purpose = f"It rearranges {source.tensor}, so that the product reads it in order."
-    packing = Packing(source.tensor, name, along_rows, factor)
-    return _Packed(packed, replace(launch, purpose=purpose, packing=packing))
+    return packed
 
 
 def _packed_tensor(frame: Frame, original: Place, packed: Place) -> Tensor:
@@ -84,8 +79,7 @@ def _packed_tensor(frame: Frame, original: Place, packed: Place) -> Tensor:
     return frame.tensor(packed._replace(layout=layout), [None] * 4)
 
 
-def gemm(frame: Frame, node: Node, first: list[Launch]) -> Tile:
-    """The product's tile. Kernels that must run before it are added to `first`."""
+def gemm(frame: Frame, node: Node) -> Tile:
     w, form = frame.w, frame.schedule.gemm
     a, b = product.operands(frame, node)
     depth = product.depth_of(frame, a.layout.shape[2])
@@ -93,9 +87,7 @@ def gemm(frame: Frame, node: Node, first: list[Launch]) -> Tile:
     tensors = []
     for place, is_packed, along_rows in zip((a, b), packs, (True, False), strict=True):
         if is_packed:
-            copy = _pack(frame, place, along_rows)
-            first.append(copy.launch)
-            tensors.append(_packed_tensor(frame, place, copy.place))
+            tensors.append(_packed_tensor(frame, place, _pack(frame, place, along_rows)))
         else:
             roles = (None, frame.rows, depth[0]) if along_rows else (None, depth[0], frame.columns)
             tensors.append(frame.tensor(place, roles))

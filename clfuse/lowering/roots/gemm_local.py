@@ -4,17 +4,26 @@ There are two buffers for each operand. While the items multiply from one, the n
 its way from global memory to their registers, and from there to the other.
 """
 
+import math
 from dataclasses import replace
 from functools import reduce
 from operator import and_
 
+from clfuse.core.errors import OptionError
 from clfuse.core.layout import DType
+from clfuse.core.target import Target
+from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
-from clfuse.lowering.schedule import LOCAL_PADDING
+from clfuse.lowering.schedule import (
+    Pair,
+    Schedule,
+    Wanted,
+    retiled,
+)
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal
 from clfuse.writer.control import Index
@@ -23,6 +32,34 @@ from clfuse.writer.tile import Tile
 
 _VECTOR = 4
 _MAX_ROWS = 64
+# Staged rows are this much longer than their block, which spreads them over the memory banks.
+LOCAL_PADDING = 4
+
+
+def local_bytes(tile: Pair, work_group: Pair, k0: int, itemsize: int) -> int:
+    """Two buffers for each of A and B."""
+    sides = sum(t * g + LOCAL_PADDING for t, g in zip(tile, work_group, strict=True))
+    return 2 * k0 * sides * itemsize
+
+
+def local_schedule(domain: Tiling, options: Wanted, target: Target, size: int) -> Schedule:
+    # Small groups and short blocks leave a GPU the registers to run several groups on each unit.
+    side = min(16, math.isqrt(target.max_work_group))
+    work_group = options.work_group or (max(side // 2, 1), side)
+    blocks = retiled(domain, (16, 16))
+    fills_device = blocks.batches * math.prod(blocks.grid) >= 64 * target.compute_units
+    tile = options.tile or (
+        (8, 8) if size == 4 and fills_device and target.kind == "gpu" else (4, 4)
+    )
+    depths = [options.k0] if options.k0 else [8, 4, 2, 1]
+    fitting = [k0 for k0 in depths if local_bytes(tile, work_group, k0, size) <= target.local_bytes]
+    if not fitting:
+        raise OptionError(
+            f'gemm="local" with tile={tile}, work_group={work_group} and k0={depths[-1]} needs '
+            f"{local_bytes(tile, work_group, depths[-1], size):,} bytes of local memory, but "
+            f"{target.name} has {target.local_bytes:,}. Make one of the three smaller."
+        )
+    return Schedule(retiled(domain, tile), work_group, fitting[0], "local")
 
 
 class _Stage:

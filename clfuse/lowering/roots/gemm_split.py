@@ -4,19 +4,18 @@ With one row, a work-item that walks all of K reads a thin strip of B, a cache m
 Here a first kernel sums K0 terms at a time, in the order of B's memory, and the root adds those.
 """
 
-from dataclasses import replace
-
 from clfuse.core.layout import Layout
 from clfuse.core.tiling import Tiling
 from clfuse.graph.nodes import Node
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import Schedule, streaming_group
-from clfuse.lowering.workspace import Launch, Place
+from clfuse.lowering.workspace import Place
 from clfuse.writer.tile import Tile
 
 
-def _partial_sums(outer: Frame, node: Node, a: Place, b: Place, sums: Place) -> Launch:
+def _partial_sums(outer: Frame, node: Node, a: Place, b: Place, sums: Place) -> None:
     """`sums` is (batch × part of K, M, N)."""
     tiling = Tiling(sums.layout.shape, outer.tiling.tile, outer.tiling.boundary)
     group = (1, streaming_group(tiling, outer.workspace.target)[1])
@@ -47,11 +46,10 @@ def _partial_sums(outer: Frame, node: Node, a: Place, b: Place, sums: Place) -> 
     with frame.section("store", f"Store the tile in {sums.tensor}."):
         frame.store_tile(sums, acc)
     purpose = f"It multiplies {a.tensor} and {b.tensor}, with K0 terms of the sum to a work-item."
-    return replace(frame.finish("partial_sums", purpose), purpose=purpose)
+    frame.finish("partial_sums", purpose, Role.PREPARE, purpose=purpose)
 
 
-def gemm_split(frame: Frame, node: Node, first: list[Launch]) -> Tile:
-    """The product's tile. The kernel that must run before it is added to `first`."""
+def gemm_split(frame: Frame, node: Node) -> Tile:
     w, tiling = frame.w, frame.tiling
     a, b = product.operands(frame, node)
     dtype = product.accumulator_type(frame, node)
@@ -65,9 +63,7 @@ def gemm_split(frame: Frame, node: Node, first: list[Launch]) -> Tile:
             shape = (tiling.batches, parts, tiling.rows.length, tiling.columns.length)
             stacked = (shape[0] * parts, *shape[2:])
             name = frame.workspace.temporary("parts", stacked, dtype)
-            first.append(
-                _partial_sums(frame, node, a, b, Place(name, dtype, Layout.dense(stacked)))
-            )
+            _partial_sums(frame, node, a, b, Place(name, dtype, Layout.dense(stacked)))
             roles = (None, w.define("PARTS", parts), frame.rows, frame.columns)
             with w.for_("part", 0, w.define("PARTS", parts)) as part:
                 at = (frame.batch, part, frame.row, frame.col)

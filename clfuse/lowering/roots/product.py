@@ -1,15 +1,29 @@
 """What the matrix products share: their operands, their accumulator and their loop over K."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from clfuse.core.layout import DType, Layout
+from clfuse.core.target import Target
+from clfuse.core.tiling import Tiling
+from clfuse.graph import roots
+from clfuse.graph.fusion import Group
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
 from clfuse.lowering.chain import as_type
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.schedule import (
+    Pair,
+    Schedule,
+    Wanted,
+    fitted,
+    group_side,
+    register_bytes,
+    retiled,
+)
 from clfuse.lowering.workspace import Place
 from clfuse.writer.tile import Tile
 
@@ -77,3 +91,48 @@ def multiply(
         loop(0, whole, step)
     if whole < length and frame.schedule.mistake != "k_tail_dropped":
         loop(whole if whole else 0, length, 1)
+
+
+# Half of the smallest second-level cache that is common.
+_CORE_CACHE_BYTES = 2**18
+
+
+def _product_group(tiling: Tiling, target: Target, depth_bytes: int) -> Pair:
+    rows, columns = tiling.grid
+    if target.kind != "cpu":
+        width = group_side(16, columns)
+        return group_side(min(128, target.max_work_group) // width, rows), width
+    # A core runs a group's items in turn, row by row. The columns of B that they share should
+    # stay in its own cache, and there should be enough groups to keep all cores busy.
+    in_cache = _CORE_CACHE_BYTES // max(depth_bytes * tiling.tile[1], 1)
+    if in_cache >= columns or rows == 1:
+        return 1, 1
+    width = group_side(min(in_cache, 16), columns)
+    groups = tiling.batches * rows * -(-columns // width)
+    return group_side(min(16, groups // (16 * target.compute_units)), rows), width
+
+
+def schedule(
+    group: Group, domain: Tiling, options: Wanted, target: Target, form: str = "native"
+) -> Schedule:
+    """For a product whose work-items read their operands from global memory."""
+    assert group.root
+    size, depth = register_bytes(group), roots.terms(group.root)
+    lanes, tile, k0 = target.vector_bytes // size, (4, 4), 4
+    is_heavy = math.prod(group.shape) * depth >= 2**18
+    if target.kind == "cpu":
+        # Six rows fill the vector registers but for a few: 12 of 16, or with AVX-512 24 of 32.
+        vectors = 8 if domain.rows.length == 1 else 4 if target.vector_bytes >= 64 else 2
+        tile = (6, vectors * lanes)
+        # A's cells are then broadcast straight from memory, with no shuffles.
+        k0 = 1 if is_heavy and options.mistake is None else k0
+    tiling = retiled(domain, options.tile or fitted(tile, domain))
+    return Schedule(
+        tiling,
+        options.work_group or _product_group(tiling, target, depth * size),
+        options.k0 or (16 if form == "split" else k0),
+        form,
+        options.v0 or 1,
+        options.h0 or 1,
+        always_tests_idle=is_heavy and target.needs_branch_before_loop,
+    )

@@ -2,18 +2,30 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from clfuse.core.layout import DType, Layout
+from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
+from clfuse.graph.fusion import Group
 from clfuse.graph.interval import limits, register_type
 from clfuse.graph.nodes import Elementwise, Node, Reduce
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
-from clfuse.lowering.schedule import Schedule, reduces_last_axis
-from clfuse.lowering.workspace import Launch, Place
+from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.schedule import (
+    Schedule,
+    Wanted,
+    domain_of,
+    fitted,
+    looping,
+    retiled,
+    vector_width,
+)
+from clfuse.lowering.workspace import Place
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
@@ -22,6 +34,10 @@ _SPLIT_FROM = 2**16
 
 # Gives a tile of terms: this many, from this k on.
 Terms = Callable[[Index, int], Tile]
+
+
+def reduces_last_axis(node: Reduce) -> bool:
+    return len(node.inputs[0].shape) - 1 in node.axes
 
 
 @dataclass(frozen=True)
@@ -90,7 +106,7 @@ class _Reduction:
         return w.tile("acc", folded.shape, self.dtype, folded)
 
 
-def _parts(outer: Frame, how: _Reduction, length: int) -> tuple[Place, Launch]:
+def _parts(outer: Frame, how: _Reduction, length: int) -> Place:
     """A kernel that reduces each whole part of `length` terms, with a work-item for each."""
     workspace, node, tiling = outer.workspace, how.node, outer.tiling
     shape = (tiling.batches, tiling.rows.length, roots.terms(node) // length)
@@ -108,17 +124,18 @@ def _parts(outer: Frame, how: _Reduction, length: int) -> tuple[Place, Launch]:
     with frame.section("store", f"Store the tile in {parts.tensor}."):
         frame.store_tile(parts, acc)
     purpose = f"It shares out a long {node.name}, with {length:,} terms to a work-item."
-    return parts, replace(frame.finish(f"partial_{node.name}", purpose), purpose=purpose)
+    frame.finish(f"partial_{node.name}", purpose, Role.PREPARE, purpose=purpose)
+    return parts
 
 
-def reduction(
-    frame: Frame,
-    node: Reduce,
-    prologue: list[Node],
-    known: Mapping[Node, Tile],
-    first: list[Launch],
-) -> Tile:
-    """`known` has values that are still in registers. Kernels that must run before join `first`."""
+def _lower(chain: Chain, group: Group, node: Node) -> Tile:
+    assert isinstance(node, Reduce)
+    frame, prologue = chain.frame, group.prologues[node]
+    if node is group.root:
+        frame.find_tile()
+    # What this kernel has worked out for each row is still in its registers.
+    earlier = (n for n in group.nodes if n in chain.tiles and n.shape == group.shape)
+    known = {n: chain.tiles[n] for n in earlier if node.keepdims}
     w, tiling, count = frame.w, frame.tiling, roots.terms(node)
     own = [n for n in range(len(node.inputs[0].shape)) if node.keepdims or n not in node.axes]
     kept = [[own[n] for n in axes if own[n] not in node.axes] for axes in frame.axis_groups()]
@@ -135,8 +152,7 @@ def reduction(
             needs_known = any(x in known for each in (*prologue, node) for x in each.inputs)
             if count >= _SPLIT_FROM and _starves(frame) and not needs_known:
                 length = math.isqrt(count) // int(step) * int(step)
-                parts, launch = _parts(frame, how, length)
-                first.append(launch)
+                parts = _parts(frame, how, length)
 
                 def done(k: Index, width: int) -> Tile:
                     at, shape = (frame.batch, frame.row, k), (tiling.tile[0], width)
@@ -163,3 +179,30 @@ def _starves(frame: Frame) -> bool:
     target, tiling = frame.workspace.target, frame.tiling
     items_per_unit = 4 if target.kind == "cpu" else 32
     return tiling.batches * math.prod(tiling.grid) < items_per_unit * target.compute_units
+
+
+def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
+    root = group.root
+    assert isinstance(root, Reduce)
+    domain = domain_of(
+        group, options, column_axes=int(root.keepdims or not reduces_last_axis(root))
+    )
+    tile = options.tile or fitted((1, vector_width(group, target)), domain)
+    if reduces_last_axis(root):
+        tile = (tile[0], 1)  # The vectors run along the reduced axis, K0 wide.
+    return looping(retiled(domain, tile), options, target, k0=16)
+
+
+def _depth_axis(node: Node) -> int | None:
+    assert isinstance(node, Reduce)
+    return node.axes[-1] if node.axes else None
+
+
+ROOT = Root(
+    ("sum", "mean", "max", "min"),
+    _schedule,
+    _lower,
+    rank=2,
+    depth_axis=_depth_axis,
+    choices={"k0": STEPS},
+)

@@ -5,10 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clfuse.core.layout import Layout, merge_runs
+from clfuse.core.target import Target
+from clfuse.graph.fusion import Group
 from clfuse.graph.interval import limits, register_type
-from clfuse.graph.nodes import Window
+from clfuse.graph.nodes import Node, Window
+from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
+from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.schedule import (
+    Schedule,
+    Wanted,
+    domain_of,
+    fitted,
+    looping,
+    retiled,
+    vector_width,
+)
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Sampler
 from clfuse.writer.tile import Tile
@@ -147,7 +160,9 @@ def _per_channel(frame: Frame, node: Window, image: _Image) -> Tile:
     return product.result_of(frame, acc, node)
 
 
-def window(frame: Frame, node: Window) -> Tile:
+def _lower(chain: Chain, group: Group, node: Node) -> Tile:
+    assert isinstance(node, Window)
+    frame = chain.frame
     frame.resizable = False
     frame.find_tile()
     image, tag = _Image(frame, node), frame.workspace.tags[node]
@@ -157,3 +172,32 @@ def window(frame: Frame, node: Window) -> Tile:
         tag, "{}: slide over the {} x {} window.".format(node.name, *node.sliding.size)
     ):
         return (_convolve if node.name == "conv2d" else _per_channel)(frame, node, image)
+
+
+def _schedule_convolution(group: Group, options: Wanted, target: Target) -> Schedule:
+    return product.schedule(group, domain_of(group, options), options, target)
+
+
+def _schedule_per_channel(group: Group, options: Wanted, target: Target) -> Schedule:
+    domain = domain_of(group, options)
+    tile = options.tile or fitted((1, vector_width(group, target)), domain)
+    return looping(retiled(domain, tile), options, target, k0=1)
+
+
+CONVOLUTION = Root(
+    ("conv2d",),
+    _schedule_convolution,
+    _lower,
+    rank=3,
+    depth_axis=lambda node: 3,
+    is_product=True,
+    choices={"k0": STEPS},
+    operands="images",
+)
+PER_CHANNEL = Root(
+    ("depthwise_conv2d", "max_pool2d", "avg_pool2d"),
+    _schedule_per_channel,
+    _lower,
+    rank=2,
+    operands="images",
+)

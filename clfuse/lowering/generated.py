@@ -1,0 +1,96 @@
+"""The plan for a function that the generator fuses."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clfuse.core.errors import OptionError
+from clfuse.core.layout import Spec
+from clfuse.core.options import Options
+from clfuse.core.target import Target
+from clfuse.graph.fusion import Group, fuse
+from clfuse.graph.nodes import COMPUTED, Input, Node
+from clfuse.lowering.kernel import lower
+from clfuse.lowering.mistakes import why_hidden
+from clfuse.lowering.plan import Generated, Plan, natural_results, result_specs, work_of
+from clfuse.lowering.roots import root_of
+from clfuse.lowering.schedule import Schedule, Wanted, check_work_group
+from clfuse.lowering.workspace import Workspace
+
+
+def _schedule(group: Group, origin: Generated, options: Options, target: Target) -> Schedule:
+    own = options.updated(origin.kernel_options.get(group.key, {}))
+    # A tile that is set for the whole program is there to be looked at, in rows and columns.
+    keeps_rows = options.tile or options.collapse or own.mistake
+    is_one_row = (own.tile or (1, 1))[0] == (own.collapse or 1) == 1
+    wanted = Wanted(**own, may_flatten=is_one_row and not keeps_rows)
+    found = root_of(group.root).schedule(group, wanted, target)
+    check_work_group(found.work_group, target)
+    is_half = group.root is not None and group.root.dtype == np.float16
+    return replace(found, half_accumulator=is_half and own.accumulate == "float16")
+
+
+def _plant(
+    mistake: str, schedules: dict[Group, Schedule], groups: list[Group], must_show: bool
+) -> None:
+    """Put the mistake in the last of these groups where it does harm."""
+    hidden = {group: why_hidden(mistake, group, schedules[group]) for group in groups}
+    if showing := [group for group in groups if hidden[group] is None]:
+        schedules[showing[-1]] = replace(schedules[showing[-1]], mistake=mistake)
+    elif must_show and groups:
+        raise OptionError(
+            f"mistake={mistake!r} would stay hidden: {hidden[max(groups, key=work_of)]}."
+        )
+
+
+def _schedules(
+    groups: list[Group], origin: Generated, options: Options, target: Target, must_show: bool
+) -> dict[Group, Schedule]:
+    schedules = {group: _schedule(group, origin, options, target) for group in groups}
+    own = {group: origin.kernel_options.get(group.key, {}) for group in groups}
+    for group in groups:
+        if mistake := own[group].get("mistake"):
+            _plant(mistake, schedules, [group], must_show)
+    if options.mistake and all(each.mistake != options.mistake for each in schedules.values()):
+        free = [group for group in groups if "mistake" not in own[group]]
+        _plant(options.mistake, schedules, free, must_show and len(free) == len(groups))
+    return schedules
+
+
+def plan_generated(
+    origin: Generated,
+    fn: Callable[..., Any],
+    options: Options,
+    target: Target,
+    must_show: bool = True,
+) -> Plan:
+    """Without `must_show`, a mistake that would stay hidden is left out rather than refused."""
+    graph = origin.graph
+    results = result_specs(natural_results(graph), options)
+    fusion = fuse(graph, results, options.fusion is not False)
+    parameters = {n: p.spec if isinstance(p, Input) else p for n, p in graph.parameters.items()}
+    used = set(graph.nodes)
+    constants = {node.name: copy for node, copy, _ in graph.captured if node in used}
+    tensors = {name: given for name, given in parameters.items() if isinstance(given, Spec)}
+    tensors |= {name: Spec(value.shape, value.dtype) for name, value in constants.items()}
+    operators = (node for node in graph.nodes if isinstance(node, COMPUTED))
+    tags: dict[Node, str] = {node: f"{node.name}#{place}" for place, node in enumerate(operators)}
+    workspace = Workspace(target, tensors | results | fusion.temporaries, fusion.tensor_of, tags)
+    for group, schedule in _schedules(fusion.groups, origin, options, target, must_show).items():
+        lower(group, schedule, workspace)
+    return Plan(
+        origin,
+        fn,
+        graph,
+        parameters,
+        tuple(results),
+        graph.returns_tuple,
+        options,
+        target,
+        workspace.tensors,
+        constants,
+        workspace.scalars,
+        tuple(workspace.launches),
+    )

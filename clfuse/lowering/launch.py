@@ -1,0 +1,115 @@
+"""One kernel of a plan: its code, its role, and the sizes that it is launched with."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from clfuse.core.errors import UnsupportedError
+from clfuse.graph.fusion import Group
+from clfuse.ir import nodes as ir
+from clfuse.ir.printer import Listing
+from clfuse.lowering.schedule import Schedule
+
+
+class Role(enum.Enum):
+    COMPUTE = "computes a group of operators, or is the user's own"
+    PREPARE = "packs an operand, or sums parts, for the next kernel that computes"
+    COPY = "moves a tensor into or out of a padded buffer"
+
+
+@dataclass(frozen=True)
+class Printed:
+    """Code that was built as IR."""
+
+    function: ir.Function
+    listing: Listing
+
+    @property
+    def source(self) -> str:
+        return self.listing.text
+
+
+@dataclass(frozen=True)
+class Text:
+    """Code that the user supplied as OpenCL C. It may crash or never end."""
+
+    source: str
+    time_limit: float
+    build_options: tuple[str, ...] = ()
+
+
+class Packing(NamedTuple):
+    """What an interleave or transpose kernel does: `factor` tiles share a row of `packed`."""
+
+    source: str
+    packed: str
+    along_rows: bool
+    factor: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Its sizes are in OpenCL's order."""
+
+    name: str
+    code: Printed | Text
+    arguments: tuple[ir.Argument, ...]
+    grid: tuple[int, ...]  # the work-items that have a tile
+    local_size: tuple[int, ...]
+    schedule: Schedule
+    role: Role = Role.COMPUTE
+    group: Group | None = None  # what it computes, if the generator wrote it
+    purpose: str = ""  # what it prepares
+    packing: Packing | None = None
+
+    @property
+    def source(self) -> str:
+        return self.code.source
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.code, Text)
+
+    @property
+    def build_options(self) -> tuple[str, ...]:
+        return self.code.build_options if isinstance(self.code, Text) else ()
+
+    @property
+    def _printed(self) -> Printed:
+        if isinstance(self.code, Text):
+            raise UnsupportedError(f"The kernel {self.name} is only text, and this needs its IR.")
+        return self.code
+
+    @property
+    def function(self) -> ir.Function:
+        return self._printed.function
+
+    @property
+    def listing(self) -> Listing:
+        return self._printed.listing
+
+    @property
+    def global_size(self) -> tuple[int, ...]:
+        return tuple(
+            -(-n // size) * size for n, size in zip(self.grid, self.local_size, strict=True)
+        )
+
+    @cached_property
+    def config_id(self) -> str:
+        """Readable, and different for any two kernels that are built or launched differently."""
+        tiling = self.schedule.tiling
+        digest = hashlib.sha256(repr((self.source, self.global_size, self.local_size)).encode())
+        results = (a.dtype for a in self.arguments if a.kind == "out")
+        parts = [
+            self.name,
+            *dict.fromkeys(f"{dtype.kind}{8 * dtype.itemsize}" for dtype in results),
+            "x".join(map(str, tiling.shape)) or "scalar",
+            "tile{}x{}".format(*tiling.tile),
+            *dict.fromkeys(tiling.boundary),
+            digest.hexdigest()[:8],
+        ]
+        return "_".join(parts)
