@@ -43,7 +43,7 @@ def test_the_source_equals_its_golden_file(name):
     fn, specs, options = GOLDEN[name]
     source, path = (
         generic_source(fn, *specs, **options),
-        Path(__file__).parent / f"golden/{name}.cl",
+        Path(__file__).parents[1] / f"golden/{name}.cl",
     )
     if os.environ.get("UPDATE_GOLDEN"):
         path.write_text(source)

@@ -21,7 +21,7 @@ from clfuse.analysis.timing import Timing
 from clfuse.exercises import attempt
 from clfuse.runtime import devices
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 LESSONS = [next(ROOT.glob(f"notebooks/{number:02}_*.ipynb")) for number in range(1, 11)]
 # nbval runs these cells. They are slow, and no later cell that is checked here needs them.
 SKIPPED = re.compile(r"attempt\(|cf\.explore\(|\.sweep\(|\.time\(|tuning")

@@ -15,7 +15,7 @@ from clfuse.exercises.kernels import KERNELS
 from clfuse.exercises.predictions import PREDICTIONS
 from clfuse.runtime import oclgrind
 
-NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
 def answers_in(texts):
