@@ -26,12 +26,12 @@ from clfuse.graph.functions import (
     softmax,
     swish,
 )
+from clfuse.program import Program, compare, fuse, kernel
 from clfuse.runtime.devices import devices
 from clfuse.writer.writer import KernelWriter
 
 if TYPE_CHECKING:
     from clfuse.explorer import explore
-    from clfuse.program import Program, compare, fuse, kernel
 
 __all__ = [
     "ClfuseError",
@@ -64,14 +64,11 @@ __all__ = [
     "swish",
 ]
 
-# Imported on first use: scripts need no ipywidgets, and the child process no matplotlib.
-_LAZY = {"explore": "explorer"} | dict.fromkeys(["Program", "compare", "fuse", "kernel"], "program")
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    if name != "explore":  # It is imported on first use, since scripts need no widgets.
         raise AttributeError(f"module 'clfuse' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"clfuse.{_LAZY[name]}"), name)
+    return importlib.import_module("clfuse.explorer").explore
 
 
 def __dir__() -> list[str]:

@@ -9,9 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from clfuse import export
 from clfuse.analysis import cost, explain, sweep, timing, tune
@@ -23,9 +21,10 @@ from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.run import Trace, trace
 from clfuse.analysis.trace.touches import all_violations
 from clfuse.core.errors import DeviceError, DTypeError, OptionError, UnsupportedError, whole_number
-from clfuse.core.formatting import Progress, counted, progress_line
+from clfuse.core.formatting import counted
 from clfuse.core.layout import Array
 from clfuse.core.options import Options
+from clfuse.core.progress import Progress, progress_line
 from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, parameter_names
 from clfuse.lowering.generated import plan_generated
@@ -39,6 +38,9 @@ from clfuse.runtime.direct import Runner
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import plain_job, scalar_values
 from clfuse.runtime.session import session_on
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)

@@ -59,5 +59,5 @@ def simulated(simulator, program, *args):
     job, inputs = plain_job(own), job_inputs(own, arguments)
     assert simulator.findings(job, inputs) == []
     judged = judge(simulator.child.run(run_guarded, job, inputs), reference(own, arguments))
-    assert all((cells._codes < WRONG).all() for cells in judged.values())
+    assert all((cells.codes < WRONG).all() for cells in judged.values())
     return [cells.got for cells in judged.values()]

@@ -1,16 +1,20 @@
 """Several programs side by side."""
 
+from __future__ import annotations
+
 import difflib
 import html
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
-
-from clfuse import plots
 from clfuse.analysis.cost import cost, cost_rows
+from clfuse.core.deferred import plots
 from clfuse.core.errors import whole_number
-from clfuse.core.formatting import html_page, text_table
+from clfuse.core.formatting import text_table
 from clfuse.lowering.plan import Plan, source_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _labels(plans: Sequence[Plan]) -> list[str]:
@@ -69,8 +73,8 @@ class Comparison:
         labels = [html.escape(label) for label in self._plans]
         diffs = (
             f"<details><summary>Source, from {labels[0]} to {label}</summary>"
-            f"{html_page(self.diff(0, n))}</details>"
+            f"{plots.html_page(self.diff(0, n))}</details>"
             for n, label in enumerate(labels)
             if n
         )
-        return html_page(repr(self), [self.plot()]) + "".join(diffs)
+        return plots.html_page(repr(self), [self.plot()]) + "".join(diffs)

@@ -1,19 +1,36 @@
 """Which operators share each kernel, and why each kernel ends where it does."""
 
+from __future__ import annotations
+
 import math
 import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from clfuse import plots
+from clfuse.core.deferred import plots
 from clfuse.core.errors import OptionError
-from clfuse.core.formatting import counted, html_page, in_bytes
+from clfuse.core.formatting import counted, in_bytes
 from clfuse.core.layout import Array
 from clfuse.graph.fusion import fuse
 from clfuse.graph.nodes import Graph, HostValue, Node, base_of
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class KernelBox:
+    """One kernel, and why it could not join the one before it ("" for the first)."""
+
+    name: str
+    operators: tuple[str, ...]
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    reason: str = ""
 
 
 def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:
@@ -27,7 +44,7 @@ def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:
     return len(groups), sum(size(node) for node in moved if not isinstance(node, HostValue))
 
 
-def _box(launch: Launch) -> plots.KernelBox:
+def _box(launch: Launch) -> KernelBox:
     reads, writes = (
         tuple(dict.fromkeys(a.tensor for a in launch.arguments if a.kind == kind))
         for kind in ("in", "out")
@@ -36,7 +53,7 @@ def _box(launch: Launch) -> plots.KernelBox:
     if launch.group:
         operators = tuple(node.name for node in launch.group.operators)
     reason = launch.group.reason if launch.group else launch.purpose
-    return plots.KernelBox(launch.name, operators, reads, writes, reason)
+    return KernelBox(launch.name, operators, reads, writes, reason)
 
 
 class Explanation:
@@ -69,7 +86,7 @@ class Explanation:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return html_page(repr(self), [self.plot()])
+        return plots.html_page(repr(self), [self.plot()])
 
     def plot(self) -> Figure:
         return plots.fusion_map(self.groups, self._headline())

@@ -7,23 +7,27 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from clfuse import plots
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.run import check
 from clfuse.analysis.harness import Harness
+from clfuse.core.deferred import plots
 from clfuse.core.errors import ClfuseError, ShapeError, UnsupportedError
-from clfuse.core.formatting import Progress, counted, html_page
+from clfuse.core.formatting import counted
+from clfuse.core.progress import Progress
 from clfuse.ir.printer import LEFTOVER_GUARD
 from clfuse.lowering.handwritten import handwritten_extents
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 from clfuse.lowering.replan import pinned, replan
 from clfuse.lowering.sizes import Extent, graph_extents, resized
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Sizes = tuple[int, int, int]  # M, N and K; 1 for a size that the program lacks
 _LETTERS = "MNK"
@@ -77,7 +81,7 @@ class Sweep:
         return text
 
     def _repr_html_(self) -> str:
-        return html_page(
+        return plots.html_page(
             repr(self),
             [
                 self.plot(),

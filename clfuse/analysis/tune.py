@@ -7,18 +7,17 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from matplotlib.figure import Figure
-
-from clfuse import plots
 from clfuse.analysis.check.reference import Reference, reference
 from clfuse.analysis.check.run import check_once
 from clfuse.analysis.harness import Harness
 from clfuse.analysis.roofline import roof
 from clfuse.analysis.timing import Timing, measure
+from clfuse.core.deferred import plots
 from clfuse.core.errors import ClfuseError
-from clfuse.core.formatting import Progress, counted, html_page, in_seconds
+from clfuse.core.formatting import counted, in_seconds
+from clfuse.core.progress import Progress
 from clfuse.core.target import Target
 from clfuse.lowering.launch import Launch, Role
 from clfuse.lowering.plan import Plan, work_of
@@ -29,6 +28,9 @@ from clfuse.runtime.direct import Runner
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import flat_array, job_inputs, plain_job
 from clfuse.runtime.session import session_on
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 P = TypeVar("P")
 
@@ -91,7 +93,7 @@ class Tuning(Generic[P]):
         )
 
     def _repr_html_(self) -> str:
-        return html_page(repr(self), [self.plot()] if self.trials else [])
+        return plots.html_page(repr(self), [self.plot()] if self.trials else [])
 
     def plot(self) -> Figure:
         """The best speed for each tile, and the program under the device's measured roofline."""

@@ -9,8 +9,20 @@ from typing import Any
 _LIBRARIES = ("clfuse", "numpy", "contextlib")
 
 
+class _Located(str):
+    """A message that ends with the user's line."""
+
+    cause: str
+
+
 class ClfuseError(Exception):
     """The base of all clfuse errors."""
+
+    @property
+    def cause(self) -> str:
+        """The message, without the user's line."""
+        message = self.args[0] if self.args else ""
+        return message.cause if isinstance(message, _Located) else str(self)
 
 
 class OptionError(ClfuseError, ValueError):
@@ -53,15 +65,18 @@ class CheckError(ClfuseError, AssertionError):
     """A kernel's result is wrong."""
 
 
-def at_user_line(message: str) -> str:
-    """Add the innermost line of the user's own code to `message`."""
+def at_user_line(message: str, after: str = "") -> str:
+    """Add the innermost line of the user's own code to `message`, and then `after`."""
     frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
         frame = frame.f_back
     if frame is None:
-        return message
+        return message + after
     path, number = frame.f_code.co_filename, frame.f_lineno
-    return f"{message}\n  at {path}, line {number}: {linecache.getline(path, number).strip()}"
+    line = linecache.getline(path, number).strip()
+    located = _Located(f"{message}\n  at {path}, line {number}: {line}{after}")
+    located.cause = message
+    return located
 
 
 def whole_number(name: str, value: Any, low: int, high: int | None = None) -> int:

@@ -1,18 +1,6 @@
-"""Text and HTML for results, and a line that shows progress."""
+"""Counts, sizes, times and tables, as text."""
 
-import base64
-import html
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-
-from matplotlib.figure import Figure
-
-from clfuse.core.errors import OptionError
-from clfuse.plots import to_png
-
-# Called with the share of the work done, and a few words. It may raise KeyboardInterrupt to stop.
-Progress = Callable[[float, str], None]
+from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -49,31 +37,3 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
         )
         for row in rows
     )
-
-
-def html_page(text: str, figures: Iterable[Figure] = ()) -> str:
-    images = (base64.b64encode(to_png(figure)).decode() for figure in figures)
-    style = "white-space: pre-wrap; font-family: monospace"
-    return f'<pre style="{style}">{html.escape(text)}</pre>' + "".join(
-        f'<img alt="A picture of the result above" src="data:image/png;base64,{image}">'
-        for image in images
-    )
-
-
-@contextmanager
-def progress_line(progress: bool | Progress) -> Iterator[Progress]:
-    """One line that is rewritten in place, and wiped at the end."""
-    if progress and progress is not True and not callable(progress):
-        raise OptionError(f"progress is {progress!r}, but must be True, False or a function.")
-    if progress is not True:
-        yield progress or (lambda share, words: None)
-        return
-
-    def write(text: str) -> None:
-        sys.stdout.write(f"\r{text:<72.72}\r")
-        sys.stdout.flush()
-
-    try:
-        yield lambda share, words: write(f"{min(share, 1):4.0%} {words}")
-    finally:
-        write("")

@@ -249,3 +249,17 @@ def cells_at(spec: Spec, offsets: Array) -> Array:
             rest = rest - steps * abs(stride)
             cells[:, axis] = steps if stride > 0 else size - 1 - steps
     return cells
+
+
+def plane_shape(shape: Sequence[int]) -> tuple[int, int]:
+    """A tensor as a picture shows it: every axis before the last is stacked into the rows."""
+    return math.prod(shape[:-1]), math.prod(shape[-1:])
+
+
+def plane_cells(indices: Array, shape: Sequence[int]) -> Array:
+    """Where these indices, one row each, lie in that picture."""
+    indices = np.asarray(indices, np.int64).reshape(len(indices), len(shape))
+    weights = np.array(
+        [math.prod(shape[axis + 1 : -1]) for axis in range(len(shape) - 1)], np.int64
+    )
+    return np.stack([indices[:, :-1] @ weights, indices[:, -1:].sum(axis=1)], axis=1)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clfuse.core.deferred import plots
 from clfuse.core.errors import OptionError, ShapeError, one_of, whole_number, whole_pair
 
 if TYPE_CHECKING:
@@ -209,9 +210,7 @@ class Tiling:
         work_group: Sequence[int] | None = None,
     ) -> Figure:
         """Draw one batch: "work_items", "regions", "compute_counts" or "store_counts"."""
-        from clfuse.plots import tiling_map  # Deferred: the pictures are built on this module.
-
-        return tiling_map(self, kind, ax=ax, work_group=work_group)
+        return plots.tiling_map(self, kind, ax=ax, work_group=work_group)
 
 
 def axis_groups(tiling: Tiling) -> tuple[range, range, range]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from clfuse.core.formatting import html_page
+from clfuse.plots.page import html_page
 
 
 @dataclass(frozen=True, repr=False)

@@ -92,7 +92,7 @@ def _launch(place: int, launch: Launch, files: _Files) -> Json:
 def _answer(expected: Array, allowed: Interval) -> dict[str, Array]:
     """All that `Interval.holds` and the verdict of `check` look at, for each cell."""
     flags = np.zeros(expected.shape, np.uint8)
-    flags[status._codes(expected, allowed) == status.INCONCLUSIVE] |= INCONCLUSIVE
+    flags[status.codes_for(expected, allowed) == status.INCONCLUSIVE] |= INCONCLUSIVE
     if expected.dtype.kind == "f":
         may_be_nan = allowed.may_be_nan | np.isnan(allowed.low)
         flags[np.broadcast_to(may_be_nan, flags.shape)] |= MAY_BE_NAN

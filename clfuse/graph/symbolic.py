@@ -31,8 +31,10 @@ def unsupported(
     ufuncs = ", ".join(name for name in OPERATORS if isinstance(getattr(np, name, None), np.ufunc))
     functions = ", ".join(sorted(function.__name__ for function in FUNCTIONS))
     return UnsupportedError(
-        at_user_line(f"clfuse cannot fuse {what}. {remedy}.")
-        + f"\nIt fuses NumPy's matmul, {ufuncs}, {functions}."
+        at_user_line(
+            f"clfuse cannot fuse {what}. {remedy}.",
+            f"\nIt fuses NumPy's matmul, {ufuncs}, {functions}.",
+        )
     )
 
 

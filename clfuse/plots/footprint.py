@@ -1,11 +1,14 @@
 """The cells that one work-item touches, in each of its tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from clfuse.analysis.trace.footprint import Footprint
+from clfuse.core.layout import plane_cells, plane_shape
 from clfuse.plots.draw import style
 from clfuse.plots.draw.cells import CellMap, show
 from clfuse.plots.draw.layers import Cells, Strays, as_cells
@@ -63,3 +66,16 @@ def around(band: Band, length: int, touched: Indices, whole: int = WHOLE + 4) ->
         span = range(min(first, max(first - 2, 0)), max(last + 1, min(last + 3, length)))
         spans += [span] if len(span) <= whole else [span[:end], span[-end:]]
     return Band.of(*spans)
+
+
+def work_item_map(footprint: Footprint, shapes: Mapping[str, Sequence[int]], basis: str) -> Figure:
+    """`basis` says whether the footprint was measured or predicted."""
+    panels = {}
+    for name, shape in shapes.items():
+        outside = [v.index for v in footprint.violations if v.tensor == name]
+        found: list[Any] = [
+            kind.get(name, []) for kind in (footprint.loads, footprint.via_local, footprint.stores)
+        ]
+        cells = (plane_cells(np.asarray(indices), shape) for indices in (*found, outside))
+        panels[name] = FootprintPanel(plane_shape(shape), *cells)
+    return footprint_map(panels, f"Work-item {footprint.work_item}, {basis}")

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
+from clfuse.analysis.explain import KernelBox
 from clfuse.plots.draw import style
 from clfuse.plots.draw.figure import Panel, compose
 from clfuse.plots.draw.style import Fill, Key, Stroke
@@ -21,17 +22,6 @@ _MAX_KERNELS, _MAX_OPERATORS, _MAX_TENSORS = 8, 12, 5
 _KERNEL = Fill("one kernel: its values stay in registers", style.SKY)
 _ARGUMENT = Stroke("input or result", style.NAVY, 1.2)
 _TEMPORARY = Stroke("passed on through global memory", style.RED, 1.2, "--")
-
-
-@dataclass(frozen=True)
-class KernelBox:
-    """One kernel, and why it could not join the one before it ("" for the first)."""
-
-    name: str
-    operators: tuple[str, ...]
-    reads: tuple[str, ...]
-    writes: tuple[str, ...]
-    reason: str = ""
 
 
 def fusion_map(boxes: Sequence[KernelBox], title: str) -> Figure:

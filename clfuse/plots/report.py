@@ -7,6 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from clfuse.analysis.check.cells import STATUSES, Cells
+from clfuse.analysis.check.diagnosis import worst_cell
+from clfuse.core.layout import plane_shape
 from clfuse.core.tiling import Tiling
 from clfuse.plots.draw import style
 from clfuse.plots.draw.cells import CellMap, as_plane, show
@@ -14,7 +17,6 @@ from clfuse.plots.draw.style import Fill
 from clfuse.plots.draw.viewport import Viewport, corners
 from clfuse.plots.predicted import tiling_band
 
-STATUSES = ("right", "on a step", "inconclusive", "wrong", "unwritten")
 _RIGHT, _WRONG = STATUSES.index("right"), STATUSES.index("wrong")
 _LOOKS = {
     "on a step": (style.YELLOW, "....", style.INK),
@@ -87,3 +89,19 @@ def error_cells(
         size = f"{ratio[worst]:.3g} × its bound" if ratio[worst] < np.inf else "beyond any bound"
         cells.ring(worst, f"worst: {worst}, {size}")
     return cells
+
+
+def result_map(name: str, cells: Cells, tiling: Tiling, ax: Axes | None) -> Figure:
+    """The error map of one result, in the batch with its worst cell."""
+    with np.errstate(all="ignore"):
+        ratio = np.where(cells.error == 0, 0, cells.error / cells.bound)
+    title, maps = f"Error of {name}, measured", (ratio, cells.codes, cells.error)
+    if tiling.column_axes > 1 or not ratio.size or ratio.size != np.prod(tiling.shape):
+        shape = plane_shape(ratio.shape)
+        ratio, codes, error = (values.reshape(shape) for values in maps)
+        return error_map(ratio, codes, title, ax=ax, error=error)
+    planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
+    batch = worst_cell(cells) // (planes[1] * planes[2])
+    title += f" in batch {batch}" * (tiling.batches > 1)
+    ratio, codes, error = (values.reshape(planes)[batch] for values in maps)
+    return error_map(ratio, codes, title, ax=ax, tiling=tiling, error=error)

@@ -12,6 +12,7 @@ from clfuse.core.errors import LimitError
 from clfuse.core.options import GEMM_FORMS
 from clfuse.core.tiling import STRATEGIES, Axis
 from clfuse.lowering import edges
+from clfuse.plots import TraceMaps
 
 strategies = st.sampled_from(STRATEGIES)
 geometry = given(
@@ -122,7 +123,8 @@ def test_each_picture_of_a_trace_says_that_it_is_measured(product, kind):
 @pytest.mark.parametrize("offset", [0, 4, 8])
 def test_a_picture_shows_the_gaps_at_any_offset(offset):
     trace = cf.fuse(cf.relu, cf.Spec((3, 5), strides=(24, 4), offset=offset)).trace()
-    assert trace._panel("x", trace.loads["x"], "load").gaps.sum(axis=1).tolist() == [1, 1, 1]
+    maps = TraceMaps(trace, trace._plan, trace._launch)
+    assert maps.panel("x", trace.loads["x"], "load").gaps.sum(axis=1).tolist() == [1, 1, 1]
 
 
 def test_a_trace_past_the_limit_is_refused():

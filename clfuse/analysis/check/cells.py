@@ -11,9 +11,9 @@ import numpy as np
 from clfuse.analysis.check.reference import Reference
 from clfuse.core.layout import Array
 from clfuse.graph.interval import Interval
-from clfuse.plots import STATUSES
 from clfuse.runtime.guarded import Outcome
 
+STATUSES = ("right", "on a step", "inconclusive", "wrong", "unwritten")
 RIGHT, ON_A_STEP, INCONCLUSIVE, WRONG, UNWRITTEN = range(len(STATUSES))
 
 
@@ -25,7 +25,7 @@ class Cells:
     expected: Array
     low: Array
     high: Array
-    _codes: Array
+    codes: Array  # places in STATUSES
 
     def __repr__(self) -> str:
         return f"<Cells {self.got.shape}>"
@@ -33,11 +33,11 @@ class Cells:
     @property
     def status(self) -> Array:
         """For each cell: "right", "on a step", "inconclusive", "wrong" or "unwritten"."""
-        return np.asarray(np.array(STATUSES)[self._codes])
+        return np.asarray(np.array(STATUSES)[self.codes])
 
     @property
     def written(self) -> Array:
-        return np.asarray(self._codes != UNWRITTEN)
+        return np.asarray(self.codes != UNWRITTEN)
 
     @cached_property
     def error(self) -> Array:
@@ -58,7 +58,7 @@ def _distance(a: Array, b: Array) -> Array:
     return np.where((a == b) | ((a != a) & (b != b)), 0, np.where(np.isnan(gap), np.inf, gap))
 
 
-def _codes(expected: Array, allowed: Interval) -> Array:
+def codes_for(expected: Array, allowed: Interval) -> Array:
     """How much a cell inside its interval proves."""
     codes = np.full(expected.shape, RIGHT, np.int8)
     if allowed.is_exact or not expected.size:
@@ -80,7 +80,7 @@ def judge(outcomes: Sequence[Outcome], reference: Reference) -> dict[str, Cells]
     judged = {}
     for name, allowed in reference.allowed.items():
         expected, got = reference.expected[name], outcomes[0].results[name]
-        codes = _codes(expected, allowed)
+        codes = codes_for(expected, allowed)
         for outcome in reversed(outcomes):
             wrong = ~allowed.holds(outcome.results[name])
             if wrong.any():

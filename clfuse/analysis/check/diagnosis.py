@@ -38,7 +38,7 @@ def _quoted(launch: Launch, line: int) -> str:
 
 def worst_cell(cells: Cells) -> int:
     """The flat index of the cell that is furthest off; an unwritten one only if none is wrong."""
-    codes = cells._codes.ravel()
+    codes = cells.codes.ravel()
     pool = next((p for p in (codes == WRONG, codes == UNWRITTEN) if p.any()), codes >= 0)
     return int(np.where(pool, cells.error.ravel(), -1).argmax())
 
@@ -70,7 +70,7 @@ def _blame(
         item, line = stray
         quote = _quoted(launch, line)
         return f"Work-item {item} overran its row and stored there, on line {line}:{quote}"
-    if cells._codes[index] == UNWRITTEN:
+    if cells.codes[index] == UNWRITTEN:
         columns, rows = launch.grid[:2]
         fate = "which did not store it"
         if row >= rows or column >= columns:
@@ -105,7 +105,7 @@ def _never_loaded(found: list[Touches]) -> Iterator[str]:
 def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
     tiling = writer_of(plan, name).schedule.tiling
     for code, word in ((WRONG, "wrong"), (UNWRITTEN, "unwritten")):
-        if len(flat := np.flatnonzero(cells._codes == code)):
+        if len(flat := np.flatnonzero(cells.codes == code)):
             region = region_of(tiling, *items_of_cells(tiling, flat)[1:])
             where = (
                 f", all in {region}"
@@ -170,15 +170,15 @@ def diagnose(
     def traced(launch: Launch) -> list[Touches]:
         if use_trace and not plan.has_text and id(launch) not in traces:
             with contextlib.suppress(LimitError):
-                traces[id(launch)] = trace(harness, plan, launch, lambda: arguments)._touches
+                traces[id(launch)] = trace(harness, plan, launch, lambda: arguments).touches
         return traces.get(id(launch), [])
 
     for name, cells in judged.items():
-        if not (cells._codes >= WRONG).any():
+        if not (cells.codes >= WRONG).any():
             continue
         yield from _about_cells(plan, name, cells)
         index = tuple(int(n) for n in np.unravel_index(worst_cell(cells), cells.got.shape))
-        got = f"is {cells.got[index]!s}" if cells._codes[index] == WRONG else "was never written"
+        got = f"is {cells.got[index]!s}" if cells.codes[index] == WRONG else "was never written"
         launch = writer_of(plan, name)
         yield (
             f"The worst, {name}{list(index)}, {got}; expected {cells.expected[index]!s} ± "

@@ -1,18 +1,23 @@
 """The result of a check."""
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from __future__ import annotations
 
-from clfuse import plots
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
 from clfuse.analysis.check import cells as status
 from clfuse.analysis.check.cells import Cells
-from clfuse.analysis.check.diagnosis import worst_cell, writer_of
-from clfuse.analysis.trace.footprint import plane_shape
+from clfuse.analysis.check.diagnosis import writer_of
+from clfuse.core.deferred import plots
 from clfuse.core.errors import CheckError, one_of
-from clfuse.core.formatting import counted, html_page
+from clfuse.core.formatting import counted
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.oclgrind import Finding
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Report:
@@ -29,9 +34,9 @@ class Report:
         self._plan, self._notes = plan, notes
         self.results, self.problems, self.findings = results, problems, findings
         totals = sum(
-            np.bincount(c._codes.ravel(), minlength=len(plots.STATUSES)) for c in results.values()
+            np.bincount(c.codes.ravel(), minlength=len(status.STATUSES)) for c in results.values()
         )
-        counts = np.broadcast_to(totals, len(plots.STATUSES)).tolist()
+        counts = np.broadcast_to(totals, len(status.STATUSES)).tolist()
         self._cells: int = sum(counts)
         self.on_a_step: int = counts[status.ON_A_STEP]
         self.inconclusive: int = counts[status.INCONCLUSIVE]
@@ -49,14 +54,24 @@ class Report:
         if not self.ok:
             raise CheckError(repr(self))
 
-    def __repr__(self) -> str:
+    @property
+    def outcome(self) -> Literal["right", "wrong", "inconclusive", "failed"]:
         if self.problems:
-            head = "Wrong." if self.results else "The kernel did not run to its end."
-        elif 2 * self.inconclusive > self._cells:
-            head = "Inconclusive: no fault was found, but these inputs could hide one."
-        else:
-            cells = counted(self._cells - self.inconclusive, "cell")
-            head = f"Right: {cells} within the bound of NumPy's result."
+            return "wrong" if self.results else "failed"
+        return "inconclusive" if 2 * self.inconclusive > self._cells else "right"
+
+    @property
+    def headline(self) -> str:
+        cells = counted(self._cells - self.inconclusive, "cell")
+        return {
+            "right": f"Right: {cells} within the bound of NumPy's result.",
+            "wrong": "Wrong.",
+            "inconclusive": "Inconclusive: no fault was found, but these inputs could hide one.",
+            "failed": "The kernel did not run to its end.",
+        }[self.outcome]
+
+    @property
+    def details(self) -> list[str]:
         lines = list(self.problems)
         if self.on_a_step:
             cells = counted(self.on_a_step, "cell")
@@ -64,27 +79,19 @@ class Report:
         if self.inconclusive:
             cells = counted(self.inconclusive, "cell")
             lines.append(f"{cells} inconclusive: the bound exceeds the result's typical size.")
-        return "\n  ".join([head, *lines, *self._notes])
+        return [*lines, *self._notes]
+
+    def __repr__(self) -> str:
+        return "\n  ".join([self.headline, *self.details])
 
     def _repr_html_(self) -> str:
-        return html_page(repr(self), [self.plot()] if self._cells else [])
+        return plots.html_page(repr(self), [self.plot()] if self._cells else [])
 
     def plot(self, result: str | None = None, *, ax: Axes | None = None) -> Figure:
         """The error map of one result, by default the worst, in the batch with its worst cell."""
         if not self.results:
             raise CheckError(f"There is no result to draw. {self!r}")
-        name = max(self.results, key=lambda name: self.results[name]._codes.max(initial=0))
+        name = max(self.results, key=lambda name: self.results[name].codes.max(initial=0))
         name = name if result is None else one_of("result", result, self.results)
         cells, tiling = self.results[name], writer_of(self._plan, name).schedule.tiling
-        with np.errstate(all="ignore"):
-            ratio = np.where(cells.error == 0, 0, cells.error / cells.bound)
-        title, maps = f"Error of {name}, measured", (ratio, cells._codes, cells.error)
-        if tiling.column_axes > 1 or not ratio.size or ratio.size != np.prod(tiling.shape):
-            shape = plane_shape(ratio.shape)
-            ratio, codes, error = (values.reshape(shape) for values in maps)
-            return plots.error_map(ratio, codes, title, ax=ax, error=error)
-        planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
-        batch = worst_cell(cells) // (planes[1] * planes[2])
-        title += f" in batch {batch}" * (tiling.batches > 1)
-        ratio, codes, error = (values.reshape(planes)[batch] for values in maps)
-        return plots.error_map(ratio, codes, title, ax=ax, tiling=tiling, error=error)
+        return plots.result_map(name, cells, tiling, ax)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from clfuse import plots
 from clfuse.analysis.trace.touches import Touches, Violation, all_violations, touches
+from clfuse.core.deferred import plots
 from clfuse.core.errors import whole_number
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Array, cells_at
@@ -21,21 +19,10 @@ from clfuse.ir.instrument import sites_in
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 Shape = tuple[int, ...]
-
-
-def plane_shape(shape: Shape) -> tuple[int, int]:
-    """A tensor as a picture shows it: every axis before the last is stacked into the rows."""
-    return math.prod(shape[:-1]), math.prod(shape[-1:])
-
-
-def plane_cells(indices: Array, shape: Shape) -> Array:
-    """Where these indices, one row each, lie in that picture."""
-    indices = np.asarray(indices, np.int64).reshape(len(indices), len(shape))
-    weights = np.array(
-        [math.prod(shape[axis + 1 : -1]) for axis in range(len(shape) - 1)], np.int64
-    )
-    return np.stack([indices[:, :-1] @ weights, indices[:, -1:].sum(axis=1)], axis=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,15 +55,7 @@ class Footprint:
 
     def plot(self) -> Figure:
         """The cells over all the kernel's inputs and outputs."""
-        panels = {}
-        for name, shape in self._shapes.items():
-            outside = [v.index for v in self.violations if v.tensor == name]
-            found: list[Any] = [
-                kind.get(name, []) for kind in (self.loads, self.via_local, self.stores)
-            ]
-            cells = (plane_cells(np.asarray(indices), shape) for indices in (*found, outside))
-            panels[name] = plots.FootprintPanel(plane_shape(shape), *cells)
-        return plots.footprint_map(panels, f"Work-item {self.work_item}, {self._basis}")
+        return plots.work_item_map(self, self._shapes, self._basis)
 
 
 def tensor_shapes(plan: Plan, launch: Launch) -> dict[str, Shape]:

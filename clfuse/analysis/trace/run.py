@@ -6,26 +6,21 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from clfuse import plots
 from clfuse.analysis.harness import Harness
-from clfuse.analysis.trace.footprint import (
-    Footprint,
-    footprint,
-    item_in,
-    plane_cells,
-    plane_shape,
-    tensor_shapes,
-)
+from clfuse.analysis.trace.footprint import Footprint, footprint, item_in, tensor_shapes
 from clfuse.analysis.trace.touches import Touches, Violation, all_violations, read_log
-from clfuse.core.errors import LimitError, OptionError, one_of, whole_number
-from clfuse.core.formatting import counted, html_page
-from clfuse.core.layout import Array, Spec, layout_of, overlaps_itself, span_of, view_of
+from clfuse.core.deferred import plots
+from clfuse.core.errors import LimitError
+from clfuse.core.formatting import counted
+from clfuse.core.layout import (
+    Array,
+    span_of,
+    view_of,
+)
 from clfuse.ir import dryrun
 from clfuse.ir.instrument import sites_in
 from clfuse.lowering.launch import Launch
@@ -33,10 +28,12 @@ from clfuse.lowering.plan import Plan
 from clfuse.runtime.guarded import POISONS, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_call, plain_job
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 # On the cells that one kernel loads and stores, and on the size of each of its tensors.
 MAX_TRACED = 2**25
-_WARP = 32
-_KINDS = ("counts", "loads", "stores", "owner", "predicted", "coalescing")
 
 
 class _ByTensor(dict[str, Array]):
@@ -50,24 +47,11 @@ class _ByTensor(dict[str, Array]):
         return self._blank(name)
 
 
-def _row_pitch(spec: Spec) -> int | None:
-    """The length of a row in memory, if the tensor has gaps that a plane of such rows can show."""
-    strides = [stride for _, stride in layout_of(spec).runs]
-    if span_of(spec) == math.prod(spec.shape) or len(strides) < 2 or overlaps_itself(spec):
-        return None
-    pitch = strides[-2]
-    is_regular = (
-        pitch > 0 and strides[-1] == 1 and all(s > 0 and s % pitch == 0 for s in strides[:-1])
-    )
-    return pitch if is_regular else None
-
-
 class Trace:
     """`loads`, `stores` and `owner` hold an array shaped as each tensor, by its name."""
 
     def __init__(self, plan: Plan, launch: Launch, touches: list[Touches]) -> None:
-        self._plan, self._launch, self._touches = plan, launch, touches
-        self._shapes = tensor_shapes(plan, launch)
+        self._plan, self._launch, self.touches = plan, launch, touches
         counts: dict[str, dict[str, Array]] = {"load": {}, "store": {}}
         owners: dict[str, Array] = {}
         nobody = np.iinfo(np.int64).max
@@ -100,17 +84,17 @@ class Trace:
     @cached_property
     def violations(self) -> list[Violation]:
         """The accesses outside a tensor. They were recorded, and not made."""
-        return all_violations(self._touches)
+        return all_violations(self.touches)
 
     @cached_property
     def padding(self) -> list[Violation]:
         """The accesses to the padding that the "pad" strategy adds."""
-        return all_violations(self._touches, padding=True)
+        return all_violations(self.touches, padding=True)
 
     def work_item(self, row: int, col: int, *, batch: int = 0) -> Footprint:
         """One work-item's cells, and the lines on which it touched them."""
         item = item_in(self._launch, row, col, batch)
-        own = [mine for found in self._touches if len((mine := found.of_item(item)).items)]
+        own = [mine for found in self.touches if len((mine := found.of_item(item)).items)]
         return footprint(self._plan, self._launch, item, own, (t.line for t in own), "measured")
 
     def __repr__(self) -> str:
@@ -128,7 +112,7 @@ class Trace:
         )
 
     def _repr_html_(self) -> str:
-        return html_page(repr(self), [self.plot()])
+        return plots.html_page(repr(self), [self.plot()])
 
     def plot(
         self,
@@ -140,94 +124,7 @@ class Trace:
     ) -> Figure:
         """Draw "counts" (every tensor), or one tensor's "loads", "stores", "owner", "predicted"
         (stores and owners beside `Tiling`'s) or "coalescing". `batch` is for "predicted"."""
-        one_of("kind", kind, _KINDS)
-        if kind in ("counts", "predicted") and ax is not None:
-            raise OptionError(f'{kind!r} has several panels, so it takes no ax=. Use "stores".')
-        if kind == "counts":
-            return plots.count_maps(
-                {
-                    f"{verb} of {name}, measured": self._panel(name, counts, verb[:-1].lower())
-                    for verb, found in (("Loads", self.loads), ("Stores", self.stores))
-                    for name, counts in found.items()
-                }
-            )
-        usual = self.loads if kind in ("loads", "coalescing") and self.loads else self.stores
-        name = next(iter(usual)) if tensor is None else one_of("tensor", tensor, self._shapes)
-        if kind == "coalescing":
-            return self._coalescing(name, ax)
-        if kind == "predicted":
-            return self._beside_prediction(name, batch)
-        if kind == "owner":
-            owner = self.owner[name].reshape(plane_shape(self._shapes[name]))
-            grid = (self._launch.grid[1], self._launch.grid[0])
-            return plots.owner_map(owner, grid, f"Owners of {name}, measured", ax=ax)
-        panel = self._panel(name, (self.loads if kind == "loads" else self.stores)[name], kind[:-1])
-        marks = {"violations": panel.violations, "padding": panel.padding, "gaps": panel.gaps}
-        return plots.count_map(panel.counts, f"{kind.title()} of {name}, measured", ax=ax, **marks)  # type: ignore[arg-type]
-
-    def _marked(self, listed: list[Violation], name: str, kind: str) -> Array:
-        found = sorted({v.index for v in listed if (v.tensor, v.kind) == (name, kind)})
-        return np.array(found, np.int64).reshape(len(found), len(self._shapes[name]))
-
-    def _panel(self, name: str, counts: Array, kind: str) -> plots.CountPanel:
-        spec = self._plan.tensors[name]
-        marks = [self._marked(listed, name, kind) for listed in (self.violations, self.padding)]
-        if (pitch := _row_pitch(spec)) is None:
-            cells = (plane_cells(indices, spec.shape) for indices in marks)
-            return plots.CountPanel(counts.reshape(plane_shape(spec.shape)), *cells)
-        if layout_of(spec).offset % pitch + spec.shape[-1] > pitch:
-            spec = Spec(spec.shape, spec.dtype, spec.strides)  # Its rows would be drawn broken.
-        memory: Array = np.full(-(-span_of(spec) // pitch) * pitch, -1)
-        view_of(memory, spec)[...] = counts
-        memory, layout = memory.reshape(-1, pitch), layout_of(spec)
-        placed = []
-        for indices in marks:
-            row, start = np.divmod(layout.offsets([*indices.T[:-1], np.array(0)]), pitch)
-            placed.append(np.stack([row, start + indices[:, -1]], axis=1))
-        return plots.CountPanel(np.maximum(memory, 0), placed[0], placed[1], memory < 0)
-
-    def _beside_prediction(self, name: str, batch: int) -> Figure:
-        tiling = self._launch.schedule.tiling
-        if (
-            name not in self.stores
-            or self._launch.packing
-            or self.stores[name].size != math.prod(tiling.shape)
-        ):
-            raise OptionError(
-                f"The kernel's tiling predicts stores to a result of shape {tiling.shape}, and so "
-                f"says nothing of {name}."
-            )
-        batch = whole_number("batch", batch, 0, tiling.batches - 1)
-        planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
-        stores, owner = (found[name].reshape(planes)[batch] for found in (self.stores, self.owner))
-        own = [v for v in self.violations if v.batch == batch]
-        strays = plane_cells(self._marked(own, name, "store"), self._shapes[name]) - (
-            batch * planes[1],
-            0,
-        )
-        return plots.predicted_and_measured(tiling, stores, owner, strays)
-
-    def _neighbours(self, name: str) -> tuple[Touches, Array]:
-        """The tensor's busiest access, and where a group's first items first make it."""
-        own = [t for t in self._touches if t.tensor == name and t.kind != "via_local"]
-        if not own:
-            raise OptionError(f"The kernel never touches {name}.")
-        found = max(own, key=lambda t: len(t.items))
-        _, first = np.unique(found.items, axis=0, return_index=True)
-        groups = found.items[first] // (*self._launch.local_size, 1)[2::-1]
-        _, number, sizes = np.unique(groups, axis=0, return_inverse=True, return_counts=True)
-        if sizes.max() > 1:  # With groups of one, the neighbours are those in the grid.
-            first = first[number.ravel() == sizes.argmax()]
-        cells = found.coordinates[first[:_WARP]]
-        positions = np.broadcast_to(found.view.layout.offsets(list(cells.T)), len(cells))
-        return found, positions * found.spec.dtype.itemsize
-
-    def _coalescing(self, name: str, ax: Axes | None) -> Figure:
-        found, addresses = self._neighbours(name)
-        size = found.site.access.type.width * found.spec.dtype.itemsize
-        title = f"One {found.kind} of {name} on line {found.line}, measured"
-        # One line size on every device, so that a class sees one picture.
-        return plots.coalescing_map(addresses, size, 64, title, ax=ax)
+        return plots.TraceMaps(self, self._plan, self._launch).draw(kind, tensor, batch, ax)
 
 
 def log_size(plan: Plan, launch: Launch) -> int:

@@ -183,7 +183,7 @@ def _predicted(scene: Scene, plane: Plane, cells: CellMap) -> Sheet:
 
 def _errors(scene: Scene, plane: Plane, report: Report, window: Viewport) -> Sheet:
     result = report.results[plane.tensor]
-    error, bound, codes = map(plane.of, (result.error, result.bound, result._codes))
+    error, bound, codes = map(plane.of, (result.error, result.bound, result.codes))
     with np.errstate(all="ignore"):
         ratio = np.where(error == 0, 0, error / bound)
     cells = error_cells(ratio, codes, _name(plane), window, scene.tiling, error)

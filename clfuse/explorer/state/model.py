@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from clfuse.core.errors import ClfuseError
-from clfuse.core.formatting import Progress
+from clfuse.core.progress import Progress
 from clfuse.explorer.state.choices import State
 from clfuse.explorer.state.scene import Scene, next_scene
 from clfuse.explorer.state.worker import Worker

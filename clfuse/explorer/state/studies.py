@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from clfuse import plots
 from clfuse.analysis.cost import cost_rows
-from clfuse.core.formatting import Progress, in_seconds
+from clfuse.core.formatting import in_seconds
+from clfuse.core.progress import Progress
 from clfuse.core.tiling import STRATEGIES
 from clfuse.explorer.state.measures import check_size, numpy_seconds, repeats_for
 from clfuse.explorer.state.scene import Scene
