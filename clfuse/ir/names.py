@@ -21,7 +21,7 @@ _RESERVED = re.compile(
 # Drivers define macros of their own, and these families cover them.
 _MACRO = re.compile(
     r"(M|FLT|DBL|HALF|FP|CL|CLK|POCL|LLVM|CLANG|IMG|ATOMIC|MAX|HUGE|HAS)_\w+|\w+_(MAX|MIN|BIT)"
-    r"|NAN|NULL|INFINITY|MAXFLOAT|INTTYPE|UNROLL"
+    r"|NAN|NULL|INFINITY|MAXFLOAT|INTTYPE|UNROLL|MAXIMUM|MINIMUM"
 )
 
 

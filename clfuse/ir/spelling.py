@@ -13,6 +13,7 @@ from clfuse.ir.opcodes import Opcode, Typing
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _SUM, _PREFIX = Opcode.ADD.precedence, Opcode.NEG.precedence
 _ATOM = _PREFIX + 1
+_EXTREMES = {Opcode.LT: "MAXIMUM", Opcode.GT: "MINIMUM"}
 
 Text = tuple[str, int]  # source, and how tightly it binds
 
@@ -69,6 +70,18 @@ def narrowed(expr: ir.Expr) -> ir.Expr:
 
 def _narrow_one(a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
     return (a, narrowed(b)) if _repeated(b) else (narrowed(a), b)
+
+
+def _extreme(select: ir.Op) -> tuple[Opcode, ir.Expr, ir.Expr] | None:
+    """The comparison and operands, if this is `a < b || isnan(b) ? b : a`, or the same with >."""
+    match select.args:
+        case (
+            ir.Op(op=Opcode.OR, args=(ir.Op() as order, ir.Op(op=Opcode.ISNAN, args=(tested,)))),
+            b,
+            a,
+        ) if order.op in _EXTREMES and order.args == (a, b) and tested == b:
+            return order.op, a, b
+    return None
 
 
 class Speller:
@@ -171,6 +184,10 @@ class Speller:
         return f"{self(left, least[0])} {op.spelling} {self(right, least[1])}", level
 
     def _select(self, expr: ir.Op) -> Text:
+        if extreme := _extreme(expr):
+            order, a, b = extreme
+            self.helpers[_EXTREMES[order]] = _extreme_macro(order)
+            return f"{_EXTREMES[order]}({self(a)}, {self(b)})", _ATOM
         condition, *choices = expr.args
         condition = _repeated(condition) or condition
         size = _register_bytes(expr.type.dtype)
@@ -233,6 +250,14 @@ class Speller:
     def _is_aligned(self, access: ir.Access, position: ir.Expr) -> bool:
         width = access.type.width
         return self.wide_casts and width != 3 and ir.multiple_of(position) % width == 0
+
+
+def _extreme_macro(order: Opcode) -> list[str]:
+    name = _EXTREMES[order]
+    return [
+        f"// As np.{name.lower()}: unlike f{name[:3].lower()}, it passes a NaN on.",
+        f"#define {name}(a, b) ((a) {order.spelling} (b) || isnan(b) ? (b) : (a))",
+    ]
 
 
 def _wave_function(op: str, kind: str, width: int) -> list[str]:

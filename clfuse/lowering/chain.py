@@ -30,9 +30,12 @@ class Chain:
         self._variables: set[Node] = set()
 
     def keep(self, node: Node, tile: Tile) -> None:
-        """Note a root's result. If it is a variable, later operators may overwrite it."""
+        """Note a root's result. If it is a variable, later operators may overwrite it.
+
+        One with a label of its own is left alone, so that row_sum never holds a square root.
+        """
         self.tiles[node] = tile
-        if internal.value_of(tile).variable:
+        if internal.value_of(tile).variable and node not in self.frame.workspace.labels:
             self._variables.add(node)
 
     def convert(self, tile: Tile, dtype: DType) -> Tile:
@@ -59,9 +62,20 @@ class Chain:
         if isinstance(node, HostValue):
             return node.name
         if node in self._loaded or node not in self.tiles:
-            return self.frame.workspace.place(node).tensor
+            tensor = self.frame.workspace.place(node).tensor
+            return self.frame.workspace.label_of(tensor) or tensor
         variables = internal.value_of(self.tiles[node]).reads
         return next((variable.name for variable in variables), node.name)
+
+    def _new_name(self, node: Elementwise, dtype: DType) -> str:
+        """The chain's own name, or if that is in use, one that tells the new variable apart."""
+        values = map(internal.value_of, self.tiles.values())
+        held = {each.name: value.dtype for value in values for each in value.reads}
+        if self.name not in held:
+            return self.name
+        by_type = f"{self.name}_{dtype}"
+        is_apart = dtype != held[self.name] and by_type not in held
+        return by_type if is_apart else f"{self.name}_{node.name}"
 
     def apply(self, node: Elementwise) -> None:
         tag = self.frame.workspace.tags.get(node, node.name)
@@ -85,4 +99,5 @@ class Chain:
                     old[:] = result
                     self.keep(node, old)
                     return
-            self.keep(node, self.w.tile(self.name, result.shape, result.dtype, result))
+            name = self._new_name(node, result.dtype)
+            self.keep(node, self.w.tile(name, result.shape, result.dtype, result))

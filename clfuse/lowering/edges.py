@@ -76,6 +76,14 @@ class Edge:
         rounds_up = self.is_ragged and self.mistake != "grid_rounded_down"
         return int(self.length) // int(self.tile) + rounds_up
 
+    @property
+    def items_formula(self) -> str:
+        """`items`, in the source's names."""
+        quotient = f"{self.letter} / {self.letter}0"
+        if not self.is_ragged:
+            return quotient
+        return f"{'floor' if self.mistake == 'grid_rounded_down' else 'ceil'}({quotient})"
+
 
 def _in_step(edge: Edge, item: Tile) -> Tile:
     return item * edge.tile

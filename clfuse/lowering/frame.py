@@ -34,6 +34,8 @@ class Frame:
         self.row: Index = 0
         self.col: Index = 0
         self.batch: Index = 0
+        self.notes: list[str] = []  # further lines of the header
+        self._rounds_up = True  # whether work-items beyond the grid do no harm
         self._crops: list[tuple[Place, Place]] = []
         self._padded: dict[tuple[Place, str, tuple[int, ...]], str] = {}
 
@@ -83,6 +85,7 @@ class Frame:
                 for edge, group in zip((self.rows, self.columns), w.work_group, strict=True)
                 if edge.items % group or (group > 1 and self.schedule.always_tests_idle)
             ]
+            self._rounds_up = len(idle) == sum(group > 1 for group in w.work_group)
             if idle:
                 with w.if_(reduce(or_, idle)):
                     w.return_()
@@ -107,6 +110,7 @@ class Frame:
             self.w.comment("Inside the tensor, the loop needs no tests.")
             write(False)
         with self.w.else_():
+            self.w.comment("At the edge: the same loop, with tests that would slow the one above.")
             write(True)
 
     def tensor(self, place: Place, roles: Sequence[AxisRole], kind: str = "in") -> Tensor:
@@ -167,6 +171,7 @@ class Frame:
             tensor.sampler(rows=rows, cols=cols),
             [0 if flat else coordinate for flat, coordinate in zip(spread, at, strict=True)],
             (1 if spread[-2] else shape[0], 1 if spread[-1] else shape[1]),
+            name=self.workspace.label_of(place.tensor),
         )
 
     def load_tile(self, place: Place, test_columns: bool = True) -> Tile:
@@ -184,12 +189,26 @@ class Frame:
         sampler = tensor.sampler(rows=self.rows.store_mode, cols=self.columns.store_mode)
         internal.store_tile(self.w, sampler, (self.batch, self.row, self.col), tile)
 
+    def _resizing(self) -> str:
+        """How to launch the kernel when -D gives it other sizes."""
+        sizes = [self.columns.items_formula, self.rows.items_formula]
+        sizes += [str(self.tiling.batches)] * (self.tiling.batches > 1)
+        text = f"With other sizes, set by -D, the global size is ({', '.join(sizes)})"
+        if max(self.w.work_group) == 1:
+            return f"{text}."
+        # A block's leftover is fixed too, so other sizes leave the same work-items idle.
+        if self._rounds_up or self.schedule.gemm == "local":
+            return f"{text},\nrounded up to a multiple of the local size."
+        return f"{text}.\nChoose a local size that divides it."
+
     def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
         """Add the kernel to the workspace. `facts` are further fields of its `Launch`."""
         grid = (self.columns.items, self.rows.items, self.tiling.batches)
         grid_rank = 2 if self.tiling.batches == 1 else 3
+        summary = "\n".join([summary, *dict.fromkeys(self.notes)])
         function = internal.finish(self.w, self.workspace.kernel_name(name), summary, grid_rank)
-        launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], self.resizable)
+        resizing = self._resizing() if self.resizable else None
+        launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], resizing)
         self.workspace.launches.append(replace(launch, role=role, **facts))
         for padded, place in self._crops:
             _copy(self.workspace, f"crop_{place.tensor}", padded, place)
@@ -203,4 +222,5 @@ def _copy(workspace: Workspace, name: str, source: Place, target: Place) -> None
     frame.find_tile()
     with frame.section("store", "Copy the tile."):
         frame.store_tile(target, frame.load_tile(source))
-    frame.finish(name, f"Copies {source.tensor} to {target.tensor}.", Role.COPY)
+    summary = f"Each work-item copies one M0 x N0 tile of {source.tensor} to {target.tensor}."
+    frame.finish(name, summary, Role.COPY)

@@ -117,9 +117,7 @@ def _written(
 
     grid = _grid(tiling)
     rows, columns = tiling.tile
-    summary = (
-        f"Launched with one work-item for each {rows} x {columns} tile of a {tiling.shape} result."
-    )
+    summary = f"There is one work-item for each {rows} x {columns} tile of a {tiling.shape} result."
     function = internal.finish(w, function_name(build).strip("<>"), summary, len(grid))
     local_bytes = sum(math.prod(v.layout.shape) * v.dtype.itemsize for v in function.local_arrays)
     if local_bytes > target.local_bytes:
@@ -129,7 +127,7 @@ def _written(
         )
     # Python may have branched on the sizes, so the text is right for these alone.
     schedule = Schedule(tiling, work_group, k0=min(internal.longest_step(w), 16))
-    return workspace.launch(function, schedule, grid, resizable=False)
+    return workspace.launch(function, schedule, grid, resizing=None)
 
 
 def _supplied(

@@ -27,8 +27,9 @@ def _name(group: Group, schedule: Schedule) -> str:
     return "_".join(names) + "_kernel" * (len(names) == 1 and not label)
 
 
-def _summary(group: Group, schedule: Schedule) -> str:
-    results = ", ".join(store.tensor for store in group.stores)
+def _summary(group: Group, schedule: Schedule, workspace: Workspace) -> str:
+    labels = {store.tensor: workspace.label_of(store.tensor) for store in group.stores}
+    results = ", ".join(f"{name} ({label})" if label else name for name, label in labels.items())
     tiling = schedule.tiling
     text = f"Each work-item computes one M0 x N0 tile of {results}, of shape {tiling.shape}."
     if schedule.mistake:
@@ -65,4 +66,5 @@ def lower(group: Group, schedule: Schedule, workspace: Workspace) -> None:
                 frame.store_tile(
                     Place(store.tensor, store.node.dtype, store.layout), chain.tiles[store.node]
                 )
-    frame.finish(_name(group, schedule), _summary(group, schedule), Role.COMPUTE, group=group)
+    summary = _summary(group, schedule, workspace)
+    frame.finish(_name(group, schedule), summary, Role.COMPUTE, group=group)

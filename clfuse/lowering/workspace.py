@@ -39,6 +39,8 @@ class Workspace:
     tags: Mapping[Node, str] = field(default_factory=dict)
     scalars: dict[str, HostValue] = field(default_factory=dict)
     launches: list[Launch] = field(default_factory=list)  # in the order that they run
+    # What to call a value in the source, such as "row_max", in every kernel that has it.
+    labels: dict[Node, str] = field(default_factory=dict)
     _kernel_names: set[str] = field(default_factory=set)
 
     def place(self, node: Node) -> Place:
@@ -56,6 +58,17 @@ class Workspace:
         self.scalars[name] = node
         return name
 
+    def label(self, node: Node, wanted: str, longer: str) -> str:
+        """Name a value: `wanted`, or `longer` if another value has that name."""
+        taken = {*self.tensors, *self.scalars, *self.labels.values()}
+        self.labels[node] = free_name(longer if wanted in taken else wanted, taken)
+        return self.labels[node]
+
+    def label_of(self, tensor: str) -> str | None:
+        """The name of the value that a tensor holds, if it has one."""
+        held = (label for node, label in self.labels.items() if self.tensor_of.get(node) == tensor)
+        return next(held, None)
+
     def kernel_name(self, wanted: str) -> str:
         name, number = wanted, 1
         while name in self._kernel_names:
@@ -65,14 +78,18 @@ class Workspace:
         return name
 
     def launch(
-        self, function: ir.Function, schedule: Schedule, grid: Sequence[int], resizable: bool
+        self, function: ir.Function, schedule: Schedule, grid: Sequence[int], resizing: str | None
     ) -> Launch:
+        """`resizing` says how to launch with other sizes. Without it, -D changes none of them."""
         if len(function.arguments) > MAX_ARGUMENTS:
             raise LimitError(
                 f"The kernel {function.name} needs {len(function.arguments)} arguments; the limit "
                 f"is {MAX_ARGUMENTS}. Return fewer results from one function, or set fusion=False."
             )
-        if not resizable:
+        sizes = f"{whole_groups(grid, function.local_size)} and local size {function.local_size}"
+        header = [function.summary, f"Launch with global size {sizes}.", resizing]
+        function = replace(function, summary="\n".join(filter(None, header)))
+        if resizing is None:
             function = replace(
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
@@ -89,6 +106,11 @@ class Workspace:
         return Launch(
             function.name, code, function.arguments, tuple(grid), function.local_size, schedule
         )
+
+
+def whole_groups(grid: Sequence[int], local_size: Sequence[int]) -> tuple[int, ...]:
+    """The global size that covers `grid`."""
+    return tuple(-(-n // size) * size for n, size in zip(grid, local_size, strict=True))
 
 
 def with_names(layout: Layout, sizes: Sequence[int | None]) -> tuple[Layout, bool]:

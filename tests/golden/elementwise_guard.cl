@@ -1,4 +1,6 @@
 // Each work-item computes one M0 x N0 tile of out, of shape (37, 53).
+// Launch with global size (14, 10) and local size (1, 1).
+// With other sizes, set by -D, the global size is (ceil(N / N0), ceil(M / M0)).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 4
@@ -40,16 +42,16 @@ __kernel void multiply_rint_saturating_cast(
     UNROLL for (int i = 0; i < M0; i++) acc[i] = rint(acc[i]);
 
     // saturating_cast(acc)
-    char4 acc_2[M0];
-    UNROLL for (int i = 0; i < M0; i++) acc_2[i] = convert_char4_sat(acc[i]);
+    char4 acc_int8[M0];
+    UNROLL for (int i = 0; i < M0; i++) acc_int8[i] = convert_char4_sat(acc[i]);
 
     // Store the tile in out.
     UNROLL for (int i = 0; i < M0; i++) {
         if (row + i < M) {
-            if (col < N) out[(row + i) * N + col] = acc_2[i].s0;
-            if (col + 1 < N) out[(row + i) * N + col + 1] = acc_2[i].s1;
-            if (col + 2 < N) out[(row + i) * N + col + 2] = acc_2[i].s2;
-            if (col + 3 < N) out[(row + i) * N + col + 3] = acc_2[i].s3;
+            if (col < N) out[(row + i) * N + col] = acc_int8[i].s0;
+            if (col + 1 < N) out[(row + i) * N + col + 1] = acc_int8[i].s1;
+            if (col + 2 < N) out[(row + i) * N + col + 2] = acc_int8[i].s2;
+            if (col + 3 < N) out[(row + i) * N + col + 3] = acc_int8[i].s3;
         }
     }
 }

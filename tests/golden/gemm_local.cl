@@ -1,4 +1,7 @@
 // Each work-item computes one M0 x N0 tile of out, of shape (256, 256).
+// Launch with global size (32, 32) and local size (16, 8).
+// With other sizes, set by -D, the global size is (N / N0, M / M0),
+// rounded up to a multiple of the local size.
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 8

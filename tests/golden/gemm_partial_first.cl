@@ -1,4 +1,6 @@
 // Each work-item computes one M0 x N0 tile of out, of shape (37, 53).
+// Launch with global size (14, 10) and local size (1, 1).
+// With other sizes, set by -D, the global size is (ceil(N / N0), ceil(M / M0)).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 4

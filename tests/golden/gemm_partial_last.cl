@@ -1,4 +1,6 @@
 // Each work-item computes one M0 x N0 tile of out, of shape (37, 53).
+// Launch with global size (14, 10) and local size (1, 1).
+// With other sizes, set by -D, the global size is (ceil(N / N0), ceil(M / M0)).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 4
@@ -40,6 +42,7 @@ __kernel void gemm_add_relu(
             UNROLL for (int i = 0; i < M0; i++) acc[i] = fma((float4)(a_tile[i]), b_tile, acc[i]);
         }
     } else {
+        // At the edge: the same loop, with tests that would slow the one above.
         for (int k = 0; k < K; k++) {
             float a_tile[M0];
             if (row + M0 >= M) {  // partial rows

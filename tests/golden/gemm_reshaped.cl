@@ -1,4 +1,5 @@
 // Rearranges a as a_interleaved: 2 x 4 cells for each k in turn.
+// Launch with global size (4, 8) and local size (4, 8).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 4
@@ -28,6 +29,7 @@ __kernel void interleave_a(
 #undef N
 
 // Rearranges b as b_transposed: 4 x 4 cells for each k in turn.
+// Launch with global size (12, 4) and local size (12, 4).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 4
@@ -55,6 +57,7 @@ __kernel void transpose_b(
 #undef N
 
 // Each work-item computes one M0 x N0 tile of out, of shape (32, 48).
+// Launch with global size (12, 8) and local size (1, 1).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
 #define M0 4

@@ -1,4 +1,7 @@
-// Each work-item computes one M0 x N0 tile of tmp0, tmp1, of shape (8, 1).
+// Each work-item computes one M0 x N0 tile of tmp0 (row_max), tmp1 (row_sum), of shape (8, 1).
+// Launch with global size (1, 8) and local size (1, 8).
+// With other sizes, set by -D, the global size is (N / N0, M / M0).
+// Choose a local size that divides it.
 #pragma OPENCL FP_CONTRACT OFF
 #define M0 1
 #define N0 1
@@ -16,6 +19,12 @@
 #error "This kernel is generated for other leftovers"
 #endif
 
+#ifndef HAS_MAXIMUM
+#define HAS_MAXIMUM
+// As np.maximum: unlike fmax, it passes a NaN on.
+#define MAXIMUM(a, b) ((a) < (b) || isnan(b) ? (b) : (a))
+#endif
+
 __kernel void max_subtract_exp_sum(
     __global const float *restrict x,
     __global float *restrict tmp0,
@@ -25,38 +34,38 @@ __kernel void max_subtract_exp_sum(
     const int row = (int)get_global_id(1) * M0;
     const int col = (int)get_global_id(0) * N0;
 
-    // max over axis 1.
-    float4 partial = -INFINITY;
+    // max over axis 1, K0 terms at a time: each lane keeps its own.
+    float4 row_max_lanes = -INFINITY;
     for (int k = 0; k < K; k += K0) {
         float4 x_tile = vload4(0, x + row * K + k);
-        partial = partial < x_tile || isnan(x_tile) ? x_tile : partial;
+        row_max_lanes = MAXIMUM(row_max_lanes, x_tile);
     }
 
     // Fold the lanes into one.
-    partial.s01 = partial.s01 < partial.s23 || isnan(partial.s23) ? partial.s23 : partial.s01;
-    const float acc = partial.s0 < partial.s1 || isnan(partial.s1) ? partial.s1 : partial.s0;
+    row_max_lanes.s01 = MAXIMUM(row_max_lanes.s01, row_max_lanes.s23);
+    const float row_max = MAXIMUM(row_max_lanes.s0, row_max_lanes.s1);
 
-    // sum over axis 1.
-    float4 partial_2 = 0.0f;
+    // sum over axis 1, K0 terms at a time: each lane keeps its own.
+    float4 row_sum_lanes = 0.0f;
     for (int k = 0; k < K; k += K0) {
-        // subtract(x, acc)
+        // subtract(x, row_max)
         float4 x_tile = vload4(0, x + row * K + k);
-        float4 term = x_tile - acc;
+        float4 term = x_tile - row_max;
 
         // exp(term)
         term = exp(term);
-        partial_2 += term;
+        row_sum_lanes += term;
     }
 
     // Fold the lanes into one.
-    partial_2.s01 += partial_2.s23;
-    const float acc_2 = partial_2.s0 + partial_2.s1;
+    row_sum_lanes.s01 += row_sum_lanes.s23;
+    const float row_sum = row_sum_lanes.s0 + row_sum_lanes.s1;
 
     // Store the tile in tmp0.
-    tmp0[row * N + col] = acc;
+    tmp0[row * N + col] = row_max;
 
     // Store the tile in tmp1.
-    tmp1[row * N + col] = acc_2;
+    tmp1[row * N + col] = row_sum;
 }
 
 #undef M0
@@ -67,6 +76,9 @@ __kernel void max_subtract_exp_sum(
 #undef K
 
 // Each work-item computes one M0 x N0 tile of out, of shape (8, 36).
+// Launch with global size (9, 8) and local size (9, 8).
+// With other sizes, set by -D, the global size is (N / N0, M / M0).
+// Choose a local size that divides it.
 #pragma OPENCL FP_CONTRACT OFF
 #define M0 1
 #define N0 4
@@ -90,17 +102,17 @@ __kernel void subtract_exp_divide(
     const int row = (int)get_global_id(1) * M0;
     const int col = (int)get_global_id(0) * N0;
 
-    // subtract(x, tmp0)
+    // subtract(x, row_max)
     const float4 x_tile = vload4(0, x + row * N + col);
-    const float tmp0_tile = tmp0[row];
-    float4 acc = x_tile - tmp0_tile;
+    const float row_max = tmp0[row];
+    float4 acc = x_tile - row_max;
 
     // exp(acc)
     acc = exp(acc);
 
-    // divide(acc, tmp1)
-    const float tmp1_tile = tmp1[row];
-    acc /= tmp1_tile;
+    // divide(acc, row_sum)
+    const float row_sum = tmp1[row];
+    acc /= row_sum;
 
     // Store the tile in out.
     vstore4(acc, 0, out + row * N + col);

@@ -1,6 +1,8 @@
 """The generated OpenCL is part of the product. UPDATE_GOLDEN=1 rewrites the files to read."""
 
+import math
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,10 @@ def convolve(image, weights):
     return cf.relu(cf.conv2d(image, weights, padding=1))
 
 
+def pool(image):
+    return cf.avg_pool2d(image, 3, stride=2, padding=1)
+
+
 RAGGED, SMALL = operands(37, 53, 21), {"tile": (4, 4), "work_group": (1, 1)}
 GOLDEN = {
     "gemm_partial_first": (dense, RAGGED, SMALL),
@@ -35,6 +41,9 @@ GOLDEN = {
     "elementwise_guard": (quantise, [cf.Spec((37, 53)), 1.0], {**SMALL, "boundary": "guard"}),
     "conv2d": (convolve, [cf.Spec((1, 9, 8, 4)), cf.Spec((3, 3, 4, 8))], SMALL),
     "softmax": (cf.softmax, [cf.Spec((8, 36))], {"k0": 4}),
+    "variance": (lambda x: x.var(1), [cf.Spec((8, 37))], {"k0": 4}),
+    "long_sum": (lambda x: x.sum(), [cf.Spec(100_003)], {"k0": 4}),
+    "avg_pool2d": (pool, [cf.Spec((2, 9, 11, 8))], {}),
 }
 
 
@@ -52,6 +61,39 @@ def test_the_source_equals_its_golden_file(name):
 
 def test_a_ragged_layer_fits_on_two_screens():
     assert len(generic_source(dense, *RAGGED, **SMALL).splitlines()) <= 80
+
+
+@pytest.mark.parametrize("name", ["softmax", "variance", "long_sum", "conv2d", "elementwise_guard"])
+def test_no_variable_is_told_from_another_by_a_number(name):
+    fn, specs, options = GOLDEN[name]
+    assert not re.findall(
+        r"\b(?:acc|partial|term|row)\w*_2\b", generic_source(fn, *specs, **options)
+    )
+
+
+def test_every_header_gives_the_sizes_of_its_launch():
+    def copy(w, x, out):
+        at = w.tile_origin()
+        w.store(out, at, w.load(x, at))
+
+    programs = [
+        cf.fuse(lambda a, b, bias: cf.softmax(a @ b + bias), *RAGGED, gemm="reshaped"),
+        cf.fuse(
+            lambda x: x + 1, cf.Spec((2, 5, 7)), tile=(2, 2), work_group=(2, 3), boundary="pad"
+        ),
+        cf.kernel(copy, cf.Spec((4, 6)), reference=lambda x: x + 0),
+    ]
+    for kernel in (kernel for program in programs for kernel in program.kernels):
+        sizes = f"global size {kernel.global_size} and local size {kernel.local_size}"
+        assert f"// Launch with {sizes}." in kernel.source
+
+
+@pytest.mark.parametrize(("old", "new"), [((5, 8), (13, 20)), ((8, 7), (4, 19))])
+def test_the_headers_formula_gives_the_launch_for_other_sizes(old, new):
+    first, second = (cf.fuse(lambda x: x + 1, cf.Spec(shape), **SMALL) for shape in (old, new))
+    (formula,) = re.findall(r"the global size is (.*)\.", first.source)
+    names = {"M": new[0], "N": new[1], "M0": 4, "N0": 4, "ceil": math.ceil}
+    assert eval(formula, names) == second.kernels[0].global_size
 
 
 def test_a_kernel_has_a_readable_name_and_its_own_config_id():

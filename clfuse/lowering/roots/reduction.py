@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clfuse.core.layout import DType, Layout
 from clfuse.core.target import Target
@@ -10,7 +10,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.interval import limits, register_type
-from clfuse.graph.nodes import Elementwise, Node, Reduce
+from clfuse.graph.nodes import Elementwise, Node, Reduce, base_of
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
@@ -25,7 +25,7 @@ from clfuse.lowering.schedule import (
     retiled,
     vector_width,
 )
-from clfuse.lowering.workspace import Place
+from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
@@ -49,6 +49,7 @@ class _Reduction:
     # The source's axes that make up the batch, the rows and the columns of the result.
     kept: list[list[int]]
     dtype: DType
+    label: str  # of the result, such as "row_max"
 
     def combine(self, frame: Frame, a: Tile, b: Tile) -> Tile:
         pick = {"max": frame.w.max, "min": frame.w.min}.get(self.node.name)
@@ -87,14 +88,17 @@ class _Reduction:
     def along(self, frame: Frame, step: int, *runs: tuple[Terms, int]) -> Tile:
         """Reduce each run of (terms, count) to one column, `step` terms at a time."""
         w, width = frame.w, max(min(step, max(count for _, count in runs)), 1)
-        acc = self.start(frame, "partial" if width > 1 else "acc", width)
+        acc = self.start(frame, f"{self.label}_lanes" if width > 1 else self.label, width)
         for terms, count in runs:
             rest = count % step
             if count >= step:
                 with w.for_("k", 0, count - rest if rest else count, step) as k:
                     acc[:] = self.combine(frame, acc, terms(k, width))
             if rest:
-                acc[:, :rest] = self.combine(frame, acc[:, :rest], terms(count - rest, int(rest)))
+                if count >= step:
+                    w.comment("One narrower step takes the terms that are left over.")
+                with w.for_("k", count - rest if count >= step else 0, count, step) as k:
+                    acc[:, :rest] = self.combine(frame, acc[:, :rest], terms(k, int(rest)))
         if width == 1:
             return acc
         w.comment("Fold the lanes into one.")
@@ -103,7 +107,7 @@ class _Reduction:
             acc[:, :half] = self.combine(frame, acc[:, :half], acc[:, width - half : width])
             width -= half
         folded = self.combine(frame, acc[:, 0], acc[:, 1])
-        return w.tile("acc", folded.shape, self.dtype, folded)
+        return w.tile(self.label, folded.shape, self.dtype, folded)
 
 
 def _parts(outer: Frame, how: _Reduction, length: int) -> Place:
@@ -116,16 +120,31 @@ def _parts(outer: Frame, how: _Reduction, length: int) -> Place:
     frame = Frame(workspace, Schedule(own, group, outer.schedule.k0))
     frame.resizable = outer.resizable = False
     frame.find_tile()
-    with frame.section(workspace.tags[node], f"{node.name} of one part."):
+    with frame.section(workspace.tags[node], f"{node.name} of one part, K0 terms at a time."):
         depth, step = product.depth_of(frame, roots.terms(node))
         length = frame.w.define("PART", length)
         first, terms = frame.w.let("first", frame.col * length), how.terms(frame, depth, {})
-        acc = how.along(frame, step, (lambda k, width: terms(first + k, width), length))
+        part = replace(how, label=f"part_{'sum' if node.name == 'mean' else node.name}")
+        acc = part.along(frame, step, (lambda k, width: terms(first + k, width), length))
     with frame.section("store", f"Store the tile in {parts.tensor}."):
         frame.store_tile(parts, acc)
     purpose = f"It shares out a long {node.name}, with {length:,} terms to a work-item."
-    frame.finish(f"partial_{node.name}", purpose, Role.PREPARE, purpose=purpose)
+    summary = (
+        f"The first stage of a long {node.name}. Each work-item reduces PART terms of a row to one "
+        f"cell of {parts.tensor}."
+    )
+    frame.finish(f"partial_{node.name}", summary, Role.PREPARE, purpose=purpose)
     return parts
+
+
+def _label(workspace: Workspace, node: Reduce) -> str:
+    (source,) = node.inputs
+    if len(node.axes) == len(source.shape):
+        scope = "overall"
+    else:
+        scope = "row" if reduces_last_axis(node) else "column"
+    label = f"{scope}_{node.name}"
+    return workspace.label(node, label, f"{label}_of_{base_of(source).name}")
 
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
@@ -141,9 +160,12 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     kept = [[own[n] for n in axes if own[n] not in node.axes] for axes in frame.axis_groups()]
     is_extreme = node.name in ("max", "min")
     dtype = register_type(node.dtype) if is_extreme else product.accumulator_type(frame, node)
-    how = _Reduction(node, prologue, kept, dtype)
+    how = _Reduction(node, prologue, kept, dtype, _label(frame.workspace, node))
 
-    description = f"{node.name} over axis {', '.join(map(str, node.axes))}."
+    axes = f"{'axes' if len(node.axes) > 1 else 'axis'} {', '.join(map(str, node.axes))}"
+    description = f"{node.name} over {axes}" if node.axes else f"{node.name} of one term"
+    in_lanes = reduces_last_axis(node) and min(count, frame.schedule.k0) > 1
+    description += ", K0 terms at a time: each lane keeps its own." if in_lanes else "."
     with frame.section(frame.workspace.tags[node], description):
         if reduces_last_axis(node):
             depth, step = product.depth_of(frame, count)
@@ -153,18 +175,22 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
             if count >= _SPLIT_FROM and _starves(frame) and not needs_known:
                 length = math.isqrt(count) // int(step) * int(step)
                 parts = _parts(frame, how, length)
+                whole = w.define("PARTS", count // length)
+                frame.notes.append(
+                    f"It combines the PARTS results in {parts.tensor}, of PART terms each"
+                    + (", and the REST of the terms." if count % length else ".")
+                )
 
                 def done(k: Index, width: int) -> Tile:
                     at, shape = (frame.batch, frame.row, k), (tiling.tile[0], width)
-                    return frame.load(parts, (None, frame.rows, None), at, shape)
+                    return frame.load(parts, (None, frame.rows, whole), at, shape)
 
-                whole = w.define("PARTS", count // length)
                 start, rest = whole * w.define("PART", length), w.define("REST", count % length)
                 runs = [(done, whole), (lambda k, width: terms(start + k, width), rest)]
             acc = how.along(frame, step, *runs)
         else:
             depth = frame.size("K", count, 1)
-            acc = how.start(frame, "acc", w.tile_shape[1])
+            acc = how.start(frame, how.label, w.tile_shape[1])
             if count:
                 with w.for_("k", 0, depth) as k:
                     term = how.terms(frame, depth, known)(k, w.tile_shape[1])
