@@ -11,6 +11,7 @@ lint: $(READY)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	.venv/bin/lint-imports --no-cache
 
 # Extra options for JupyterLab go in ARGS, as in: make lab ARGS="--no-browser --port=8899"
 lab: $(READY)
