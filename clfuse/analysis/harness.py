@@ -74,15 +74,19 @@ class Harness:
         arguments: Mapping[str, Any],
         contain: bool,
         poisons: Sequence[int] = POISONS,
+        temporaries: Sequence[str] = (),
     ) -> Evidence:
-        """With `contain`, kernels that have an IR log their stray accesses, and skip far ones."""
+        """With `contain`, kernels that have an IR log their stray accesses, and skip far ones.
+
+        These `temporaries` come back among the results.
+        """
         job, launches, sites = plain_job(plan), plan.launches, {}
         calls = list(job.calls)
         for place, launch in enumerate(launches):
             if contain and not launch.is_text:
                 calls[place], probe = logging_call(plan, launch, None)
                 sites[place] = probe.sites
-        job = replace(job, calls=tuple(calls))
+        job = replace(job, calls=tuple(calls), results=(*job.results, *temporaries))
         outcomes = self.call(plan, run_guarded, job, job_inputs(plan, arguments), poisons)
         logs = outcomes[0].logs.items()
         return Evidence(

@@ -15,6 +15,7 @@ class Target:
     local_bytes: int = 32 * 1024
     max_buffer_bytes: int = 2**34
     has_float64: bool = True
+    keeps_denormals: bool = False  # OpenCL lets a device take a denormal float for zero.
 
     # Workarounds, each explained in runtime/quirks.py. Those for wrong results are on by default,
     # since source made for no device may be run on any.

@@ -104,6 +104,7 @@ def target_of(device: Device | None) -> Target:
         max_work_group=min(device.max_work_group_size, *device.max_work_item_sizes[:2]),
         local_bytes=device.local_mem_size,
         max_buffer_bytes=device.max_mem_alloc_size,
+        keeps_denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         has_float64="cl_khr_fp64" in device.extensions,
         **quirks.target_fields(device),
     )
