@@ -12,16 +12,17 @@ from IPython.display import display
 from clfuse.core.errors import DTypeError, OptionError, one_of, whole_number, whole_pair
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
+from clfuse.explorer.maps.picture import current_picture
 from clfuse.explorer.maps.still import PIXELS, still
+from clfuse.explorer.maps.table import MAPS
 from clfuse.explorer.panels import parts
-from clfuse.explorer.panels.picture import current_picture
 from clfuse.explorer.panels.screen import Screen
-from clfuse.explorer.state.choices import VIEWS, Given, State
+from clfuse.explorer.state.choices import Given, State
 from clfuse.explorer.state.model import Draft, Model
 from clfuse.explorer.state.presets import DEFAULT, PRESETS
 from clfuse.explorer.state.scene import Scene, next_scene, program_of
 from clfuse.plots import to_png
-from clfuse.program import Program, fuse, with_plan
+from clfuse.program import Program, arguments_for, fuse, plan_of, with_plan
 
 _SELECTION = ("kernel", "view", "batch", "work_item")  # Each may limit those after it.
 _OPTIONS = tuple(Options())
@@ -69,8 +70,7 @@ class Explorer:
             if name in _SELECTION:
                 model.show(_selected(model.scene, name, value))
             else:
-                state = model.scene.state
-                model.enter(replace(state, options=state.options.updated({name: value})))
+                model.enter(model.scene.state.with_options({name: value}))
 
     def __dir__(self) -> list[str]:
         return ["close", "program", "widget", *_OPTIONS, *_SELECTION]
@@ -98,7 +98,7 @@ def _selected(scene: Scene, name: str, value: Any) -> Scene:
         count = len(scene.plan.kernels)
         value = whole_number(name, value, -count, count - 1) % count
     elif name == "view":
-        value = one_of(name, value, VIEWS)
+        value = one_of(name, value, MAPS)
     elif name == "batch":
         value = whole_number(name, value, 0, max(scene.tiling.batches - 1, 0))
     else:
@@ -119,13 +119,13 @@ def _own_state(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
     if any(isinstance(each, Spec) for each in args):
         args = ()  # With no values for one argument, all are made up.
     elif args:
-        program._arguments(args)  # Refuse the wrong data now, rather than at the first run.
-    return State(Given(program, args), program._plan.options.updated(changes))
+        arguments_for(program, args)  # Refuse the wrong data now, rather than at the first run.
+    return State(Given(program, args), Options()).with_options_of(program).with_options(changes)
 
 
 def _generated(program: Program) -> Program:
     """The program that `with_source` was called on. Only that has tiles to show."""
-    plan = program._plan
+    plan = plan_of(program)
     if not plan.has_text:
         return program
     if sum(launch.is_text for launch in plan.kernels) > 1:
@@ -154,7 +154,7 @@ def explore(
     """
     if subject is None and not args:
         state = PRESETS[DEFAULT if preset is None else one_of("preset", preset, PRESETS)].state
-        state = replace(state, options=state.options.updated(options))
+        state = state.with_options(options)
     elif preset is None:
         state = _own_state(subject, args, options)
     else:
@@ -164,10 +164,12 @@ def explore(
         )
     scene = Scene(state, program_of(state))
     draft = None
-    if isinstance(subject, Program) and subject._plan.has_text:
-        edited, launch = next(pair for pair in enumerate(subject._plan.kernels) if pair[1].is_text)
+    if isinstance(subject, Program) and plan_of(subject).has_text:
+        edited, launch = next(
+            pair for pair in enumerate(plan_of(subject).kernels) if pair[1].is_text
+        )
         assert isinstance(state.subject, Given)
-        own = replace(state, options=subject._plan.options, kernel=edited)
+        own = replace(state.with_options_of(subject), kernel=edited)
         draft = Draft(Scene(own, state.subject.program), launch.source)
         kernel = edited if kernel is None else kernel
     scene = next_scene(scene, state)  # Other options may have left the preset's item off the grid.

@@ -33,7 +33,7 @@ class Hands:
     def wait(self):
         self.model.worker.wait()
 
-    def words(self, name):
+    def text(self, name):
         return html.unescape(re.sub("<[^>]*>", " ", self[name].value)).strip()
 
     @property
@@ -63,3 +63,10 @@ class Hands:
         self.press(button)
         (file,) = files
         return file
+
+
+def rebuilt(script, **names):
+    """The explorer that a script's last line opens."""
+    *body, last = script.strip().split("\n")
+    exec("\n".join(body), names)
+    return eval(last, names)

@@ -135,16 +135,16 @@ def test_a_slider_changes_the_picture_and_the_source_and_code_moves_the_slider(p
     expect(part(page, "image")).not_to_have_attribute("src", image)
     browser.run_cell(page, 1, "ex.tile = (ex.tile[0] + 2, 3)")
     expect(part(page, "tile-rows", ".widget-readout")).to_have_text("7")
-    expect(part(page, "story")).to_contain_text("computes 7 × 3 cells")
+    expect(part(page, "caption")).to_contain_text("computes 7 × 3 cells")
 
 
 def test_a_click_on_the_corner_highlights_its_branch_and_the_arrow_keys_move_on(page):
     part(page, "frame").click(position=place_of(page, "out", 14, 21))
     expect(marked(page, "taken").first).to_contain_text("// whole tile")
     choose(page, "boundary", "partial_last")
-    expect(part(page, "story")).to_contain_text("row 3 × 4 = 12")
+    expect(part(page, "caption")).to_contain_text("row 3 × 4 = 12")
     part(page, "frame").click(position=place_of(page, "out", 0, 0))
-    expect(part(page, "story")).to_contain_text("Work-item (0, 0)")
+    expect(part(page, "caption")).to_contain_text("Work-item (0, 0)")
     part(page, "frame").click(position=place_of(page, "out", 14, 21))
     expect(marked(page, "taken").first).to_contain_text("// corner")
     expect(marked(page, "taken").first).to_be_in_viewport()
@@ -164,27 +164,27 @@ def test_hovering_reads_cells_with_no_word_to_the_kernel(page):
     expect(part(page, "tip")).to_have_text("a[2, 5] loaded by work-item (0, 0)")
     assert not [message for message in page.sent if b"comm_msg" in message]
     part(page, "frame").click(position=places[0])
-    expect(part(page, "story")).to_contain_text("Work-item (1, 1)")
+    expect(part(page, "caption")).to_contain_text("Work-item (1, 1)")
     assert [message for message in page.sent if b"comm_msg" in message]
 
 
 def test_play_steps_through_the_work_items(page):
     part(page, "item-row", "input").fill("3")
     page.keyboard.press("Enter")
-    expect(part(page, "story")).to_contain_text("Work-item (3, 0)")
+    expect(part(page, "caption")).to_contain_text("Work-item (3, 0)")
     part(page, "play", "button").first.click()
-    expect(part(page, "story")).to_contain_text("Work-item (3, 3) is idle")
+    expect(part(page, "caption")).to_contain_text("Work-item (3, 3) is idle")
 
 
 def test_run_then_plant_a_mistake_and_read_its_diagnosis(page):
     part(page, "run").click()
-    expect(part(page, "verdict")).to_contain_text("Right: 330 cells")
+    expect(part(page, "report")).to_contain_text("Right: 330 cells")
     choose(page, "mistake", "no_edge")
     expect(part(page, "error")).to_contain_text('Use boundary="partial_last"')
     choose(page, "boundary", "partial_last")
     expect(part(page, "error")).to_be_hidden()
     part(page, "run").click()
-    expect(part(page, "verdict")).to_contain_text("stores fell outside out")
+    expect(part(page, "report")).to_contain_text("stores fell outside out")
     turn_to(page, "Accesses")
     expect(part(page, "image")).to_have_attribute("alt", "Loads and stores of each cell (measured)")
 
@@ -199,7 +199,7 @@ def test_edited_source_outlives_a_slider_and_runs(page):
     part(page, "tile-rows", ".noUi-handle").press("ArrowRight")
     expect(part(page, "note")).to_contain_text("Your edit is kept")
     part(page, "run-edit").click()
-    expect(part(page, "verdict")).to_contain_text("Edited source. Wrong.")
+    expect(part(page, "report")).to_contain_text("Edited source. Wrong.")
     expect(box).to_have_value(text)
 
 
@@ -213,7 +213,7 @@ def test_the_opencl_downloads(page):
 
 def test_everything_fits_one_screen_at_each_size_in_each_theme(page):
     part(page, "run").click()
-    expect(part(page, "verdict")).to_contain_text("Right:")
+    expect(part(page, "report")).to_contain_text("Right:")
     for theme in ("dark", "light"):
         browser.set_theme(page, theme)
         for width, height in ((1920, 1080), (1280, 800)):
@@ -249,5 +249,5 @@ def test_under_voila(chromium, tmp_path):
         part(page, "frame").press("ArrowDown")
         expect(marked(page, "taken").first).to_contain_text("// partial columns")
         part(page, "run").click()
-        expect(part(page, "verdict")).to_contain_text("Right: 330 cells")
+        expect(part(page, "report")).to_contain_text("Right: 330 cells")
         page.close()

@@ -9,26 +9,19 @@ from xml.etree import ElementTree
 import ipywidgets
 import numpy as np
 import pytest
-from explorer_support import Hands
+from explorer_support import Hands, rebuilt
 from support import layer, operands, small_integers
 
 import clfuse as cf
 from benchmarks.explorer import census, leaks
 from clfuse.explorer import explorer as explorer_module
 from clfuse.explorer.state.presets import PRESETS
-from clfuse.explorer.state.recipe import KINDS, MAX_STEPS, ROOTS, Recipe, Step
+from clfuse.explorer.state.recipe import KINDS, MAX_STEPS, ROOTS, Recipe, RecipeStep
 
 
 @pytest.fixture
 def hands():
     return Hands(cf.explore())
-
-
-def rebuilt(script, **names):
-    """The explorer that a script's last line opens."""
-    *body, last = script.strip().split("\n")
-    exec("\n".join(body), names)
-    return eval(last, names)
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -62,7 +55,7 @@ def test_operators_are_added_moved_set_and_removed(hands):
 @pytest.mark.parametrize("root", ROOTS)
 def test_every_operator_follows_every_root(root):
     for names in (list(KINDS)[:MAX_STEPS], list(KINDS)[MAX_STEPS:], ["+ tensor", "+ tensor"]):
-        recipe = Recipe(root, tuple(map(Step.of, names)), {"stride": 2, "padding": 1})
+        recipe = Recipe(root, tuple(map(RecipeStep.of, names)), {"stride": 2, "padding": 1})
         program = cf.fuse(recipe.function(), *recipe.arguments.values())
         assert program.kernels[-1].tiling.shape == recipe._result_shape()
 
@@ -71,7 +64,7 @@ def test_a_chain_has_a_stated_length(hands):
     for _ in range(MAX_STEPS - 2):
         hands["add"] = "abs"
     assert len(hands.chips) == MAX_STEPS + 1
-    assert f"at most {MAX_STEPS}" in hands.words("error")
+    assert f"at most {MAX_STEPS}" in hands.text("error")
 
 
 def test_a_root_shows_its_own_sizes_and_keeps_the_others(hands):
@@ -139,7 +132,7 @@ def test_a_wrong_call_is_explained(args, keywords, message):
 def test_an_error_shows_over_the_last_good_view_until_another_control_mends_it(hands):
     program, png = hands.explorer.program, hands["picture"].png
     hands["mistake"] = "no_edge"
-    assert "would stay hidden" in hands.words("error")
+    assert "would stay hidden" in hands.text("error")
     assert hands.explorer.program is program and hands["picture"].png == png
     assert hands["mistake"].value == "no_edge" and hands["run"].disabled
     hands["boundary"] = "partial_last"
@@ -151,19 +144,19 @@ def test_the_last_good_view_can_still_be_explored_under_an_error(hands):
     hands["picture"].item = [1, 1]
     hands["views"] = "regions"
     assert (hands.explorer.work_item, hands.explorer.view) == ((1, 1), "regions")
-    assert "would stay hidden" in hands.words("error") and hands["mistake"].value == "no_edge"
+    assert "would stay hidden" in hands.text("error") and hands["mistake"].value == "no_edge"
 
 
 def test_an_error_in_a_composed_chain_points_at_no_line_of_code():
     hands = Hands(cf.explore(preset="convolution"))
     hands["size-window"] = 9
-    assert "does not fit" in hands.words("error") and ".py" not in hands.words("error")
+    assert "does not fit" in hands.text("error") and ".py" not in hands.text("error")
 
 
 def test_an_unforeseen_error_shows_too(hands, monkeypatch):
     monkeypatch.setattr("clfuse.explorer.panels.picture.board_map", lambda *_: 1 / 0)
     hands["tile-rows"] = 3
-    assert "ZeroDivisionError" in hands.words("error")
+    assert "ZeroDivisionError" in hands.text("error")
 
 
 def test_a_program_is_shown_as_it_is_and_keeps_deriving_unset_options():
@@ -259,15 +252,16 @@ assert cf.devices() == []
 hands = Hands(cf.explore())
 hands["tile-rows"], hands["add"] = 2, "gelu"
 assert "corner" in hands.marked("taken")[0]
-for page, words in [("costs", "unfused"), ("strategies", "partial_last")]:
+for page, phrase in [("costs", "unfused"), ("strategies", "partial_last")]:
     hands["pages"] = page
-    assert words in hands.words(f"study-{page} findings")
+    assert phrase in hands.text(f"study-{page} findings")
 assert b"<svg" in hands.saved("save-svg")[1]
 hands.press("run")
-assert "no working OpenCL device" in hands.words("verdict")
+assert "no working OpenCL device" in hands.text("report")
 hands["views"] = "accesses"
 hands.wait()
-assert "no working OpenCL device" in hands.words("story") and "not measured" in hands["picture"].alt
+assert "no working OpenCL device" in hands.text("caption")
+assert "not measured" in hands["picture"].alt
 assert not hands.shows("error")
 """
 

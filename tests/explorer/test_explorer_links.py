@@ -69,11 +69,11 @@ def test_the_highlighted_branch_is_the_items_region(boundary):
         hands.explorer.work_item = item
         region = hands.model.scene.tiling.work_item(*item).region
         assert hands.marked("taken")[0].endswith(f"// {region}")
-        assert f"“{region}” branch" in hands.words("story")
+        assert f"“{region}” branch" in hands.text("caption")
 
 
 @pytest.mark.parametrize(
-    ("boundary", "words"),
+    ("boundary", "phrase"),
     [
         ("partial_first", "row max(9 × 4 − 3, 0) = 33 and column max(6 × 8 − 3, 0) = 45"),
         ("partial_last", "row 9 × 4 = 36 and column 6 × 8 = 48, computes 4 × 8 cells"),
@@ -83,21 +83,21 @@ def test_the_highlighted_branch_is_the_items_region(boundary):
         (("guard", "pad"), "the guards skip 3 rows; padding takes 3 columns"),
     ],
 )
-def test_the_sentence_fills_in_the_numbers(boundary, words):
-    assert words in explore(37, 53, 5, boundary=boundary, work_item=(9, 6)).words("story")
+def test_the_sentence_fills_in_the_numbers(boundary, phrase):
+    assert phrase in explore(37, 53, 5, boundary=boundary, work_item=(9, 6)).text("caption")
 
 
 def test_an_idle_item_returns_and_one_that_is_not_launched_says_so():
     hands = Hands(cf.explore(work_item=(0, 3)))
-    assert "is idle" in hands.words("story") and hands.marked("taken")[0].endswith("return;")
+    assert "is idle" in hands.text("caption") and hands.marked("taken")[0].endswith("return;")
     assert hands.note("out", 0, 25) == "idle work-item (0, 3)"
     hands = explore(6, 11, 3, mistake="grid_rounded_down", work_item=(1, 1))
-    assert "never launched" in hands.words("story") and not hands.marked("taken")
+    assert "never launched" in hands.text("caption") and not hands.marked("taken")
 
 
 def test_a_mistake_shows_in_the_sentence_before_anything_runs():
     hands = Hands(cf.explore(preset="mistake"))
-    assert "makes 14 accesses outside, such as out[12, 22]" in hands.words("story")
+    assert "makes 14 accesses outside, such as out[12, 22]" in hands.text("caption")
     assert "for a right kernel" in hands["picture"].alt
 
 
@@ -132,7 +132,7 @@ def test_the_selection_follows_the_ragged_corner():
     hands["boundary"] = "partial_last"
     assert hands.explorer.work_item == (3, 2)
     hands["tile-rows"] = 2
-    assert hands.explorer.work_item == (7, 2) and "corner" in hands.words("story")
+    assert hands.explorer.work_item == (7, 2) and "corner" in hands.text("caption")
 
 
 def test_play_steps_through_the_items_row_by_row():
@@ -174,7 +174,7 @@ def test_a_batch_shows_its_own_planes():
     hands = Hands(cf.explore(np.matmul, a, b, tile=(4, 4), view="accesses"))
     hands["batch"] = 2
     hands.wait()
-    assert "of batch 2" in hands.words("story") and "batch 2 (measured)" in hands["picture"].alt
+    assert "of batch 2" in hands.text("caption") and "batch 2 (measured)" in hands["picture"].alt
     assert [table["firstRow"] for table in hands["picture"].maps] == [12, 12, 10]
     assert outlined(hands, "stores") == set(itertools.product(range(2), range(3)))
 
@@ -198,5 +198,5 @@ def test_any_function_can_be_explored(name):
     for kernel in range(len(hands.explorer.program.kernels)):
         hands["kernel"], hands["views"] = kernel, "owners"
         hands.wait()
-        assert not hands.shows("error"), hands.words("error")
+        assert not hands.shows("error"), hands.text("error")
         assert "(measured)" in hands["picture"].alt or name == "empty"

@@ -40,20 +40,20 @@ def edit(hands, old, new):
     return hands["editor"].value
 
 
-def test_run_gives_a_verdict_and_a_time_which_a_change_takes_away(hands):
+def test_run_gives_a_report_and_a_time_which_a_change_takes_away(hands):
     hands.press("run")
-    assert "Right: 330 cells" in hands.words("verdict") and "NumPy takes" in hands.words("verdict")
+    assert "Right: 330 cells" in hands.text("report") and "NumPy takes" in hands.text("report")
     hands["item-row"] = 1
-    assert hands.shows("verdict")
+    assert hands.shows("report")
     hands["tile-rows"] = 3
-    assert not hands.shows("verdict")
+    assert not hands.shows("report")
 
 
 @pytest.mark.parametrize(
-    ("numpy", "words"), [(8, "4.0× faster"), (0.1, "20.0× slower"), (2.5, "within the noise")]
+    ("numpy", "phrase"), [(8, "4.0× faster"), (0.1, "20.0× slower"), (2.5, "within the noise")]
 )
-def test_a_difference_within_the_noise_is_not_called_a_speedup(numpy, words):
-    assert words in beside_numpy(Timing((1.5, 2, 2.5), "", 1, 1), numpy)
+def test_a_difference_within_the_noise_is_not_called_a_speedup(numpy, phrase):
+    assert phrase in beside_numpy(Timing((1.5, 2, 2.5), "", 1, 1), numpy)
 
 
 def test_a_run_uses_the_users_own_data():
@@ -66,7 +66,7 @@ def test_a_run_uses_the_users_own_data():
 def test_a_wrong_run_turns_to_the_error_map():
     hands = Hands(cf.explore(mistake="k_tail_dropped"))
     hands.press("run")
-    assert "Wrong." in hands.words("verdict") and hands.explorer.view == "error"
+    assert "Wrong." in hands.text("report") and hands.explorer.view == "error"
     assert any("wrong" in note for note in hands["picture"].maps[0]["notes"])
 
 
@@ -74,12 +74,12 @@ def test_the_controls_answer_during_a_build_and_its_stale_result_is_dropped(gate
     entered, opened = gate
     hands = Hands(cf.explore(mistake="k_tail_dropped"))
     hands["run"].click()
-    assert entered.wait(60) and "Building" in hands.words("verdict")
+    assert entered.wait(60) and "Building" in hands.text("report")
     hands["mistake"] = ""
     assert hands.explorer.mistake is None
     opened.set()
     hands.wait()
-    assert not hands.shows("verdict") and hands.explorer.view == "work_items"
+    assert not hands.shows("report") and hands.explorer.view == "work_items"
 
 
 def test_a_measured_map_is_blank_until_it_is_measured(hands, gate):
@@ -103,30 +103,30 @@ def test_measured_counts_follow_the_strategy():
 def test_sizes_too_large_to_run_are_refused_but_still_drawn(hands):
     hands["size-M"], hands["size-N"] = 16384, 16384
     hands.press("run")
-    assert "268,435,456 cells" in hands.words("verdict")
+    assert "268,435,456 cells" in hands.text("report")
     hands["views"] = "owners"
     hands.wait()
-    assert "268,435,456 cells" in hands.words("story") and not hands.shows("error")
+    assert "268,435,456 cells" in hands.text("caption") and not hands.shows("error")
 
 
 def test_a_simulator_is_spared_what_would_take_hours(monkeypatch):
     monkeypatch.setattr("clfuse.runtime.devices.target_of", lambda _: Target(kind="simulator"))
     hands = Hands(cf.explore(preset="large"))
     hands.press("run")
-    assert "on a simulator" in hands.words("verdict")
+    assert "on a simulator" in hands.text("report")
 
 
 def test_an_edit_outlives_sliders_and_presets_and_runs_with_its_own_launch(hands):
     text = edit(hands, "floor(acc[i])", "ceil(acc[i])")
     hands["tile-rows"] = 2
     hands["preset"] = "pooling"
-    assert hands["editor"].value == text and "Your edit is kept" in hands.words("note")
+    assert hands["editor"].value == text and "Your edit is kept" in hands.text("note")
     hands.press("run-edit")
-    assert "Edited source. Wrong." in hands.words("verdict")
+    assert "Edited source. Wrong." in hands.text("report")
     assert hands.explorer.tile == (4, 8) and hands["editor"].value == text
     assert "edited source" in hands["picture"].alt
     edit(hands, "ceil(", "rint(")
-    assert "An earlier edit. Wrong." in hands.words("verdict")
+    assert "An earlier edit. Wrong." in hands.text("report")
 
 
 def test_an_unedited_copy_follows_the_controls_and_a_discarded_edit_comes_back(hands):
@@ -141,7 +141,7 @@ def test_an_unedited_copy_follows_the_controls_and_a_discarded_edit_comes_back(h
 def test_a_build_error_names_its_line(hands):
     edit(hands, "floor(acc[i])", "floor(accc[i])")
     hands.press("run-edit")
-    assert "does not build" in hands.words("verdict") and "line 65" in hands.words("verdict")
+    assert "does not build" in hands.text("report") and "line 65" in hands.text("report")
 
 
 def test_an_edited_program_opens_with_its_edit_and_is_exported_with_it():
@@ -158,10 +158,10 @@ def test_costs_set_fused_beside_unfused_and_time_both(hands):
     hands["pages"] = "costs"
     assert "<th>launches</th><td>1</td><td>4</td>" in hands["study-costs findings"].value
     hands.press("study-costs start")
-    assert "time, measured" in hands.words("study-costs findings")
+    assert "time, measured" in hands.text("study-costs findings")
     hands["add"] = "abs"
     assert "<td>1</td><td>5</td>" in hands["study-costs findings"].value
-    assert "time, measured" not in hands.words("study-costs findings")
+    assert "time, measured" not in hands.text("study-costs findings")
 
 
 def test_strategies_are_compared_even_with_a_mistake_planted():
@@ -175,7 +175,7 @@ def test_a_sweep_finds_a_planted_mistake_and_its_figure_can_be_saved():
     hands = Hands(cf.explore(np.negative, cf.Spec((1, 3)), **options))
     hands["pages"] = "sweep"
     hands.press("study-sweep start")
-    assert "The smallest is" in hands.words("study-sweep status")
+    assert "The smallest is" in hands.text("study-sweep status")
     hands["pages"] = "export"
     assert "sweep" in hands["figure"].options
 
@@ -188,7 +188,7 @@ def test_a_sweep_ends_at_stop_or_when_the_program_changes(hands, monkeypatch, ho
     )
     running = threading.Event()
     hands.model.views.append(
-        lambda: "sweeping" in hands.words("study-sweep status") and running.set()
+        lambda: "sweeping" in hands.text("study-sweep status") and running.set()
     )
     hands["pages"] = "sweep"
     hands["study-sweep start"].click()
@@ -199,7 +199,7 @@ def test_a_sweep_ends_at_stop_or_when_the_program_changes(hands, monkeypatch, ho
         hands["tile-rows"] = 3
     hands.wait()
     assert sweeps[0].interrupted
-    assert ("Interrupted" in hands.words("study-sweep status")) == (how == "stop")
+    assert ("Interrupted" in hands.text("study-sweep status")) == (how == "stop")
 
 
 def test_the_tuned_schedule_can_be_adopted(hands, monkeypatch):
@@ -211,6 +211,6 @@ def test_the_tuned_schedule_can_be_adopted(hands, monkeypatch):
     monkeypatch.setattr(Program, "tune", from_another_tile)
     hands["pages"] = "tune"
     hands.press("study-tune start")
-    assert "The best takes" in hands.words("study-tune status")
+    assert "The best takes" in hands.text("study-tune status")
     hands.press("study-tune adopt")
     assert hands.explorer.tile == (2, 4) and hands["pages"].value == "source"

@@ -11,10 +11,11 @@ import numpy as np
 from clfuse.analysis.trace.footprint import tensor_shapes
 from clfuse.core.layout import Array, layout_of
 from clfuse.explorer.state.scene import Scene
-from clfuse.graph.nodes import Matmul, Window, base_of, memory_layout
+from clfuse.graph.nodes import base_of, memory_layout
 from clfuse.ir import nodes as ir
+from clfuse.lowering.roots import root_of
 
-Role = Literal["main", "left", "above", "aside"]
+Placement = Literal["main", "left", "above", "aside"]
 _MAX_ABOVE, _MAX_ASIDE = 3, 6
 
 
@@ -26,7 +27,7 @@ class Plane:
     tensor_shape: tuple[int, ...]
     shape: tuple[int, int]
     first_row: int
-    role: Role
+    placement: Placement
 
     def of(self, array: Array) -> Array:
         """This plane of an array shaped as the tensor."""
@@ -65,7 +66,7 @@ def _tiled_tensor(scene: Scene) -> str:
 def _factors(scene: Scene) -> tuple[str, str]:
     """The names of a product's A and B, where each is a whole tensor read as it lies."""
     root = scene.launch.group.root if scene.launch.group else None
-    if not isinstance(root, Matmul):
+    if root is None or root_of(root).operands != "factors":
         return "", ""
     stores = (store for k in scene.plan.kernels if k.group for store in k.group.stores)
     made = {store.node: store.tensor for store in stores}
@@ -83,13 +84,14 @@ def planes_of(scene: Scene) -> list[Plane]:
     shapes, tiled = tensor_shapes(scene.plan, scene.launch), _tiled_tensor(scene)
     main = Plane(tiled, shapes.pop(tiled, tiling.shape), (rows, columns), batch * rows, "main")
     root = scene.launch.group.root if scene.launch.group else None
+    image = root.inputs[0].shape if root and root_of(root).operands == "images" else None
     a, b = _factors(scene)
-    found: dict[Role, list[Plane]] = {"left": [], "above": [], "aside": []}
+    found: dict[Placement, list[Plane]] = {"left": [], "above": [], "aside": []}
     for name, shape in shapes.items():
         if 0 in shape:
             continue
         # With its channels side by side, a window on an image is a rectangle.
-        is_image = isinstance(root, Window) and shape == root.inputs[0].shape
+        is_image = shape == image
         width = math.prod(shape[-2 if is_image else -1 :])
         height, first = math.prod(shape) // width, 0
         if shape == tiling.shape and not is_image:
@@ -97,10 +99,10 @@ def planes_of(scene: Scene) -> list[Plane]:
         elif tiling.batches > 1 and shape[:-2] == tiling.shape[:-2] and not is_image:
             height //= tiling.batches
             first = batch * height
-        role: Role = "aside"
+        placement: Placement = "aside"
         if name == a and height == rows and len(shape) > 1:
-            role = "left"
+            placement = "left"
         elif width == columns and (name == b or height == 1) and len(found["above"]) < _MAX_ABOVE:
-            role = "above"
-        found[role].append(Plane(name, shape, (height, width), first, role))
+            placement = "above"
+        found[placement].append(Plane(name, shape, (height, width), first, placement))
     return [main, *found["left"], *found["above"], *found["aside"][:_MAX_ASIDE]]

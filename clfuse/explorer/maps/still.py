@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from clfuse.explorer.maps.picture import Picture
-from clfuse.explorer.state.caption import story
+from clfuse.explorer.state.caption import caption
 from clfuse.explorer.state.scene import Scene
 from clfuse.plots.draw import style
 from clfuse.plots.draw.board import board_map
@@ -25,8 +25,8 @@ def still(scene: Scene, picture: Picture) -> Figure:
     figure = board_map(picture.board, _MAP, _HEIGHT, beside=_WIDTH - _MAP)[0]
     surface, left, room = surface_at(figure, 0, 0, 1), _MAP + 0.1, _WIDTH - _MAP - 0.2
 
-    def write(y: float, words: str, size: float, **more: Any) -> None:
-        figure.text(left / _WIDTH, 1 - y / _HEIGHT, words, size=size, **(PLAIN | more))
+    def write(y: float, text: str, size: float, **more: Any) -> None:
+        figure.text(left / _WIDTH, 1 - y / _HEIGHT, text, size=size, **(PLAIN | more))
 
     write(0.2, shorten(" → ".join(scene.chips) or scene.launch.name, room, TITLE), TITLE)
     lines, taken = scene.launch.source.splitlines(), scene.path.ending if scene.path else []
@@ -36,9 +36,9 @@ def still(scene: Scene, picture: Picture) -> Figure:
         if number in taken:
             surface.draw(Rectangle((left, y - 0.11), room, _LINE, fc=_TAKEN))
         code = line.lstrip()
-        words = f"{number:3} {' ' * ((len(line) - len(code)) // 2)}{code}"
-        words = words if len(words) <= _COLUMNS else words[: _COLUMNS - 1] + "…"
-        write(y, words, 7, family="DejaVu Sans Mono")
-    write(_HEIGHT - 0.78, wrap(story(scene), room), SMALL, va="top")
+        text = f"{number:3} {' ' * ((len(line) - len(code)) // 2)}{code}"
+        text = text if len(text) <= _COLUMNS else text[: _COLUMNS - 1] + "…"
+        write(y, text, 7, family="DejaVu Sans Mono")
+    write(_HEIGHT - 0.78, wrap(caption(scene), room), SMALL, va="top")
     write(_HEIGHT - 0.1, "A still picture. Run the cell to explore.", SMALL, color=style.GREY)
     return figure

@@ -6,7 +6,7 @@ from functools import partial
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import Widget, button, control, show_if
 from clfuse.explorer.state.model import Model
-from clfuse.explorer.state.recipe import KINDS, Step
+from clfuse.explorer.state.recipe import KINDS, RecipeStep
 from clfuse.explorer.state.scene import Scene
 
 
@@ -55,13 +55,13 @@ class ChainView:
         if chosen is not None and model.is_valid:
             model.look(kernel=_kernel_of(model.scene, chosen))
 
-    def _steps(self) -> tuple[list[Step], int]:
+    def _steps(self) -> tuple[list[RecipeStep], int]:
         """The steps, and the place among them of the chosen one."""
         state = self._model.state
         assert state.recipe
         return list(state.recipe.steps), (state.operator or 0) - 1
 
-    def _change(self, steps: list[Step], chosen: int | None) -> None:
+    def _change(self, steps: list[RecipeStep], chosen: int | None) -> None:
         recipe = self._model.state.recipe
         assert recipe
         subject = recipe.with_steps(steps)
@@ -70,7 +70,7 @@ class ChainView:
     def _insert(self, name: str) -> None:
         if name:
             steps, _ = self._steps()
-            self._change([*steps, Step.of(name)], len(steps))
+            self._change([*steps, RecipeStep.of(name)], len(steps))
 
     def _move(self, by: int) -> None:
         steps, place = self._steps()

@@ -50,8 +50,8 @@ class EditorView:
         draft, scene = self._model.draft, self._model.scene
         if draft is None:
             return False
-        then, now = ((s.state.subject, s.state.options, s.kernel) for s in (draft.scene, scene))
-        return then != now
+        is_same = draft.scene.state.has_program_of(scene.state)
+        return not is_same or draft.scene.kernel != scene.kernel
 
     def _run_draft(self) -> None:
         model = self._model

@@ -8,12 +8,12 @@ from functools import partial
 import anywidget
 from matplotlib.figure import Figure
 
+from clfuse.explorer.maps.studies import STUDIES
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import button, control
 from clfuse.explorer.panels.picture import current_figure
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.script import script
-from clfuse.explorer.state.studies import STUDIES
 
 
 class Saver(anywidget.AnyWidget):
@@ -62,8 +62,8 @@ class ExportView:
         }
         if model.scene.plan.is_generated:
             found["strategies"] = partial(predicted, "strategies", "strategies")
-        for job in (model.jobs.get(name) for name in STUDIES):
-            figures = job.result.figures if job and job.result else {}
+        for task in (model.tasks.get(name) for name in STUDIES):
+            figures = task.result.figures if task and task.result else {}
             found |= {name: partial(figures.__getitem__, name) for name in figures}
         return found
 

@@ -39,8 +39,8 @@ def text(names: str, value: str = "") -> Widget:
     return styled(ipywidgets.HTML(value), "text", *names.split())
 
 
-def paragraph(words: str, kind: str = "") -> str:
-    return f'<div class="clfuse-words {kind}">{html.escape(words)}</div>' if words else ""
+def paragraph(content: str, kind: str = "") -> str:
+    return f'<div class="clfuse-paragraph {kind}">{html.escape(content)}</div>' if content else ""
 
 
 def button(model: Model, label: str, name: str, action: Callable[[], object], tip: str) -> Widget:

@@ -6,36 +6,19 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from clfuse.explorer.maps.picture import TITLES, Picture, picture_of
+from clfuse.explorer.maps.picture import current_picture, measurement
+from clfuse.explorer.maps.table import MAPS
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import control, set_number, show_if
 from clfuse.explorer.panels.pointer import Pointer, hover_table
 from clfuse.explorer.state import measures
-from clfuse.explorer.state.caption import story
-from clfuse.explorer.state.choices import PREDICTED, VIEWS
-from clfuse.explorer.state.model import Job, Model
+from clfuse.explorer.state.caption import caption
+from clfuse.explorer.state.model import Model
 from clfuse.plots import to_png
 from clfuse.plots.draw.board import board_map
 
-_LABELS = ("Work-items", "Regions", "Computed", "Owners", "Accesses", "Error")
 _USUAL_ROOM = (560, 400, 1)
 _STEP_MILLISECONDS = 500
-
-
-def _job(model: Model) -> Job | None:
-    return None if model.scene.state.view in PREDICTED else measures.measurement(model)
-
-
-def current_picture(model: Model) -> Picture:
-    job = _job(model)
-    if job is None:
-        return picture_of(model.scene)
-    if job.result is None:
-        return picture_of(model.scene, note="not measured" if job.is_done else "measuring…")
-    if isinstance(job.result, measures.Verdict):
-        note = "measured, for the edited source" * (job.result.edit is not None)
-        return picture_of(model.scene, job.result.report, note)
-    return picture_of(model.scene, job.result)
 
 
 def current_figure(model: Model) -> Figure:
@@ -51,10 +34,10 @@ class PictureView:
             "ToggleButtons",
             "tabs views",
             lambda view: model.look(view=view),
-            options=list(zip(_LABELS, VIEWS, strict=True)),
+            options=[(kind.label, name) for name, kind in MAPS.items()],
             tooltips=[
-                f"{TITLES[view]} ({'predicted' if view in PREDICTED else 'measured on the device'})"
-                for view in VIEWS
+                f"{kind.title} ({'measured on the device' if kind.is_measured else 'predicted'})"
+                for kind in MAPS.values()
             ],
         )
         self._pointer = parts.styled(Pointer(), "picture")
@@ -88,7 +71,7 @@ class PictureView:
         self._kernel = control(
             model, "Dropdown", "kernel", self._set_kernel, description="kernel", options=[("", 0)]
         )
-        self.story = parts.text("story")
+        self.caption = parts.text("caption")
         self._hint = parts.text("hint", "Click a cell, then ←↑↓→")
         extras = (self._batch, self._kernel, self._hint)
         selection = parts.box("group", *self._item, self._play, *extras)
@@ -112,9 +95,10 @@ class PictureView:
         scene = self._model.scene
         state, (rows, columns) = scene.state, scene.items
         self.choice.value = state.view
-        job = _job(self._model)
-        failure = job.failure if job and state.view != "error" else ""
-        self.story.value = parts.paragraph(failure, "bad") or html.escape(story(scene))
+        task = measurement(self._model)
+        is_run = task is self._model.tasks.get(measures.RUN)  # That has a panel of its own.
+        failure = task.failure if task and not is_run else ""
+        self.caption.value = parts.paragraph(failure, "bad") or html.escape(caption(scene))
         for number, value, size in zip(self._item, state.work_item, scene.items, strict=True):
             set_number(number, value, size - 1)
         set_number(
@@ -126,7 +110,7 @@ class PictureView:
         parts.set_choices(self._kernel, names, scene.kernel)
         show_if(self._kernel, len(names) > 1)
         show_if(self._hint, len(names) == 1 and scene.tiling.batches == 1)
-        drawn = (scene, job, job and job.is_done, self._pointer.room)
+        drawn = (scene, task, task and task.is_done, self._pointer.room)
         if drawn != self._drawn:
             self._draw()
             self._drawn = drawn

@@ -6,7 +6,7 @@ import anywidget
 import numpy as np
 import traitlets
 
-from clfuse.explorer.maps.picture import Sheet
+from clfuse.explorer.maps.canvas import Sheet
 from clfuse.explorer.panels.parts import static
 from clfuse.explorer.state.scene import Scene
 from clfuse.plots.draw.board import Spot
@@ -53,7 +53,7 @@ def hover_table(scene: Scene, sheet: Sheet, spot: Spot, dpi: float) -> dict[str,
         "noteOf": notes,
     }
     # A map that lines up with the result selects along the axis that they share.
-    selects = (plane.role in ("main", "left"), plane.role in ("main", "above"))
+    selects = (plane.placement in ("main", "left"), plane.placement in ("main", "above"))
     for name, band, axis, has_items in zip(
         ("rows", "columns"), (window.rows, window.columns), scene.axes, selects, strict=True
     ):

@@ -3,27 +3,27 @@
 from dataclasses import replace
 from typing import Any
 
+from clfuse.explorer.maps.studies import STUDIES
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.chain import ChainView
 from clfuse.explorer.panels.editor import EditorView
 from clfuse.explorer.panels.export import ExportView
 from clfuse.explorer.panels.parts import box, control, show_if
 from clfuse.explorer.panels.picture import PictureView
-from clfuse.explorer.panels.run import VerdictView
+from clfuse.explorer.panels.run import RunView
 from clfuse.explorer.panels.settings import OptionsView, RootView
 from clfuse.explorer.panels.source import SourceView
 from clfuse.explorer.panels.study_page import StudyView
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.presets import PRESETS
 from clfuse.explorer.state.scene import Scene, program_of
-from clfuse.explorer.state.studies import STUDIES
 
 
 class Screen:
     def __init__(self, model: Model) -> None:
         self._model = model
         chain, root, options = ChainView(model), RootView(model), OptionsView(model)
-        picture, verdict = PictureView(model), VerdictView(model)
+        picture, run = PictureView(model), RunView(model)
         self._pages: dict[str, Any] = {
             "source": SourceView(model),
             "edit": EditorView(model),
@@ -42,9 +42,9 @@ class Screen:
         self._preset = control(model, "Dropdown", "preset", self._load, options=presets)
         self._more = control(model, "ToggleButton", "more", lambda _: None, description="More")
         self._rare, self._error = options.rare, parts.text("error")
-        ends = box("group ends", self._preset, self._more, verdict.button)
-        right = box("right", *(page.widget for page in self._pages.values()), verdict.widget)
-        self._main = box("main", picture.choice, self._tabs, picture.widget, right, picture.story)
+        ends = box("group ends", self._preset, self._more, run.button)
+        right = box("right", *(page.widget for page in self._pages.values()), run.widget)
+        self._main = box("main", picture.choice, self._tabs, picture.widget, right, picture.caption)
         self.widget = box(
             "explorer",
             box("bar", chain.widget, ends),
@@ -54,7 +54,7 @@ class Screen:
         )
         # The picture comes late, so that the browser lays out the rest while it is drawn.
         # This view is last, to report an error in any other.
-        views = (*self._pages.values(), chain, root, options, picture, verdict, self)
+        views = (*self._pages.values(), chain, root, options, picture, run, self)
         with model.changing():
             model.views = [view.show for view in views]
 
@@ -72,8 +72,8 @@ class Screen:
             show_if(page.widget, name == model.page)
         parts.set_style(self._main, "studying", model.page in STUDIES)
         parts.set_style(self._main, "stale", not model.is_valid)
-        chosen = (state.subject, replace(state.options, device=None))
-        matches = (n for n, p in PRESETS.items() if (p.state.subject, p.state.options) == chosen)
+        chosen = state.with_options({"device": None})
+        matches = (name for name, preset in PRESETS.items() if preset.state.has_program_of(chosen))
         self._preset.value = next(matches, "")
         show_if(self._preset, state.recipe)
         show_if(self._rare, self._more.value)

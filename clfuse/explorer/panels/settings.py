@@ -12,7 +12,7 @@ from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import Widget, control, show_if
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.recipe import DTYPES, ROOTS, SIZES
-from clfuse.graph.nodes import Matmul
+from clfuse.lowering.roots import root_of
 from clfuse.runtime import devices
 
 _ONLY_FOR_GENERATED = ("mistake", "k0", "fusion")
@@ -64,11 +64,15 @@ class RootView:
         self._change(sizes={**recipe.sizes, name: value})
 
     def _set_root(self, root: str) -> None:
-        state = self._model.state
-        assert state.recipe
+        state, recipe = self._model.state, self._model.state.recipe
+        assert recipe
         # An image's pixels are then the rows of one picture, and not a batch for each line.
-        options = state.options.updated({"collapse": 2 if ROOTS[root].is_image else 1})
-        self._model.want(subject=replace(state.recipe, root=root), options=options)
+        state = state.with_options({"collapse": 2 if ROOTS[root].is_image else 1})
+        self._model.want(
+            subject=replace(recipe, root=root),
+            options=state.options,
+            kernel_options=state.kernel_options,
+        )
 
 
 class OptionsView:
@@ -105,19 +109,21 @@ class OptionsView:
 
     def _values(self) -> dict[str, Any]:
         """The options that were set, and for the rest what the shown kernel uses."""
-        scene = self._model.scene
-        schedule = scene.launch.schedule
+        scene, state = self._model.scene, self._model.state
+        schedule, program = scene.launch.schedule, scene.program.options
         used = {"tile": schedule.tiling.tile, "work_group": schedule.work_group}
-        chosen = {name: v for name, v in self._model.state.options.items() if v is not None}
-        return {**scene.program.options, **used, **chosen, "device": scene.program._device}
+        chosen = {name: v for name, v in state.options.items() if v is not None}
+        # Where kernels were given values of their own, only the shown kernel's is true.
+        shown = scene.plan.options_of(scene.launch)
+        own = {name: shown[name] for each in state.kernel_options.values() for name in each}
+        return {**program, **used, **chosen, **own, "device": program.device}
 
     def show(self) -> None:
         values, plan = self._values(), self._model.scene.plan
         for widget, read in self._controls.values():
             widget.value = read(values)
         is_generated = plan.is_generated
-        nodes = plan.graph.nodes if plan.graph and is_generated else ()
-        has_product = any(isinstance(node, Matmul) for node in nodes)
+        has_product = any("gemm" in root_of(k.group.root).choices for k in plan.kernels if k.group)
         shown = dict.fromkeys(_ONLY_FOR_GENERATED, is_generated) | {"gemm": has_product}
         shown |= dict.fromkeys(("v0", "h0"), has_product and values["gemm"] == "reshaped")
         shown["accumulate"] = is_generated and any(
@@ -208,7 +214,7 @@ class OptionsView:
         return self._add("fusion", "Checkbox", read, write, description="fusion", indent=False)
 
     def _device(self) -> Widget:
-        own = self._model.scene.program._device
+        own = self._model.scene.program.options.device
         if own is not None and own not in self._devices:
             self._devices.append(own)  # A sub-device is not listed.
         choices = [(devices.describe(device), n) for n, device in enumerate(self._devices)]

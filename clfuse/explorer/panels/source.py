@@ -33,11 +33,11 @@ _OPENCL = re.compile(
 def highlighted(line: str) -> str:
     """Line by line, since few lines change at a time. The generator writes no block comments."""
     pieces = []
-    for token, words in _LEXER.get_tokens(line):
+    for token, text in _LEXER.get_tokens(line):
         style = next((name for kind, name in _STYLES.items() if token in kind), "")
-        style = "keyword" if token in Name and _OPENCL.fullmatch(words) else style
-        words = html.escape(words.rstrip("\n"))
-        pieces.append(f'<span class="clfuse-c-{style}">{words}</span>' if style else words)
+        style = "keyword" if token in Name and _OPENCL.fullmatch(text) else style
+        text = html.escape(text.rstrip("\n"))
+        pieces.append(f'<span class="clfuse-c-{style}">{text}</span>' if style else text)
     return "".join(pieces)
 
 
@@ -47,7 +47,7 @@ def changed_lines(old: list[str], new: list[str]) -> list[int]:
     return [place + 1 for span in spans for place in span if new[place].strip()]
 
 
-class Listing(anywidget.AnyWidget):
+class SourceLines(anywidget.AnyWidget):
     _esm = parts.static("listing.js")
     # Each line's indent and HTML.
     lines: Any = traitlets.Any([]).tag(sync=True)
@@ -60,7 +60,7 @@ class SourceView:
         self._model = model
         self._scene: Scene | None = None
         self._changed: list[int] = []
-        self._listing = parts.styled(Listing(), "listing")
+        self._listing = parts.styled(SourceLines(), "listing")
         self._listing.on_msg(lambda _, line, __: model.act(lambda: self._pick(line)))
         self._keys = parts.text("keys")
         self.widget = parts.box("page", self._listing, self._keys)
@@ -90,13 +90,13 @@ class SourceView:
             ]
             self._listing.marks = marks
         verb = "stores" if scene.has_tile else "returns"
-        words = {
+        labels = {
             "taken": f"where work-item {scene.state.work_item} {verb}",
             "operator": "" if chip is None else scene.chips[chip],
             "changed": f"{counted(len(self._changed), 'line')} changed",
         }
         self._keys.value = "".join(
-            f'<span class="clfuse-key clfuse-{kind}">{html.escape(words[kind])}</span>'
+            f'<span class="clfuse-key clfuse-{kind}">{html.escape(labels[kind])}</span>'
             for kind in marks
             if marks[kind]
         )

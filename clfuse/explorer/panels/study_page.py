@@ -5,15 +5,14 @@ import html
 from collections.abc import Mapping
 
 from clfuse import plots
+from clfuse.explorer.maps.studies import STUDIES, Findings
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import button, paragraph, show_if
 from clfuse.explorer.state.model import Model
-from clfuse.explorer.state.studies import STUDIES, Findings
 from clfuse.program import Program
 
 _SHARPNESS = 1.6  # Pixels for each of a figure's usual ones, since the page may stretch it.
 _NOTHING = Findings()
-_SCHEDULE = ("tile", "work_group", "k0", "gemm")
 
 
 class StudyView:
@@ -33,21 +32,21 @@ class StudyView:
         self._model.start(self._name, lambda progress: self._study.measure(scene, progress))
 
     def _interrupt(self) -> None:
-        if job := self._model.jobs.get(self._name):
-            job.should_stop = True
+        if task := self._model.tasks.get(self._name):
+            task.should_stop = True
 
     def _use_best(self) -> None:
         if best := self._measured.best:
             self._model.page = "source"
-            self._model.want_options(**{name: best._plan.options[name] for name in _SCHEDULE})
+            self._model.adopt(best)
 
     def show(self) -> None:
         model = self._model
         if model.page != self._name:
             return
-        job = model.jobs.get(self._name)
-        is_busy = bool(job and not job.is_done)
-        measured = job.result if job and job.result else _NOTHING
+        task = model.tasks.get(self._name)
+        is_busy = bool(task and not task.is_done)
+        measured = task.result if task and task.result else _NOTHING
         if model.scene.program is not self._program or measured is not self._measured:
             self._body.value = ""  # If the study fails, another program's must not stay.
             if model.scene.program is not self._program:
@@ -58,12 +57,12 @@ class StudyView:
         show_if(self._stop, is_busy)
         show_if(self._adopt, measured.best)
         self._start.disabled = not model.is_valid
-        if job and is_busy:
-            self._status.value = paragraph(job.progress or "Starting…", "busy")
+        if task and is_busy:
+            self._status.value = paragraph(task.progress or "Starting…", "busy")
         else:
             self._status.value = (
-                paragraph(job.failure if job else "", "bad")
-                or paragraph(measured.words or self._predicted.words)
+                paragraph(task.failure if task else "", "bad")
+                or paragraph(measured.summary or self._predicted.summary)
                 or paragraph(self._study.about, "quiet")
             )
 

@@ -1,5 +1,6 @@
 """One sentence about the selected work-item, with the start formula's numbers filled in."""
 
+from clfuse.analysis.trace.footprint import Footprint
 from clfuse.core.formatting import counted
 from clfuse.core.tiling import Axis
 from clfuse.explorer.state.scene import Scene
@@ -17,7 +18,7 @@ def start_formula(axis: Axis, item: int) -> str:
     return f"{formula} = {axis.computed(item).start}"
 
 
-def story(scene: Scene) -> str:
+def caption(scene: Scene) -> str:
     if 0 in scene.tiling.shape:
         return "The result is empty, so no work-item is launched."
     item = scene.state.work_item
@@ -26,16 +27,30 @@ def story(scene: Scene) -> str:
         return f"{who} is never launched, so nothing computes its tile."
     if not scene.plan.is_generated:
         # The tiling is only the author's claim, so say what the code does.
-        touched = f"{who} touches {counted(scene.path.cells, 'cell')}."
-        return (
-            repr(scene.footprint).replace(f"Work-item {item}", who) if scene.footprint else touched
-        )
+        if scene.footprint is None:
+            return f"{who} touches {counted(scene.path.cells, 'cell')}."
+        return f"{who} {_accesses(scene.footprint)}."
     if not scene.has_tile:
         work = "only helps to fill local memory" if scene.path.cells else "returns at once"
         return f"{who} is idle: it fills up a work-group but has no tile, so it {work}."
     row, column = map(start_formula, scene.axes, item)
     start = "should start" if scene.launch.schedule.mistake else "starts"
     return f"{who} {start} at row {row} and column {column}, {_work(scene)}."
+
+
+def _accesses(found: Footprint) -> str:
+    kinds = {
+        "loads": found.loads,
+        "reads through local memory": found.via_local,
+        "stores": found.stores,
+    }
+    parts = [
+        f"{verb} " + ", ".join(f"{counted(len(c), 'cell')} of {name}" for name, c in cells.items())
+        for verb, cells in kinds.items()
+        if cells
+    ]
+    parts += [f"strays {counted(len(found.violations), 'time')}"] * bool(found.violations)
+    return "; ".join(parts) or "touches nothing"
 
 
 def _work(scene: Scene) -> str:
@@ -56,7 +71,7 @@ def _work(scene: Scene) -> str:
         is_affected = is_shared if axis.strategy == "overlap" else axis.is_partial(item)
         if axis.strategy in _ASIDES and is_affected:
             asides.setdefault(_ASIDES[axis.strategy], []).append(counted(axis.shift, noun))
-    return text + "".join(f"; {words} {' and '.join(what)}" for words, what in asides.items())
+    return text + "".join(f"; {aside} {' and '.join(what)}" for aside, what in asides.items())
 
 
 def _harm(scene: Scene, mistake: str) -> str:

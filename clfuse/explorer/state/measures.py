@@ -13,19 +13,21 @@ from clfuse.analysis.check.report import Report
 from clfuse.analysis.cost import flops
 from clfuse.analysis.timing import Timing
 from clfuse.core.errors import ClfuseError, LimitError
-from clfuse.explorer.state.model import Job, Model
+from clfuse.explorer.state.choices import ERROR_VIEW
+from clfuse.explorer.state.model import Model, Task
 from clfuse.explorer.state.scene import Scene
-from clfuse.program import Program
+from clfuse.program import Program, arguments_for, plan_of
 
 # A check holds several float64 copies of each tensor, and one digit too many in a size box
 # must not exhaust the memory of the user's notebook.
 MAX_RUN_CELLS = 2**24 + 2**22
 MAX_SIMULATED_FLOPS = 2**23  # A launch cannot be stopped, and more could take hours.
 _NUMPY_SECONDS = 0.3
+RUN = "run"  # the name of the task that checks and times
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RunResult:
     report: Report
     edit: str | None  # the source that ran in place of the generated one
     timing: Timing | None = None
@@ -53,20 +55,20 @@ def check_size(scene: Scene) -> None:
 
 def numpy_seconds(program: Program, args: Sequence[Any]) -> float:
     """The median time of the function itself, on the same data."""
-    arguments, samples = program._arguments(args).values(), list[float]()
+    arguments, samples = arguments_for(program, args).values(), list[float]()
     with np.errstate(all="ignore"):
         while len(samples) < 21 and (len(samples) < 2 or sum(samples) < _NUMPY_SECONDS):
             start = time.perf_counter()
-            program._plan.fn(*arguments)
+            plan_of(program).fn(*arguments)
             samples.append(time.perf_counter() - start)
     return statistics.median(samples[1:])
 
 
 def repeats_for(program: Program) -> int:
-    return 3 if program._plan.target.kind == "simulator" else 21
+    return 3 if plan_of(program).target.kind == "simulator" else 21
 
 
-def _judge(scene: Scene, text: str | None) -> Verdict:
+def _judge(scene: Scene, text: str | None) -> RunResult:
     check_size(scene)
     program = scene.program if text is None else scene.program.with_source(text, scene.kernel)
     args = scene.state.args
@@ -74,30 +76,34 @@ def _judge(scene: Scene, text: str | None) -> Verdict:
     for cells in report.results.values():
         _ = cells.error, cells.bound  # They are cached, and the error map should not wait for them.
     if not report.ok:
-        return Verdict(report, text)
+        return RunResult(report, text)
     try:
         timing = program.time(*args, repeats=repeats_for(program))
     except ClfuseError as error:
-        return Verdict(report, text, why_untimed=str(error))
-    return Verdict(report, text, timing, numpy_seconds(program, args))
+        return RunResult(report, text, why_untimed=str(error))
+    return RunResult(report, text, timing, numpy_seconds(program, args))
 
 
-def run(model: Model, text: str | None = None) -> Job:
+def run(model: Model, text: str | None = None) -> Task:
     """Check and time the program, with `text` in place of the shown kernel if it is given."""
     scene = model.scene
 
-    def show_errors(verdict: Verdict) -> None:
-        if verdict.report.wrong or verdict.report.unwritten:
-            model.look(view="error")
+    def show_errors(result: RunResult) -> None:
+        if result.report.wrong or result.report.unwritten:
+            model.look(view=ERROR_VIEW)
 
-    return model.start("run", lambda _: _judge(scene, text), show_errors)
+    return model.start(RUN, lambda _: _judge(scene, text), show_errors)
 
 
-def measurement(model: Model) -> Job:
-    """The job behind the current measured map. It is started if need be."""
+def checked(model: Model) -> Task:
+    """The last run, or a new one. Its result is a `RunResult`."""
     scene = model.scene
-    if scene.state.view == "error":
-        return model.jobs.get("run") or model.start("run", lambda _: _judge(scene, None))
+    return model.tasks.get(RUN) or model.start(RUN, lambda _: _judge(scene, None))
+
+
+def traced(model: Model) -> Task:
+    """The shown kernel's trace, started if need be. Its result is a `Trace`."""
+    scene = model.scene
 
     def trace(_: object) -> Any:
         check_size(scene)
@@ -106,4 +112,4 @@ def measurement(model: Model) -> Job:
         return found
 
     name = f"trace {scene.kernel}"
-    return model.jobs.get(name) or model.start(name, trace)
+    return model.tasks.get(name) or model.start(name, trace)

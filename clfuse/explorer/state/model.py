@@ -13,10 +13,11 @@ from clfuse.core.progress import Progress
 from clfuse.explorer.state.choices import State
 from clfuse.explorer.state.scene import Scene, next_scene
 from clfuse.explorer.state.worker import Worker
+from clfuse.program import Program
 
 
 @dataclass(eq=False)
-class Job:
+class Task:
     """Work on the device. When it is done, it has a `result` or else a `failure`."""
 
     is_done: bool = False
@@ -52,7 +53,7 @@ class Model:
         self.error = ""
         self.page = "source"
         self.draft: Draft | None = None
-        self.jobs: dict[str, Job] = {}  # all for the current program
+        self.tasks: dict[str, Task] = {}  # all for the current program
         self.views: list[Callable[[], None]] = []
         self.worker = Worker()
         self._lock = threading.RLock()
@@ -104,7 +105,12 @@ class Model:
             self.state, self.error = replace(wanted, **changes), error
 
     def want_options(self, **options: Any) -> None:
-        self.want(options=self.state.options.updated(options))
+        self.state = self.state.with_options(options)
+        self.enter(self.state)
+
+    def adopt(self, program: Program) -> None:
+        """Take all the options of another program for the same function."""
+        self.enter(self.state.with_options_of(program))
 
     def enter(self, state: State) -> None:
         """Make a state current, or raise and change nothing."""
@@ -112,26 +118,26 @@ class Model:
 
     def show(self, scene: Scene) -> None:
         if scene.program is not self.scene.program:
-            self.jobs = {}
+            self.tasks = {}
         self.state, self.scene, self.error = scene.state, scene, ""
 
     def start(
         self, name: str, work: Callable[[Progress], Any], then: Callable[[Any], None] | None = None
-    ) -> Job:
+    ) -> Task:
         """Do `work` on the worker. If the program changes first, it is stopped or dropped.
 
         `then(result)` may change the model before the views are told.
         """
-        job = self.jobs[name] = Job()
+        task = self.tasks[name] = Task()
 
-        def progress(share: float, words: str) -> None:
-            if job.should_stop or self.jobs.get(name) is not job:
+        def progress(share: float, text: str) -> None:
+            if task.should_stop or self.tasks.get(name) is not task:
                 raise KeyboardInterrupt
             with self.changing():
-                job.progress = f"{min(share, 1):.0%} {words}"
+                task.progress = f"{min(share, 1):.0%} {text}"
 
         def run() -> None:
-            if self.jobs.get(name) is not job:
+            if self.tasks.get(name) is not task:
                 return
             result, failure = None, ""
             try:
@@ -141,13 +147,13 @@ class Model:
             except Exception as error:
                 failure = message_of(error)
             with self.changing(), self._reporting():
-                job.result, job.failure, job.is_done = result, failure, True
-                if then and not failure and self.jobs.get(name) is job:
+                task.result, task.failure, task.is_done = result, failure, True
+                if then and not failure and self.tasks.get(name) is task:
                     then(result)
 
         self.worker.submit(run)
-        return job
+        return task
 
     def close(self) -> None:
         with self._lock:
-            self.views, self.jobs = [], {}
+            self.views, self.tasks = [], {}

@@ -7,7 +7,7 @@ from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
 
 
-class Path(NamedTuple):
+class ItemPath(NamedTuple):
     # The lines on which it stores its tile, or on which it returns early.
     ending: list[int]
     # The name of the store's branch, if the store has several.
@@ -15,7 +15,7 @@ class Path(NamedTuple):
     cells: int  # loaded and stored, repeats included
 
 
-def path_of(launch: Launch, row: int, col: int, batch: int) -> Path:
+def path_of(launch: Launch, row: int, col: int, batch: int) -> ItemPath:
     listing, ran, cells = launch.listing, [], 0
     for visit in dryrun.visits(launch.function, [range(n, n + 1) for n in (col, row, batch)]):
         ran.append(visit.statement)
@@ -40,4 +40,4 @@ def path_of(launch: Launch, row: int, col: int, batch: int) -> Path:
             if body and body[0] in reached and leads_to_end(body):
                 lines.add(listing.head_of.get(body[0], listing.line_of[statement]))
                 names += [name] * bool(name)
-    return Path(sorted(lines), names[0] if names else "", cells)
+    return ItemPath(sorted(lines), names[0] if names else "", cells)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from clfuse.core.options import Options
 from clfuse.explorer.state.choices import State
-from clfuse.explorer.state.recipe import Recipe, Step
+from clfuse.explorer.state.recipe import Recipe, RecipeStep
 
 # Every option that shows is set, so that a class sees one picture whatever its devices.
 _OPTIONS = Options(
@@ -27,7 +27,7 @@ class Preset(NamedTuple):
 
 
 def _recipe(root: str, *steps: str, **sizes: int) -> Recipe:
-    return Recipe(root, tuple(map(Step.of, steps)), sizes)
+    return Recipe(root, tuple(map(RecipeStep.of, steps)), sizes)
 
 
 def _preset(

@@ -17,7 +17,7 @@ MAX_STEPS = 16
 DTYPES = ("float32", "float16", "float64", "int32", "int8", "uint8")
 
 
-class Size(NamedTuple):
+class SizeField(NamedTuple):
     meaning: str
     default: int
     low: int = 1
@@ -25,21 +25,21 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "M": Size("rows of the result", 15),
-    "N": Size("columns of the result", 22),
-    "K": Size("terms in each sum", 6),
-    "H": Size("height of the image", 6, high=1024),
-    "W": Size("width of the image", 7, high=1024),
-    "C": Size("channels of the image", 3, high=1024),
-    "filters": Size("channels of the result", 10, high=1024),
-    "window": Size("height and width of the window", 3, high=11),
-    "stride": Size("step between windows", 1, high=8),
-    "padding": Size("zeros around the image", 0, low=0, high=10),
+    "M": SizeField("rows of the result", 15),
+    "N": SizeField("columns of the result", 22),
+    "K": SizeField("terms in each sum", 6),
+    "H": SizeField("height of the image", 6, high=1024),
+    "W": SizeField("width of the image", 7, high=1024),
+    "C": SizeField("channels of the image", 3, high=1024),
+    "filters": SizeField("channels of the result", 10, high=1024),
+    "window": SizeField("height and width of the window", 3, high=11),
+    "stride": SizeField("step between windows", 1, high=8),
+    "padding": SizeField("zeros around the image", 0, low=0, high=10),
 }
 _IMAGE, _SLIDING = ("H", "W", "C"), ("window", "stride", "padding")
 
 
-class Root(NamedTuple):
+class RootChoice(NamedTuple):
     title: str
     chip: str
     code: str
@@ -52,22 +52,24 @@ class Root(NamedTuple):
         return "H" in self.sizes
 
 
-def _pool(title: str, name: str) -> Root:
+def _pool(title: str, name: str) -> RootChoice:
     code = f"cf.{name}(x, {{window}}, stride={{stride}}, padding={{padding}})"
-    return Root(title, name, code, _IMAGE + _SLIDING, {"x": (1, *_IMAGE)})
+    return RootChoice(title, name, code, _IMAGE + _SLIDING, {"x": (1, *_IMAGE)})
 
 
-def _convolution(title: str, name: str, filters: int | str) -> Root:
+def _convolution(title: str, name: str, filters: int | str) -> RootChoice:
     code = f"cf.{name}(x, w, stride={{stride}}, padding={{padding}})"
     sizes = _IMAGE + ("filters",) * (filters == "filters") + _SLIDING
-    return Root(
+    return RootChoice(
         title, name, code, sizes, {"x": (1, *_IMAGE), "w": ("window", "window", "C", filters)}
     )
 
 
 ROOTS = {
-    "elementwise": Root("elementwise", "x", "x", ("M", "N"), {"x": ("M", "N")}),
-    "gemm": Root("GEMM", "a @ b", "a @ b", ("M", "N", "K"), {"a": ("M", "K"), "b": ("K", "N")}),
+    "elementwise": RootChoice("elementwise", "x", "x", ("M", "N"), {"x": ("M", "N")}),
+    "gemm": RootChoice(
+        "GEMM", "a @ b", "a @ b", ("M", "N", "K"), {"a": ("M", "K"), "b": ("K", "N")}
+    ),
     "conv2d": _convolution("convolution", "conv2d", "filters"),
     "depthwise_conv2d": _convolution("depthwise", "depthwise_conv2d", 1),
     "max_pool2d": _pool("max pooling", "max_pool2d"),
@@ -75,7 +77,7 @@ ROOTS = {
 }
 
 
-class Kind(NamedTuple):
+class StepKind(NamedTuple):
     """In `code` and `chip`, {} stands for the number or the tensor that the step takes."""
 
     code: str
@@ -86,34 +88,34 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "+ bias": Kind("y + {}", "+ {}", tensor="bias"),
-    "+ tensor": Kind("y + {}", "+ {}", tensor="c"),
-    "× tensor": Kind("y * {}", "× {}", tensor="d"),
-    "+ number": Kind("y + {}", "+ {}", "number", 1),
-    "× number": Kind("y * {}", "× {}", "number", 2),
-    "/ number": Kind("y / {}", "/ {}", "number", 3),
-    "relu": Kind("cf.relu(y)"),
-    "bounded_relu": Kind("cf.bounded_relu(y, {})", "bounded_relu {}", "upper", 6),
-    "leaky_relu": Kind("cf.leaky_relu(y, {})", "leaky_relu {}", "slope", 0.1),
-    "elu": Kind("cf.elu(y, {})", "elu {}", "alpha", 1),
-    **{n: Kind(f"cf.{n}(y)") for n in ("soft_relu", "sigmoid", "swish", "hard_swish", "gelu")},
-    **{n: Kind(f"np.{n}(y)") for n in ("floor", "ceil", "rint", "abs", "square", "sqrt")},
-    **{n: Kind(f"np.{n}(y)") for n in ("exp", "tanh")},
-    "minimum": Kind("np.minimum(y, {})", "minimum {}", "limit", 1),
-    "maximum": Kind("np.maximum(y, {})", "maximum {}", "limit", 0),
-    "to float16": Kind("cf.cast(y, np.float16)"),
-    "to int8": Kind("cf.cast(y, np.int8, saturate=True)"),
-    "softmax": Kind("cf.softmax(y)"),
+    "+ bias": StepKind("y + {}", "+ {}", tensor="bias"),
+    "+ tensor": StepKind("y + {}", "+ {}", tensor="c"),
+    "× tensor": StepKind("y * {}", "× {}", tensor="d"),
+    "+ number": StepKind("y + {}", "+ {}", "number", 1),
+    "× number": StepKind("y * {}", "× {}", "number", 2),
+    "/ number": StepKind("y / {}", "/ {}", "number", 3),
+    "relu": StepKind("cf.relu(y)"),
+    "bounded_relu": StepKind("cf.bounded_relu(y, {})", "bounded_relu {}", "upper", 6),
+    "leaky_relu": StepKind("cf.leaky_relu(y, {})", "leaky_relu {}", "slope", 0.1),
+    "elu": StepKind("cf.elu(y, {})", "elu {}", "alpha", 1),
+    **{n: StepKind(f"cf.{n}(y)") for n in ("soft_relu", "sigmoid", "swish", "hard_swish", "gelu")},
+    **{n: StepKind(f"np.{n}(y)") for n in ("floor", "ceil", "rint", "abs", "square", "sqrt")},
+    **{n: StepKind(f"np.{n}(y)") for n in ("exp", "tanh")},
+    "minimum": StepKind("np.minimum(y, {})", "minimum {}", "limit", 1),
+    "maximum": StepKind("np.maximum(y, {})", "maximum {}", "limit", 0),
+    "to float16": StepKind("cf.cast(y, np.float16)"),
+    "to int8": StepKind("cf.cast(y, np.int8, saturate=True)"),
+    "softmax": StepKind("cf.softmax(y)"),
 }
 
 
 @dataclass(frozen=True)
-class Step:
+class RecipeStep:
     name: str
     value: float = 0
 
     @classmethod
-    def of(cls, name: str) -> Step:
+    def of(cls, name: str) -> RecipeStep:
         return cls(name, KINDS[name].default)
 
     @property
@@ -129,7 +131,7 @@ class Step:
 @dataclass(frozen=True)
 class Recipe:
     root: str
-    steps: tuple[Step, ...] = ()
+    steps: tuple[RecipeStep, ...] = ()
     # Those that the root does not use are kept, for when the user comes back to another root.
     sizes: Mapping[str, int] = field(default_factory=dict)
     dtype: str = "float32"
@@ -137,7 +139,7 @@ class Recipe:
     def size(self, name: int | str) -> int:
         return name if isinstance(name, int) else self.sizes.get(name, SIZES[name].default)
 
-    def with_steps(self, steps: list[Step]) -> Recipe:
+    def with_steps(self, steps: list[RecipeStep]) -> Recipe:
         if len(steps) > MAX_STEPS:
             raise LimitError(
                 f"A chain composed here has at most {MAX_STEPS} operators after its root. Remove "

@@ -4,22 +4,34 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from clfuse.analysis.trace.footprint import Footprint, predict_footprint
 from clfuse.core.errors import ClfuseError
 from clfuse.core.tiling import Axis, Tiling
-from clfuse.explorer.state.choices import State
-from clfuse.explorer.state.path import Path, path_of
+from clfuse.explorer.state.choices import State, kernel_options_of
+from clfuse.explorer.state.path import ItemPath, path_of
 from clfuse.explorer.state.recipe import Recipe
 from clfuse.graph.capture import capture
 from clfuse.graph.nodes import COMPUTED
 from clfuse.lowering.launch import Launch
-from clfuse.lowering.plan import Plan
-from clfuse.program import Program, fuse
+from clfuse.lowering.plan import Generated, Plan
+from clfuse.program import Program, fuse, plan_of, with_plan
 
 _MAX_CHIPS = 24
 # A footprint with more cells would hold up the sliders for seconds.
 _MAX_FOOTPRINT = 2**21
+
+
+class _Tag(NamedTuple):
+    place: int  # among the graph's operators
+    name: str
+
+
+def _operators_by_line(launch: Launch) -> dict[int, _Tag]:
+    """An operator's lines are tagged as in "relu#3". Other tags have no number."""
+    parts = {line: tag.partition("#") for line, tag in launch.listing.tags.items()}
+    return {line: _Tag(int(place), name) for line, (name, _, place) in parts.items() if place}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +41,13 @@ class Scene:
 
     @property
     def plan(self) -> Plan:
-        return self.program._plan
+        return plan_of(self.program)
 
     @cached_property
     def kernel(self) -> int:
         if self.state.kernel is not None:
             return self.state.kernel
-        main = self.plan.main
-        return next(n for n, launch in enumerate(self.plan.kernels) if launch is main)
+        return self.plan.number_of(self.plan.main)
 
     @property
     def launch(self) -> Launch:
@@ -61,7 +72,7 @@ class Scene:
         return all(n < size for n, size in zip(self.state.work_item, self.tiling.grid, strict=True))
 
     @cached_property
-    def path(self) -> Path | None:
+    def path(self) -> ItemPath | None:
         """None if the selected work-item is not launched."""
         (row, col), batch = self.state.work_item, self.state.batch
         columns, rows, batches = (*self.launch.global_size, 1)[:3]
@@ -79,37 +90,33 @@ class Scene:
     def chips(self) -> list[str]:
         """The chain's steps, or the operators of the user's own function."""
         recipe = self.state.recipe
-        return recipe.chips if recipe else [tag.partition("#")[0] for tag in self._own_tags]
+        return recipe.chips if recipe else [tag.name for tag in self._own_tags]
 
     @cached_property
-    def _own_tags(self) -> list[str]:
+    def _own_tags(self) -> list[_Tag]:
         """If the whole program has too many, the first of this kernel."""
         for launches in (self.plan.kernels, [self.launch]):
-            tags = {tag for k in launches for tag in k.listing.tags.values() if "#" in tag}
+            tags = {tag for k in launches for tag in _operators_by_line(k).values()}
             if len(tags) <= _MAX_CHIPS:
                 break
-        return sorted(tags, key=_place)[:_MAX_CHIPS]
+        return sorted(tags)[:_MAX_CHIPS]
 
     @cached_property
     def _places(self) -> list[range]:
         """For each chip, the places of its operators in the graph."""
         recipe = self.state.recipe
         if recipe is None:
-            return [range(_place(tag), _place(tag) + 1) for tag in self._own_tags]
+            return [range(tag.place, tag.place + 1) for tag in self._own_tags]
         ends = [_operator_count(recipe, steps) for steps in range(len(recipe.steps) + 1)]
         return list(map(range, [0, *ends], ends))
 
     def lines_of(self, chip: int, launch: Launch) -> list[int]:
-        tags = launch.listing.tags.items()
-        return [line for line, tag in tags if "#" in tag and _place(tag) in self._places[chip]]
+        tags = _operators_by_line(launch).items()
+        return [line for line, tag in tags if tag.place in self._places[chip]]
 
     def chip_at(self, line: int) -> int | None:
         chips = range(len(self.chips))
         return next((chip for chip in chips if line in self.lines_of(chip, self.launch)), None)
-
-
-def _place(tag: str) -> int:
-    return int(tag.rpartition("#")[2])
 
 
 def _operator_count(recipe: Recipe, steps: int) -> int:
@@ -119,26 +126,37 @@ def _operator_count(recipe: Recipe, steps: int) -> int:
 
 
 def program_of(state: State) -> Program:
-    subject, options = state.subject, state.options
-    if isinstance(subject, Recipe):
-        try:
-            return fuse(subject.function(), *subject.arguments.values(), **options)
-        except ClfuseError as error:
-            # The user wrote no code, so the line that the message points at is not theirs.
-            raise type(error)(str(error).partition("\n  at ")[0]) from None
-    own = subject.program._plan.options
-    changes = {name: value for name, value in options.items() if value != own[name]}
-    return subject.program.replace(**changes) if changes else subject.program
+    subject = state.subject
+    if not isinstance(subject, Recipe):
+        return _rescheduled(subject.program, state)
+    # The options for every kernel may be valid only together with the kernels' own.
+    options = {"device": state.options.device} if state.kernel_options else state.options
+    try:
+        return _rescheduled(fuse(subject.function(), *subject.arguments.values(), **options), state)
+    except ClfuseError as error:
+        # The user wrote no code, so the line that the message points at is not theirs.
+        raise type(error)(error.cause) from None
+
+
+def _rescheduled(program: Program, state: State) -> Program:
+    """The program with all the state's options, set in one step."""
+    plan = plan_of(program)
+    if (plan.options, kernel_options_of(plan)) == (state.options, state.kernel_options):
+        return program
+    origin, device = plan.origin, state.options.device
+    if isinstance(origin, Generated):
+        origin = replace(origin, kernel_options=state.kernel_options)
+    wanted = with_plan(program, replace(plan, origin=origin, options=state.options))
+    return wanted.replace() if device == plan.options.device else wanted.replace(device=device)
 
 
 def next_scene(old: Scene, state: State) -> Scene:
     """The scene of a new state, with a selection that still exists."""
     before = old.state
-    is_same = (state.subject, state.options) == (before.subject, before.options)
-    program = old.program if is_same else program_of(state)
-    if len(program._plan.kernels) != len(old.plan.kernels) and state.kernel == before.kernel:
+    program = old.program if state.has_program_of(before) else program_of(state)
+    if len(plan_of(program).kernels) != len(old.plan.kernels) and state.kernel == before.kernel:
         state = replace(state, kernel=None)
-    if state.kernel is not None and state.kernel >= len(program._plan.kernels):
+    if state.kernel is not None and state.kernel >= len(plan_of(program).kernels):
         state = replace(state, kernel=None)
     new = Scene(state, program)
     item = state.work_item

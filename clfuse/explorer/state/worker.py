@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 
 class Worker:
-    """Runs jobs in turn. Its thread lasts only while there are any, so there is none to close."""
+    """Runs tasks in turn. Its thread lasts only while there are any, so there is none to close."""
 
     def __init__(self) -> None:
-        self._jobs: deque[Callable[[], None]] = deque()
+        self._tasks: deque[Callable[[], None]] = deque()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def submit(self, job: Callable[[], None]) -> None:
-        """The job must not raise."""
+    def submit(self, task: Callable[[], None]) -> None:
+        """The task must not raise."""
         with self._lock:
-            self._jobs.append(job)
+            self._tasks.append(task)
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="clfuse", daemon=True)
                 self._thread.start()
@@ -24,13 +24,13 @@ class Worker:
     def _work(self) -> None:
         while True:
             with self._lock:
-                if not self._jobs:
+                if not self._tasks:
                     self._thread = None
                     return
-                job = self._jobs.popleft()
-            job()
+                task = self._tasks.popleft()
+            task()
 
     def wait(self) -> None:
-        """Return when no job is left."""
+        """Return when no task is left."""
         while thread := self._thread:
             thread.join()

@@ -1,10 +1,9 @@
-"""Looks at a whole program: fused against unfused, the five strategies, a sweep, and tuning."""
+"""Figures and tables of a whole program: fusion, the five strategies, a sweep, and tuning."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,38 +11,21 @@ from clfuse import plots
 from clfuse.analysis.cost import cost_rows
 from clfuse.core.formatting import in_seconds
 from clfuse.core.progress import Progress
-from clfuse.core.tiling import STRATEGIES
-from clfuse.explorer.state.measures import check_size, numpy_seconds, repeats_for
+from clfuse.explorer.state.measures import check_size, numpy_seconds
 from clfuse.explorer.state.scene import Scene
-from clfuse.program import Program
+from clfuse.explorer.state.variants import fusion_variants, median_seconds, strategy_variants
+from clfuse.program import Program, plan_of
 
 TUNING_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Findings:
-    words: str = ""
+    summary: str = ""
     # By column, then by row.
     table: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     figures: Mapping[str, Figure] = field(default_factory=dict)
     best: Program | None = None
-
-
-def _right(scene: Scene, **options: Any) -> Program:
-    """A variant with no mistake planted, since most variants would hide it."""
-    return scene.program.replace(**options, mistake=None)
-
-
-def _fusion_variants(scene: Scene) -> dict[str, Program]:
-    if not scene.plan.is_generated:
-        return {"by hand": scene.program}
-    return {"fused": _right(scene, fusion=True), "unfused": _right(scene, fusion=False)}
-
-
-def _strategy_variants(scene: Scene) -> dict[str, Program]:
-    if not scene.plan.is_generated:
-        return {}
-    return {name: _right(scene, boundary=name) for name in STRATEGIES}
 
 
 def _costs(programs: Mapping[str, Program]) -> dict[str, dict[str, str]]:
@@ -52,14 +34,14 @@ def _costs(programs: Mapping[str, Program]) -> dict[str, dict[str, str]]:
 
 def _fusion(scene: Scene) -> Findings:
     figures = {"fusion": scene.program.explain().plot()}
-    return Findings("", _costs(_fusion_variants(scene)), figures)
+    return Findings("", _costs(fusion_variants(scene)), figures)
 
 
 def _strategies(scene: Scene) -> Findings:
-    programs = _strategy_variants(scene)
+    programs = strategy_variants(scene)
     if not programs:
         return Findings("A kernel written by hand has the edges that its author gave it.")
-    tilings = {name: program._plan.main.schedule.tiling for name, program in programs.items()}
+    tilings = {name: plan_of(program).main.schedule.tiling for name, program in programs.items()}
     figure = plots.tiling_maps(tilings, room=(1.45, 1.9))
     return Findings("", _costs(programs), {"strategies": figure})
 
@@ -69,13 +51,9 @@ def _times(
 ) -> Callable[[Scene, Progress], Findings]:
     def measure(scene: Scene, progress: Progress) -> Findings:
         check_size(scene)
-        programs, args = variants(scene), scene.state.args
-        table: dict[str, dict[str, str]] = {}
-        for name, program in programs.items():
-            progress(len(table) / len(programs), f"timing {name}")
-            timing = program.time(*args, repeats=repeats_for(program))
-            table[name] = {"time, measured": in_seconds(timing.median)}
-        numpy = in_seconds(numpy_seconds(scene.program, args))
+        seconds = median_seconds(scene, variants(scene), progress)
+        table = {name: {"time, measured": in_seconds(each)} for name, each in seconds.items()}
+        numpy = in_seconds(numpy_seconds(scene.program, scene.state.args))
         return Findings(f"Timed on {scene.plan.target.name}. NumPy takes {numpy}.", table)
 
     return measure
@@ -111,14 +89,14 @@ STUDIES = {
         "Costs",
         "Counted from the kernels, with no device. Bytes are those asked of global memory.",
         "Time them",
-        _times(_fusion_variants),
+        _times(fusion_variants),
         _fusion,
     ),
     "strategies": Study(
         "Strategies",
         "The same chain and tile, under each boundary strategy.",
         "Time them",
-        _times(_strategy_variants),
+        _times(strategy_variants),
         _strategies,
     ),
     "sweep": Study(
