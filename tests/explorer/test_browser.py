@@ -100,7 +100,7 @@ def place_of(page, tensor, row, column):
     """The middle of a cell within the frame, as the kernel says that it drew it."""
     mark = f"place-{next(_numbers)}"
     code = (
-        "from clfuse.widgets.parts import family\n"
+        "from clfuse.explorer.panels.parts import family\n"
         "maps = next(w.maps for w in family(ex.widget) if hasattr(w, 'maps'))\n"
         f"m = next(m for m in maps if m['name'] == {tensor!r})\n"
         f"print('{mark}', m['x'] + {column + 0.5} * m['cell'], m['y'] + {row + 0.5} * m['cell'])"

@@ -100,3 +100,8 @@ def test_the_best_of_several_kernels_is_adopted_whole(monkeypatch):
     assert [tile for tile, _ in schedules(hands.explorer.program)[::2]] == [(2, 4), (1, 2)]
     hands["preset"] = "softmax"
     assert hands.explorer.program.kernels[0].options.tile == (4, 8)
+
+
+def test_a_packing_kernel_shows_the_options_of_its_product(plain):
+    hands = Hands(cf.explore(plain.replace(kernel=0, gemm="reshaped", v0=2), kernel=0))
+    assert (hands["gemm"].value, hands["v0"].value) == ("reshaped", 2)

@@ -12,6 +12,7 @@ from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import Widget, control, show_if
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.recipe import DTYPES, ROOTS, SIZES
+from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import root_of
 from clfuse.runtime import devices
 
@@ -114,7 +115,9 @@ class OptionsView:
         used = {"tile": schedule.tiling.tile, "work_group": schedule.work_group}
         chosen = {name: v for name, v in state.options.items() if v is not None}
         # Where kernels were given values of their own, only the shown kernel's is true.
-        shown = scene.plan.options_of(scene.launch)
+        # One that packs operands has those of the kernel that it serves.
+        served = next(k for k in scene.plan.kernels[scene.kernel :] if k.role is not Role.PREPARE)
+        shown = scene.plan.options_of(served)
         own = {name: shown[name] for each in state.kernel_options.values() for name in each}
         return {**program, **used, **chosen, **own, "device": program.device}
 
