@@ -166,7 +166,8 @@ def test_the_lines_that_changed_are_marked():
     hands = Hands(cf.explore())
     assert not hands.marked("changed")
     hands["size-M"] = 23
-    assert hands.marked("changed")[1:] == ["#define M 23"]
+    _, launch, size = hands.marked("changed")
+    assert launch.startswith("// Launch with global size (4, 6)") and size == "#define M 23"
 
 
 def test_a_batch_shows_its_own_planes():

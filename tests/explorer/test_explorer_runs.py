@@ -139,9 +139,10 @@ def test_an_unedited_copy_follows_the_controls_and_a_discarded_edit_comes_back(h
 
 
 def test_a_build_error_names_its_line(hands):
-    edit(hands, "floor(acc[i])", "floor(accc[i])")
+    text = edit(hands, "floor(acc[i])", "floor(accc[i])")
+    line = text[: text.index("accc")].count("\n") + 1
     hands.press("run-edit")
-    assert "does not build" in hands.text("report") and "line 65" in hands.text("report")
+    assert "does not build" in hands.text("report") and f"line {line}" in hands.text("report")
 
 
 def test_an_edited_program_opens_with_its_edit_and_is_exported_with_it():

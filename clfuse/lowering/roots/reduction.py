@@ -40,6 +40,15 @@ def reduces_last_axis(node: Reduce) -> bool:
     return len(node.inputs[0].shape) - 1 in node.axes
 
 
+def _inner_run_named(frame: Frame, layout: Layout) -> Layout:
+    """Where the terms lie in several runs, k / K_INNER picks one, and k % K_INNER a term in it."""
+    *kept, (*outer, (length, stride)) = layout.axes
+    if not outer:
+        return layout
+    frame.notes.append("The K terms of a result lie in memory in runs of K_INNER.")
+    return Layout((*kept, (*outer, (frame.w.define("K_INNER", length), stride))), layout.offset)
+
+
 @dataclass(frozen=True)
 class _Reduction:
     """If the last axis is reduced, vectors run along it and are folded at the end."""
@@ -62,7 +71,8 @@ class _Reduction:
             place, shape = frame.workspace.place(operand), (frame.w.tile_shape[0], width)
             layout = place.layout.broadcast(source.shape)
             if reduces_last_axis(self.node):
-                place = place._replace(layout=layout.grouped([batch, rows, self.node.axes]))
+                layout = _inner_run_named(frame, layout.grouped([batch, rows, self.node.axes]))
+                place = place._replace(layout=layout)
                 at = (frame.batch, frame.row, k)
                 return frame.load(place, (None, frame.rows, depth), at, shape)
             place = place._replace(layout=layout.grouped([batch, self.node.axes, rows, columns]))
