@@ -46,8 +46,11 @@ def test_an_overread_gives_the_right_answer_and_only_the_trace_shows_it():
         program.time()
 
 
-def test_the_worst_cell_has_its_work_item_and_line():
-    program = fused("k_tail_dropped")
+def test_with_no_better_lead_the_worst_cell_has_its_work_item_and_store():
+    def build(w, x, out):
+        w.store(out, w.tile_origin(), w.load(x, w.tile_origin(), w.tile_shape) * 3)
+
+    program = cf.kernel(build, cf.Spec((8, 12)), reference=lambda x: x * 2, tile=(4, 4))
     text = " ".join(repr(program.check()).split())
     pattern = r"out\[(\d+), (\d+)\], is .* ± .* Work-item \((\d), (\d)\) stored it, on line (\d+)"
     row, column, item_row, item_column, line = map(int, re.search(pattern, text).groups())

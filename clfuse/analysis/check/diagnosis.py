@@ -1,25 +1,30 @@
 """Say where and why a check failed. It goes by the evidence, and never by the `mistake` option."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from clfuse.analysis.check.causes import cause_of_stray, cause_of_unwritten, never_loaded
 from clfuse.analysis.check.cells import UNWRITTEN, WRONG, Cells
-from clfuse.analysis.check.regions import items_of_cells, region_of
+from clfuse.analysis.check.quoting import about_edits, quoted
+from clfuse.analysis.check.regions import items_of_cells, region_of, region_of_cells
 from clfuse.analysis.harness import Evidence, Harness
 from clfuse.analysis.trace.run import trace
 from clfuse.analysis.trace.touches import Touches, all_violations
 from clfuse.core.errors import LimitError
 from clfuse.core.formatting import counted
-from clfuse.core.layout import layout_of
-from clfuse.lowering.launch import Launch
-from clfuse.lowering.plan import Plan
-from clfuse.lowering.roots import root_of
+from clfuse.core.layout import Array, layout_of
+from clfuse.lowering.launch import Launch, Role
+from clfuse.lowering.plan import Plan, work_of
 from clfuse.runtime.job import MAX_STRAYS
 
 _MAX_FINDINGS = 5
+_BLOCK = 2**16  # cells that are looked at together
+# A trace of more cells or terms would take far more memory than the check did.
+_MAX_TRACED = 2**20
 
 
 def writer_of(plan: Plan, name: str) -> Launch:
@@ -31,16 +36,34 @@ def writer_of(plan: Plan, name: str) -> Launch:
     )
 
 
-def _quoted(launch: Launch, line: int) -> str:
-    lines = launch.source.splitlines()
-    return f"\n      {lines[line - 1].strip()}" if 0 < line <= len(lines) else ""
+def _places(cells: Cells, code: int | None) -> Iterator[Array]:
+    """The flat indices of the cells with this status, or of all, a block at a time."""
+    codes = cells.codes.reshape(-1)
+    for start in range(0, codes.size, _BLOCK):
+        block = codes[start : start + _BLOCK]
+        found = np.arange(block.size) if code is None else np.flatnonzero(block == code)
+        if found.size:
+            yield start + found
+
+
+def _gaps(a: Array, b: Array) -> Array:
+    """Zero between equal infinities and between NaNs, and infinite between NaN and a number."""
+    with np.errstate(all="ignore"):
+        gap = np.abs(a.astype(float) - b.astype(float))
+    return np.where((a == b) | ((a != a) & (b != b)), 0, np.where(np.isnan(gap), np.inf, gap))
 
 
 def worst_cell(cells: Cells) -> int:
     """The flat index of the cell that is furthest off; an unwritten one only if none is wrong."""
-    codes = cells.codes.ravel()
-    pool = next((p for p in (codes == WRONG, codes == UNWRITTEN) if p.any()), codes >= 0)
-    return int(np.where(pool, cells.error.ravel(), -1).argmax())
+    worst, largest = 0, -1.0
+    for code in (WRONG, UNWRITTEN, None):
+        for places in _places(cells, code):
+            gaps = _gaps(cells.got.flat[places], cells.expected.flat[places])
+            if gaps.max() > largest:
+                worst, largest = int(places[gaps.argmax()]), float(gaps.max())
+        if largest >= 0:
+            break
+    return worst
 
 
 def _stored_by(
@@ -55,68 +78,53 @@ def _stored_by(
 
 
 def _blame(
-    plan: Plan,
-    name: str,
-    index: tuple[int, ...],
-    cells: Cells,
-    evidence: Evidence,
-    traced: Callable[[Launch], list[Touches]],
+    plan: Plan, name: str, flat: int, cells: Cells, evidence: Evidence, touches: list[Touches]
 ) -> str:
-    launch = writer_of(plan, name)
-    flat = np.ravel_multi_index(index, cells.got.shape) if index else 0
-    _, row, column = (int(n) for n in items_of_cells(launch.schedule.tiling, np.asarray(flat)))
+    """Who stored a cell, or should have."""
+    launch, index = writer_of(plan, name), np.unravel_index(flat, cells.got.shape)
+    batch, row, column = (int(n) for n in items_of_cells(launch.schedule.tiling, np.asarray(flat)))
     position = int(layout_of(plan.tensors[name]).offsets([np.array(n) for n in index]))
     if stray := _stored_by(evidence.strays, name, position, stray=True):
-        item, line = stray
-        quote = _quoted(launch, line)
-        return f"Work-item {item} overran its row and stored there, on line {line}:{quote}"
+        return f"Work-item {stray[0]} overran its row and stored there, on line {stray[1]}."
     if cells.codes[index] == UNWRITTEN:
         columns, rows = launch.grid[:2]
-        fate = "which did not store it"
+        owner = f"It belongs to work-item {(row, column)}"
         if row >= rows or column >= columns:
-            fate = f"but the launch has only {rows}×{columns} work-items with a tile"
-        return f"It belongs to work-item {(row, column)}, {fate}."
-    if stored := _stored_by(traced(launch), name, position, stray=False):
-        return f"Work-item {stored[0]} stored it, on line {stored[1]}:{_quoted(launch, stored[1])}"
+            return f"{owner}, but the launch has only {rows}×{columns} work-items with a tile."
+        item = (batch, row, column)
+        cause = None if launch.is_text else cause_of_unwritten(launch, name, flat, item)
+        return f"{owner}, which did not store it." + f" {cause}" * bool(cause)
+    if stored := _stored_by(touches, name, position, stray=False):
+        return f"Work-item {stored[0]} stored it, on line {stored[1]}:{quoted(launch, stored[1])}"
     return f"It belongs to work-item {(row, column)}."
-
-
-def _never_loaded(found: list[Touches]) -> Iterator[str]:
-    """Notice an input whose last rows or columns no work-item loaded."""
-    reached: dict[tuple[str, tuple[int, ...]], Any] = {}
-    for touched in found:
-        if (
-            touched.kind == "load"
-            and not touched.view.local
-            and touched.layout.shape[-2:] == touched.spec.shape[-2:]
-        ):
-            last = touched.coordinates.max(axis=0)[-2:] + 1
-            last[-1:] += touched.site.access.type.width - 1
-            key = (touched.tensor, touched.spec.shape[-2:])
-            reached[key] = np.maximum(reached.get(key, 0), last)
-    for (name, shape), ends in reached.items():
-        for noun, size, end in zip(
-            ("row", "column")[-len(shape) :], shape, ends.tolist(), strict=False
-        ):
-            if end < size:
-                yield f"No work-item loaded the last {counted(size - end, noun)} of {name}."
 
 
 def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
     tiling = writer_of(plan, name).schedule.tiling
     for code, word in ((WRONG, "wrong"), (UNWRITTEN, "unwritten")):
-        if len(flat := np.flatnonzero(cells.codes == code)):
-            region = region_of(tiling, *items_of_cells(tiling, flat)[1:])
+        if count := sum(map(len, _places(cells, code))):
+            region = region_of_cells(tiling, _places(cells, code))
             where = (
                 f", all in {region}"
                 if region
                 else ", spread over the tensor and not only at its edges"
             )
-            verb, total = "is" if len(flat) == 1 else "are", counted(cells.got.size, "cell")
-            yield f"{name}: {len(flat):,} of {total} {verb} {word}{where}."
+            verb, total = "is" if count == 1 else "are", counted(cells.got.size, "cell")
+            yield f"{name}: {count:,} of {total} {verb} {word}{where}."
+
+
+def _first_stray(launch: Launch, strays: list[Touches]) -> tuple[str, str | None]:
+    """The first of these accesses, and what caused it."""
+    first = all_violations(strays, most=1)[0]
+    touched = next(each for each in strays if each.violations(most=1) == [first])
+    item = (first.batch, *first.work_item)
+    own = touched.of_item(item).coordinates[0].tolist()
+    cause = cause_of_stray(launch, touched.site.statement, item, own)
+    return f"{first}:{quoted(launch, first.line)}", cause
 
 
 def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> Iterator[str]:
+    told: set[str | None] = {None}
     for name, kind in dict.fromkeys((t.tensor, t.kind) for t in strays if t.kind in kinds):
         own = [t for t in strays if (t.tensor, t.kind) == (name, kind)]
         launch = next(
@@ -124,15 +132,17 @@ def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> I
         )
         items = np.concatenate([touched.strays()[0] for touched in own])
         region = region_of(launch.schedule.tiling, items[:, 1], items[:, 2])
-        first = all_violations(own, most=1)[0]
+        first, cause = _first_stray(launch, own)
         at_least = "At least " * (sum(len(touched.items) for touched in strays) >= MAX_STRAYS)
         yield (
             f"{at_least}{counted(len(items), kind)}"
             + f" of {launch.name}" * (len(plan.launches) > 1)
             + f" fell outside {name}"
             + f", all from {region}" * bool(region)
-            + f". First, {first}:{_quoted(launch, first.line)}"
+            + f". First, {first}"
+            + f"\n    {cause}" * (cause not in told)
         )
+        told.add(cause)
 
 
 def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> Iterator[str]:
@@ -152,8 +162,18 @@ def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> It
     edited = [launch for launch in plan.kernels if launch.is_text]
     is_one_text = len({launch.source for launch in edited}) == 1
     for finding in evidence.findings[:_MAX_FINDINGS]:
-        quote = f":{_quoted(edited[0], finding.line)}" if finding.line and is_one_text else "."
+        quote = f":{quoted(edited[0], finding.line)}" if finding.line and is_one_text else "."
         yield f"Oclgrind: {finding}{quote}"
+
+
+def _with_preparation(plan: Plan, launch: Launch) -> list[Launch]:
+    """The kernel, after those that prepare its operands."""
+    found = [launch]
+    for earlier in reversed(plan.kernels[: plan.number_of(launch)]):
+        if earlier.role is not Role.PREPARE:
+            break
+        found.insert(0, earlier)
+    return found
 
 
 def diagnose(
@@ -164,31 +184,34 @@ def diagnose(
     evidence: Evidence,
     use_trace: bool,
 ) -> Iterator[str]:
-    """What is wrong with the results' cells."""
-    traces: dict[int, list[Touches]] = {}
-
-    def traced(launch: Launch) -> list[Touches]:
-        if use_trace and not plan.has_text and id(launch) not in traces:
-            with contextlib.suppress(LimitError):
-                traces[id(launch)] = trace(harness, plan, launch, lambda: arguments).touches
-        return traces.get(id(launch), [])
-
+    """What is wrong with the cells of these tensors."""
+    sizes = [math.prod(spec.shape) for spec in plan.tensors.values()]
+    is_small = max(*sizes, work_of(plan.main.group)[1]) <= _MAX_TRACED
+    causes: list[str] = []
     for name, cells in judged.items():
-        if not (cells.codes >= WRONG).any():
+        if not (about := list(_about_cells(plan, name, cells))):
             continue
-        yield from _about_cells(plan, name, cells)
-        index = tuple(int(n) for n in np.unravel_index(worst_cell(cells), cells.got.shape))
-        got = f"is {cells.got[index]!s}" if cells.codes[index] == WRONG else "was never written"
-        launch = writer_of(plan, name)
+        yield from about
+        flat, launch = worst_cell(cells), writer_of(plan, name)
+        index = tuple(int(n) for n in np.unravel_index(flat, cells.got.shape))
+        is_wrong = cells.codes[index] == WRONG
+        found: list[str] = []
+        for each in _with_preparation(plan, launch):
+            if each.is_text:
+                found += about_edits(plan, each)
+            elif is_wrong and not evidence.strays:
+                found += never_loaded(plan, each)
+        causes += found
+        touches: list[Touches] = []
+        # The store is seldom at fault, so it is looked up only if nothing better is known.
+        if use_trace and is_small and is_wrong and not (plan.has_text or found):
+            with contextlib.suppress(LimitError):
+                touches = trace(harness, plan, launch, lambda: arguments).touches
+        got, expected = cells.got[index], cells.expected[index]
+        bound = _gaps(np.array([cells.low[index], cells.high[index]]), np.array(expected)).max()
         yield (
-            f"The worst, {name}{list(index)}, {got}; expected {cells.expected[index]!s} ± "
-            f"{cells.bound[index]:.2g}. {_blame(plan, name, index, cells, evidence, traced)}"
+            f"The worst, {name}{list(index)}, {f'is {got!s}' if is_wrong else 'was never written'}"
+            f"; expected {expected!s} ± {bound:.2g}. "
+            + _blame(plan, name, flat, cells, evidence, touches)
         )
-        reads = [a.tensor for a in launch.arguments if a.kind == "in"]
-        if made := [tensor for tensor in reads if tensor in (*plan.temporaries, *plan.results)]:
-            yield (
-                f"That is in the kernel {launch.name}. It reads {', '.join(made)}, so the "
-                "fault may lie in an earlier one."
-            )
-    if traces and plan.main.group and root_of(plan.main.group.root).is_product:
-        yield from _never_loaded(traced(plan.main))
+    yield from dict.fromkeys(causes)

@@ -1,6 +1,6 @@
 """Name the part of a grid of work-items in which a fault lies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -51,3 +51,21 @@ def items_of_cells(tiling: Tiling, flat: Array) -> tuple[Array, Array, Array]:
         flat, (tiling.batches, tiling.rows.length, tiling.columns.length)
     )
     return batch, tiling.rows.owners(np.asarray(row)), tiling.columns.owners(np.asarray(column))
+
+
+def region_of_cells(tiling: Tiling, blocks: Iterable[Array]) -> str | None:
+    """The smallest named region that holds these cells, which come as blocks of flat indices."""
+    # On each axis, a region tells only the first item and the last from those between.
+    seen = np.zeros((3, 3), bool)
+    for flat in blocks:
+        _, rows, columns = items_of_cells(tiling, flat)
+        seen[_band(tiling.rows, rows), _band(tiling.columns, columns)] = True
+    rows, columns = (
+        np.array([0, 1, axis.items - 1])[bands]
+        for axis, bands in zip((tiling.rows, tiling.columns), seen.nonzero(), strict=True)
+    )
+    return region_of(tiling, rows, columns)
+
+
+def _band(axis: Axis, items: Array) -> Array:
+    return np.where(items == axis.items - 1, 2, np.minimum(items, 1))
