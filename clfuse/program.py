@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from clfuse import export
 from clfuse.analysis import cost, explain, sweep, timing, tune
-from clfuse.analysis.check.reference import samples_for
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.run import check
+from clfuse.analysis.check.samples import samples_for
 from clfuse.analysis.compare import Comparison
 from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.run import Trace, trace

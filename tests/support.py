@@ -58,6 +58,7 @@ def simulated(simulator, program, *args):
     own, arguments = program._plan, program._arguments(args)
     job, inputs = plain_job(own), job_inputs(own, arguments)
     assert simulator.findings(job, inputs) == []
-    judged = judge(simulator.child.run(run_guarded, job, inputs), reference(own, arguments))
+    outcomes, known = simulator.child.run(run_guarded, job, inputs), reference(own, arguments)
+    judged = {n: judge(outcomes, n, known.expected[n], known.allowed[n]) for n in own.results}
     assert all((cells.codes < WRONG).all() for cells in judged.values())
     return [cells.got for cells in judged.values()]

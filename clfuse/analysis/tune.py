@@ -212,8 +212,8 @@ def tune(
         values = ", ".join(map(str, trial.options.values()))
         progress((time.monotonic() - start) / budget, f"tuning {values} in {launch.name}")
         try:
-            if plan.may_stray or not _is_right(harness, plan, resident, known):
-                report = check_once(harness, plan, arguments, known=known, sweeping=plan.may_stray)
+            if known is None or not _is_right(harness, plan, resident, known):
+                report = check_once(harness, plan, arguments, sweeping=plan.may_stray)
                 report.raise_if_wrong()
             return replace(trial, timing=measure(harness, plan, resident, 7))
         except ClfuseError as error:
@@ -236,7 +236,10 @@ def tune(
         return None
 
     try:
-        known, resident = reference(original, arguments), _uploaded(harness, original, arguments)
+        # Bounds on a whole program are tight enough only if it has one stage.
+        is_simple = len(kernels) == 1 and not original.may_stray
+        known = reference(original, arguments) if is_simple else None
+        resident = _uploaded(harness, original, arguments)
         main = next(place for place, launch in enumerate(kernels) if launch is original.main)
         trials[key(original)] = attempt(original, main)
         while time.monotonic() - start < budget and turns:

@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from clfuse.analysis.check.reference import samples_for
+from clfuse.analysis.check.samples import basic_samples
 from clfuse.export.folder import as_folder, write_files
 from clfuse.export.header import header
 from clfuse.export.manifest import describe
@@ -21,13 +21,11 @@ def export(
     folder: str | os.PathLike[str],
     arguments: Mapping[str, Any] | None,
 ) -> Path:
-    """With no arguments, the tests are those of `check`: random values, then small integers."""
+    """With no arguments, the tests are random values and then small integers, as in `check`."""
     path = as_folder(folder)
     if arguments is None:
-        tests: dict[str, Mapping[str, Any]] = {
-            "random": samples_for(plan),
-            "integers": samples_for(plan, 1, whole=True),
-        }
+        drawn = (sample.arguments(plan) for sample in basic_samples(plan))
+        tests: dict[str, Mapping[str, Any]] = dict(zip(("random", "integers"), drawn, strict=True))
     else:
         tests = {"given": arguments}
     manifest, files = describe(plan, device, tests)

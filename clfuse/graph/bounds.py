@@ -1,262 +1,109 @@
-"""Carry an interval for every cell through a graph, from OpenCL's limits on rounding error.
-
-Exact operators are evaluated at the intervals' ends in the kernel's own type, so exact inputs
-give a single right answer. The others are evaluated in float64 and widened.
-"""
+"""Carry an interval for every cell through a graph, block by block."""
 
 import functools
-import itertools
-import math
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from clfuse.core.blocks import Region, blocks, key_of, operand_region, shape_of
 from clfuse.core.layout import Array, DType
-from clfuse.graph import roots
+from clfuse.graph.elementwise_bounds import elementwise_bounds
 from clfuse.graph.evaluate import leaf_value, walk
 from clfuse.graph.interval import NOWHERE, Interval, register_type
-from clfuse.graph.nodes import Elementwise, Graph, Node, View
-from clfuse.graph.operators import Operator
-
-Operands = Sequence[Interval]
+from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, View, ancestry
+from clfuse.graph.root_bounds import root_bounds
 
 
-def _anywhere(masks: Sequence[Array]) -> Array:
-    return np.asarray(functools.reduce(np.logical_or, masks, NOWHERE))
+@dataclass(frozen=True)
+class Latitude:
+    """What a right kernel may do, besides rounding."""
+
+    any_order: bool = False  # only the generator promises NumPy's order of arithmetic
+    in_half: Container[Node] = ()  # the products of float16 that may be summed in float16
+    flushes: bool = False  # whether the device may take a denormal float for zero
 
 
-def _open(operands: Operands) -> Array:
-    return _anywhere([operand.is_open for operand in operands])
+class _Bounds:
+    """Holds whole what is read out of step. All else is worked out anew for each block."""
 
+    def __init__(self, latitude: Latitude) -> None:
+        self.latitude = latitude
+        self.held: dict[Node, Array | Interval] = {}
 
-def _converted(operand: Interval, dtype: DType) -> Interval:
-    wanted = register_type(dtype)
-    if operand.low.dtype == wanted:
-        return operand
-    if wanted.kind != "b":
-        return operand.map(lambda end: end.astype(wanted))
-    return replace(Interval.around([x != 0 for x in operand.samples()]), on_step=operand.on_step)
+    def _flushed(self, found: Interval) -> Interval:
+        return found.maybe_flushed() if self.latitude.flushes else found
 
+    def _step(self, region: Region, node: Node, operands: Sequence[Interval]) -> Interval:
+        own, latitude = operand_region(region, node.shape), self.latitude
+        if (held := self.held.get(node)) is not None:
+            if isinstance(held, Interval):
+                return held.part(own)
+            return self._flushed(Interval.exactly(held[key_of(own)]))
+        if isinstance(node, Elementwise):
+            found = elementwise_bounds(node, operands, latitude.any_order)
+        else:
+            found = root_bounds(node, own, self.part, node in latitude.in_half, latitude.flushes)
+        # A float16 value is rounded if it passes through memory, and NumPy always rounds it.
+        return self._flushed(found.maybe_half() if node.dtype == np.float16 else found)
 
-def _widened(exact: Interval, ulps: Any, dtype: DType) -> Interval:
-    """From true values in float64 to what OpenCL may give in `dtype`."""
-    info = np.finfo(dtype)
-    # In float64 the reference has an error of its own.
-    relative = (ulps + 4 * (dtype == np.float64)) * float(info.eps)
-    # A step on the way may underflow, and a device may flush denormals.
-    floor = 1024 * float(info.tiny)
+    def _follows(self, node: Node) -> bool:
+        return isinstance(node, Elementwise) and node not in self.held
 
-    def outward(end: Array, direction: int) -> Array:
-        size = np.abs(end)
-        grows = np.signbit(end) == (direction < 0)
-        size = np.where(grows, size * (1 + relative) + floor, size * (1 - relative) - floor)
-        return np.asarray(np.copysign(np.maximum(size, 0), end).astype(dtype))
+    def part(self, node: Node, region: Region) -> Interval:
+        found: list[Interval] = walk([node], functools.partial(self._step, region), self._follows)
+        return found[0]
 
-    return replace(exact, low=outward(exact.low, -1), high=outward(exact.high, 1))
-
-
-def _monotone(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    corners = list(itertools.product(*(x.samples(entry.turns) for x in operands)))
-    if dtype.kind == "f" and entry.ulps:
-        wide = [np.asarray(entry.reference(*(x.astype(float) for x in c))) for c in corners]
-        ulps = entry.ulps(operands[0].low) if callable(entry.ulps) else entry.ulps
-        return _widened(Interval.around(wide), ulps, dtype)
-    values = [np.asarray(entry.reference(*corner), dtype) for corner in corners]
-    result = Interval.around(values)
-    if len(corners) == 1:
-        return result
-    if dtype.kind in "iu":
-        # An integer that wraps somewhere in its interval can land anywhere.
-        true = (entry.reference(*(x.astype(float) for x in corner)) for corner in corners)
-        wraps = _anywhere([a != b for a, b in zip(values, true, strict=True)])
-        return result.unknown(wraps & _open(operands))
-    return result.either_zero(_open(operands))
-
-
-def _extreme(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    """The sign of a zero from a maximum or minimum is unspecified."""
-    zeros = [np.signbit(x.low) & (x.low == 0) for x in operands if dtype.kind == "f"]
-    return _monotone(entry, operands, dtype).either_zero(_anywhere(zeros))
-
-
-def _bits(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    if dtype.kind == "b":
-        return _monotone(entry, operands, dtype)
-    value = np.asarray(entry.reference(*(operand.low for operand in operands)))
-    return Interval(value, value).unknown(_open(operands))
-
-
-def _equality(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    a, b = operands
-    meet = (a.low <= b.high) & (b.low <= a.high) & ((a.low < a.high) | (b.low < b.high))
-    return _monotone(entry, operands, dtype).unknown(np.asarray(meet))
-
-
-def _remainder(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    if dtype.kind != "f":
-        return _bits(entry, operands, dtype)
-    a, b = operands
-    corners = itertools.product(a.samples(), b.samples())
-    turns = Interval.around([np.floor_divide(x, y, dtype=float) for x, y in corners])
-    wraps = _open(operands) & ~((turns.low == turns.high) & (np.abs(turns.low) < 2.0**50))
-    low, high = np.fmin(b.low, -0.0), np.fmax(b.high, 0.0)
-    return _monotone(entry, operands, dtype).replaced(np.asarray(wraps), low, high)
-
-
-def _power(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    if dtype.kind != "f":
-        return _bits(entry, operands, dtype)
-    base, exponent = operands
-    return _monotone(entry, operands, dtype).unknown(np.signbit(base.low) & exponent.is_open)
-
-
-def _reciprocal(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    if dtype.kind == "f":
-        return _monotone(entry, operands, dtype)
-    return _bits(entry, operands, dtype).unknown(np.asarray(operands[0].low == 0))
-
-
-def _wave(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    """Between its ends, a sine rises above them by at most an eighth of the width squared."""
-    (x,) = operands
-    ends = _monotone(entry, operands, dtype)
-    bulge = np.square(x.high - x.low) / 8
-    low, high = np.fmax(ends.low - bulge, -1.001), np.fmin(ends.high + bulge, 1.001)
-    return ends.replaced(x.is_open, low, high)
-
-
-def _saturate(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    return Interval.around([np.asarray(entry.reference(x), dtype) for x in operands[0].samples()])
-
-
-def _cast(entry: Operator, operands: Operands, dtype: DType) -> Interval:
-    (x,) = operands
-    result = _saturate(entry, operands, dtype)
-    if dtype.kind not in "iu" or x.low.dtype.kind == "b":
-        return result.either_zero(x.is_open)
-    info = np.iinfo(dtype)
-    if x.low.dtype.kind == "f":
-        low, high = np.trunc(x.low.astype(float)), np.trunc(x.high.astype(float))
-        return result.unknown(~((low >= info.min) & (high < info.max + 1.0)) | x.may_be_nan)
-    return result.unknown(x.is_open & ((x.low < info.min) | (x.high > info.max)))
-
-
-_RULES: dict[str, Callable[[Operator, Operands, DType], Interval]] = {
-    rule.__name__[1:]: rule
-    for rule in (
-        *(_monotone, _extreme, _bits, _equality, _remainder),
-        *(_power, _reciprocal, _wave, _saturate, _cast),
-    )
-}
-
-
-def _rearranged(result: Interval, node: Elementwise, operands: Operands) -> Interval:
-    """Allow for a sum or product that is worked out in another order, or by fma."""
-    info = np.finfo(node.dtype)
-    sizes = [np.fmax(np.abs(x.low), np.abs(x.high)).astype(float) for x in operands]
-    size = sizes[0] * sizes[1] if node.name == "multiply" else sizes[0] + sizes[1]
-    is_exact = all(x.is_whole for x in operands) & (size <= 2.0 ** (info.nmant + 1))
-    error = size * float(info.eps)
-    low, high = (end.astype(result.low.dtype) for end in (result.low - error, result.high + error))
-    return result.replaced(np.asarray(np.isfinite(error) & ~is_exact), low, high)
-
-
-def _elementwise(node: Elementwise, operands: Operands, any_order: bool) -> Interval:
-    entry = node.operator
-    operands = [_converted(x, dtype) for x, dtype in zip(operands, node.operand_types, strict=True)]
-    result = _RULES[entry.rule](entry, operands, register_type(node.dtype))
-    if any_order and node.dtype.kind == "f" and node.name in ("add", "subtract", "multiply"):
-        result = _rearranged(result, node, operands)
-    earlier = _anywhere([operand.on_step for operand in operands])
-    is_whole = entry.steps or (not entry.ulps and all(x.is_whole for x in operands))
-    on_step = np.asarray(result.low < result.high) if entry.steps else earlier
-    return replace(result, on_step=on_step, is_whole=is_whole or node.dtype.kind != "f")
-
-
-def _sum(node: Node, operands: Operands, accumulator: DType) -> Interval:
-    """A sum of n terms or products, in any order, is off by at most ((1 + u)ⁿ − 1) Σ|term|."""
-    combine = functools.partial(roots.reference, node)
-    wide = [operand.map(lambda end: end.astype(float)) for operand in operands]
-    centres = [
-        x.low if x.is_exact else np.where(x.is_open, x.low / 2 + x.high / 2, x.low) for x in wide
-    ]
-    centre = combine(*centres)
-    sizes = [np.nan_to_num(np.abs(x), posinf=0) for x in centres]
-    size = combine(*sizes)
-    spread, wild = np.array(0.0), NOWHERE
-    if not all(x.is_exact for x in wide):
-        reaches = [
-            np.where(x.is_open, np.fmax(np.abs(x.low), np.abs(x.high)), own)
-            for x, own in zip(wide, sizes, strict=True)
-        ]
-        for place, x in enumerate(wide):
-            reaches[place] = np.where(x.is_open & x.may_be_nan, np.inf, reaches[place])
-        largest = combine(*reaches)
-        spread, size = largest - size, largest
-        wild = ~np.isfinite(centre) & any(x.is_open.any() for x in wide)
-
-    count, info = roots.terms(node), np.finfo(accumulator)
-    averages = node.name in ("mean", "avg_pool2d")
-    total = size * (count if averages else 1)
-    is_whole = all(x.is_whole for x in operands) and not averages
-    # Each term is rounded once; a mean's division, and a float64 reference, add their own.
-    roundings = (count + 1 + 5 * averages) * (2 if accumulator == np.float64 else 1)
-    growth = math.expm1(min(roundings * float(info.eps) / 2, 700))
-    underflow = count * float(info.smallest_subnormal if accumulator == np.float16 else info.tiny)
-    error = np.where(size > 0, growth * size + underflow, 0)
-    if is_whole:
-        error = np.where(size <= 2.0 ** (info.nmant + 1), 0, error)
-    dtype = register_type(node.dtype)
-    low, high = (np.asarray(centre + sign * (spread + error)).astype(dtype) for sign in (-1, 1))
-    result = Interval(low, high, is_whole=is_whole).either_zero(~NOWHERE)
-    return result.unknown(np.asarray(wild | ~(total + error < float(info.max))))
-
-
-def _root(node: Node, operands: Operands, accumulate: DType) -> Interval:
-    combine = functools.partial(roots.reference, node)
-    if node.name in ("max", "min", "max_pool2d"):
-        (x,) = operands
-        nan = combine(np.broadcast_to(x.may_be_nan != (node.name == "min"), x.low.shape))
-        result = replace(x.map(combine), may_be_nan=nan != (node.name == "min"), on_step=NOWHERE)
-        return result.either_zero(~NOWHERE)
-    if node.dtype.kind == "f":
-        is_half_product = node.dtype == np.float16 and len(operands) == 2
-        return _sum(node, operands, accumulate if is_half_product else register_type(node.dtype))
-    value = combine(*(x.low for x in operands))
-    result = Interval(value, value, is_whole=True)
-    for place, x in enumerate(operands):
-        if not x.is_exact:
-            marks = [np.ones(other.low.shape, bool) for other in operands]
-            marks[place] = np.broadcast_to(x.is_open, x.low.shape)
-            result = result.unknown(combine(*marks) != 0)
-    return result
+    def whole(self, node: Node, dtype: DType) -> Interval:
+        has_product = any(isinstance(n, Matmul) for n in ancestry([node], self._follows))
+        fields: dict[str, Array] = {}
+        is_whole = True
+        for region in blocks(node.shape, square=has_product):
+            found = self.part(node, region)
+            if shape_of(region) == node.shape:
+                return found.map(functools.partial(np.asarray, dtype=dtype))
+            if not fields:
+                fields["low"] = np.empty(node.shape, dtype)
+            # An exact result needs no second array, nor a mask that is false everywhere.
+            if "high" not in fields and not found.is_exact:
+                fields["high"] = fields["low"].copy()
+            for mask in ("may_be_nan", "on_step"):
+                if mask not in fields and getattr(found, mask).any():
+                    fields[mask] = np.zeros(node.shape, bool)
+            for name, array in fields.items():
+                array[key_of(region)] = getattr(found, name)
+            is_whole &= found.is_whole
+        low, masks = fields["low"], (fields.get(n, NOWHERE) for n in ("may_be_nan", "on_step"))
+        return Interval(low, fields.get("high", low), next(masks), next(masks), is_whole)
 
 
 def bounds(
-    graph: Graph, arguments: Mapping[str, Any], in_half: Container[Node], any_order: bool
+    outputs: Mapping[str, Node],
+    arguments: Mapping[str, Any],
+    latitude: Latitude,
+    known: Mapping[Node, Array] = {},
 ) -> dict[str, Interval]:
-    """For each result, the values that a right kernel may store.
-
-    Products of float16 that are `in_half` may be summed in float16.
-    Only the generator promises NumPy's order of arithmetic; others' kernels have `any_order`.
-    """
-
-    def step(node: Node, operands: Operands) -> Interval:
-        if not operands:
-            return Interval.exactly(leaf_value(node, arguments))
-        if isinstance(node, View):
-            return operands[0].rearranged(node.apply)
-        if isinstance(node, Elementwise):
-            result = _elementwise(node, operands, any_order)
-        else:
-            result = _root(node, operands, np.dtype(np.float16 if node in in_half else np.float32))
-        # A float16 value is rounded if it passes through memory, and NumPy always rounds it.
-        return result.maybe_half() if node.dtype == np.float16 else result
-
-    with np.errstate(over="ignore"):
-        return {
-            name: interval.map(functools.partial(np.asarray, dtype=graph.outputs[name].dtype))
-            for name, interval in walk(graph, step).items()
-        }
+    """For each output, the values that a right kernel may store, given the `known` values."""
+    found = _Bounds(latitude)
+    nodes = ancestry(outputs.values(), lambda node: node not in known)
+    operands = {
+        operand
+        for node in nodes
+        if node not in known and not isinstance(node, Elementwise | Reduce)
+        for operand in node.inputs
+    }
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if node in known or not node.inputs:
+                found.held[node] = known[node] if node in known else leaf_value(node, arguments)
+            elif isinstance(node, View):
+                source = found.held[node.inputs[0]]
+                found.held[node] = (
+                    source.rearranged(node.apply)
+                    if isinstance(source, Interval)
+                    else node.apply(source)
+                )
+            elif node in operands or isinstance(node, Reduce):
+                found.held[node] = found.whole(node, register_type(node.dtype))
+        return {name: found.whole(node, node.dtype) for name, node in outputs.items()}

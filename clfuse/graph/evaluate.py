@@ -8,24 +8,9 @@ import numpy as np
 
 from clfuse.core.layout import Array
 from clfuse.graph import roots
-from clfuse.graph.nodes import Elementwise, Graph, HostValue, Input, Literal, Node, View
+from clfuse.graph.nodes import Elementwise, HostValue, Input, Literal, Node, View, ancestry
 
 T = TypeVar("T")
-
-
-def walk(graph: Graph, step: Callable[[Node, Sequence[T]], T]) -> dict[str, T]:
-    """Apply `step` to each node and its inputs' values, keeping only those still needed."""
-    uses = Counter(used for node in graph.nodes for used in node.inputs)
-    uses.update(graph.outputs.values())
-    values: dict[Node, T] = {}
-    with np.errstate(all="ignore"):
-        for node in graph.nodes:
-            values[node] = step(node, [values[used] for used in node.inputs])
-            for used in node.inputs:
-                uses[used] -= 1
-                if not uses[used]:
-                    del values[used]
-    return {name: values[node] for name, node in graph.outputs.items()}
 
 
 def leaf_value(node: Node, arguments: Mapping[str, Any]) -> Array:
@@ -35,17 +20,47 @@ def leaf_value(node: Node, arguments: Mapping[str, Any]) -> Array:
     return np.asarray(arguments[node.name] if node.value is None else node.value)
 
 
-def evaluate(graph: Graph, arguments: Mapping[str, Any]) -> dict[str, Array]:
-    """What NumPy gives for the operators as they were recorded."""
+def walk(
+    outputs: Sequence[Node], step: Callable[[Node, Sequence[T]], T], follow: Callable[[Node], bool]
+) -> list[T]:
+    """Apply `step` to each node and its inputs' values, keeping only those still needed.
+
+    A node that is not followed is given no values.
+    """
+    inputs = {node: node.inputs if follow(node) else () for node in ancestry(outputs, follow)}
+    uses = Counter(used for own in (*inputs.values(), outputs) for used in own)
+    values: dict[Node, T] = {}
+    with np.errstate(all="ignore"):
+        for node, own in inputs.items():
+            values[node] = step(node, [values[used] for used in own])
+            for used in own:
+                uses[used] -= 1
+                if not uses[used]:
+                    del values[used]
+    return [values[node] for node in outputs]
+
+
+def evaluate(
+    outputs: Mapping[str, Node],
+    arguments: Mapping[str, Any],
+    known: Mapping[Node, Array] = {},
+    observe: Callable[[Elementwise, Sequence[Array], Array], None] | None = None,
+) -> dict[str, Array]:
+    """What NumPy gives for the operators as they were recorded, given the `known` values."""
 
     def step(node: Node, operands: Sequence[Array]) -> Array:
+        if node in known:
+            return known[node]
         if isinstance(node, Elementwise):
-            typed = (
-                x.astype(t, copy=False) for x, t in zip(operands, node.operand_types, strict=True)
-            )
-            return np.asarray(node.operator.reference(*typed))
+            types = node.operand_types
+            typed = [x.astype(t, copy=False) for x, t in zip(operands, types, strict=True)]
+            result = np.asarray(node.operator.reference(*typed))
+            if observe:
+                observe(node, typed, result)
+            return result
         if isinstance(node, View):
             return node.apply(operands[0])
         return roots.reference(node, *operands) if operands else leaf_value(node, arguments)
 
-    return walk(graph, step)
+    values = walk(list(outputs.values()), step, lambda node: node not in known)
+    return dict(zip(outputs, values, strict=True))

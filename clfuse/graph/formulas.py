@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.core.blocks import blocks, key_of
 from clfuse.core.layout import Array, DType
 from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import float_function
@@ -113,9 +114,12 @@ def in_float64(formula: Callable[..., Any]) -> Callable[..., Array]:
     """A reference that is right to its dtype's last place, and quiet at extreme inputs."""
 
     def reference(x: Array, *more: Array) -> Array:
+        operands = np.broadcast_arrays(x, *more)
+        result = np.empty(operands[0].shape, x.dtype)
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            wide = (np.asarray(operand, np.float64) for operand in (x, *more))
-            return np.asarray(formula(*wide)).astype(x.dtype)
+            for key in map(key_of, blocks(result.shape)):
+                result[key] = formula(*(np.asarray(each[key], np.float64) for each in operands))
+        return result
 
     return reference
 

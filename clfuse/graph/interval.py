@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.core.blocks import Region, key_of
 from clfuse.core.layout import Array, DType
 
 NOWHERE: Any = np.False_  # a mask, which broadcasts to any shape
@@ -90,6 +91,17 @@ class Interval:
         )
         return replace(self.map(arrange), may_be_nan=nan, on_step=step)
 
+    def reshaped(self, shape: tuple[int, ...]) -> Interval:
+        return self if shape == self.low.shape else self.rearranged(lambda x: x.reshape(shape))
+
+    def part(self, region: Region) -> Interval:
+        key = key_of(region)
+        nan, step = (
+            np.broadcast_to(mask, self.low.shape)[key] if np.ndim(mask) else mask
+            for mask in (self.may_be_nan, self.on_step)
+        )
+        return replace(self.map(lambda end: end[key]), may_be_nan=nan, on_step=step)
+
     def replaced(self, where: Array, low: Any, high: Any, may_be_nan: Any = False) -> Interval:
         if not where.any():
             return self
@@ -121,6 +133,16 @@ class Interval:
             low=np.where(low < self.low, low, self.low),
             high=np.where(high > self.high, high, self.high),
         )
+
+    def maybe_flushed(self) -> Interval:
+        """Allow each denormal float32 to become zero, or not."""
+        if self.low.dtype != np.float32:
+            return self
+        tiny = np.finfo(np.float32).tiny
+        low, high = (self.low > 0) & (self.low < tiny), (self.high < 0) & (self.high > -tiny)
+        if not (low | high).any():
+            return self
+        return replace(self, low=np.where(low, 0.0, self.low), high=np.where(high, -0.0, self.high))
 
     def holds(self, values: Array) -> Array:
         inside = (self.low <= values) & (values <= self.high)

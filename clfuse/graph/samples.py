@@ -1,15 +1,17 @@
 """Seeded arguments, for when the user gives none."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from clfuse.core.blocks import blocks
 from clfuse.core.layout import Array, Spec, overlaps_itself, span_of, view_of
 from clfuse.graph.capture import Argument
 
 
-def _values(rng: np.random.Generator, spec: Spec, shape: Any, whole: bool) -> Array:
+def plain_values(rng: np.random.Generator, spec: Spec, shape: Any, whole: bool) -> Array:
     if spec.dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if spec.dtype.kind == "f" and not whole:
@@ -22,15 +24,24 @@ def _values(rng: np.random.Generator, spec: Spec, shape: Any, whole: bool) -> Ar
     return np.asarray(values, spec.dtype)
 
 
+def drawn(
+    parameters: Mapping[str, Argument], values: Callable[[str, Spec, int], Array]
+) -> dict[str, Any]:
+    """Tensors filled with `values(name, spec, count)`, a part at a time. Scalars keep theirs."""
+
+    def sample(name: str, spec: Spec) -> Array:
+        shares = overlaps_itself(spec)
+        flat = np.empty(span_of(spec) if shares else math.prod(spec.shape), spec.dtype)
+        for (part,) in blocks(flat.shape):
+            flat[part.start : part.stop] = values(name, spec, len(part))
+        return view_of(flat, spec) if shares else flat.reshape(spec.shape)
+
+    return {n: sample(n, p) if isinstance(p, Spec) else p for n, p in parameters.items()}
+
+
 def sample_arguments(
     parameters: Mapping[str, Argument], seed: int = 0, whole: bool = False
 ) -> dict[str, Any]:
-    """Normally distributed floats, or with `whole` small integers. Scalars keep their values."""
+    """Normally distributed floats, or with `whole` small integers."""
     rng = np.random.default_rng(seed)
-
-    def sample(spec: Spec) -> Array:
-        if overlaps_itself(spec):
-            return view_of(_values(rng, spec, span_of(spec), whole), spec)
-        return _values(rng, spec, spec.shape, whole)
-
-    return {name: sample(p) if isinstance(p, Spec) else p for name, p in parameters.items()}
+    return drawn(parameters, lambda _, spec, count: plain_values(rng, spec, count, whole))

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from clfuse.analysis.check.cells import STATUSES, Cells
-from clfuse.analysis.check.diagnosis import worst_cell
+from clfuse.analysis.check.cells import STATUSES, Cells, worst_cell
 from clfuse.core.layout import plane_shape
 from clfuse.core.tiling import Tiling
 from clfuse.plots.draw import style

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 
-from clfuse.core.layout import Array, span_of, view_of
+from clfuse.core.blocks import blocks
+from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.runtime.job import GUARD_BYTES, Job, flat_array
 from clfuse.runtime.session import Session
 
@@ -25,25 +27,52 @@ class Outcome:
     logs: dict[int, Array]
 
 
-def _as_bits(data: Array, itemsize: int) -> Array:
-    return data.view(f"u{itemsize}")
+class _Guarded:
+    """One tensor's buffer, between its guard zones. Positions are in elements, from its start."""
+
+    def __init__(self, session: Session, spec: Spec, value: Any, byte: int, guard: int) -> None:
+        self.session, self.spec, self.span = session, spec, span_of(spec)
+        size = spec.dtype.itemsize
+        self.bits, self.guard = np.dtype(f"u{size}"), guard // size
+        self.poison = np.full(size, byte, np.uint8).view(self.bits)[0]
+        self.whole = self.buffer = session.filled(max(self.span, 1) * size + 2 * guard, byte)
+        self.given = None if value is None else flat_array(value, spec, byte).view(self.bits)
+        if self.given is not None and self.span:
+            cl.enqueue_copy(session.queue, self.whole, self.given, dst_offset=guard)
+        if guard:
+            self.buffer = self.whole.get_sub_region(guard, max(self.span, 1) * size)
+
+    def read(self, part: range) -> Array:
+        found = np.empty(len(part), self.bits)
+        if len(part):
+            start = (self.guard + part.start) * self.bits.itemsize
+            cl.enqueue_copy(self.session.queue, found, self.whole, src_offset=start)
+        return found
+
+    def damage(self, is_written: bool) -> Array:
+        """The positions that changed but should not have."""
+        zones = range(-self.guard, 0), range(self.span, max(self.span, 1) + self.guard)
+        found = [np.flatnonzero(self.read(zone) != self.poison) + zone.start for zone in zones]
+        if not is_written:
+            for (part,) in blocks([self.span]):
+                before = self.poison if self.given is None else self.given[part.start : part.stop]
+                found.append(np.flatnonzero(self.read(part) != before) + part.start)
+        elif not layout_of(self.spec).is_dense:
+            changed = self.read(range(self.span)) != self.poison
+            view_of(changed, self.spec)[...] = False
+            found.append(np.flatnonzero(changed))
+        return np.sort(np.concatenate(found))
+
+    def result(self) -> tuple[Array, Array]:
+        """The tensor, and which of its cells still hold the poison."""
+        spec, bits = self.spec, view_of(self.read(range(self.span)), self.spec)
+        untouched = np.asarray(bits == self.poison)
+        if not untouched.any():
+            untouched = np.broadcast_to(False, spec.shape)
+        return np.asarray(bits != 0) if spec.dtype == bool else bits.view(spec.dtype), untouched
 
 
-def _run(session: Session, job: Job, inputs: Mapping[str, Any], poison: int, guard: int) -> Outcome:
-    given = {name: value for name, value in inputs.items() if name not in job.tensors}
-    images, whole = {}, {}
-    for name, spec in job.tensors.items():
-        size = span_of(spec) * spec.dtype.itemsize
-        # A cell that is given a stray load's value must not pass for unwritten in both runs.
-        byte = poison | (name in inputs)
-        image = images[name] = np.full(max(size, spec.dtype.itemsize) + 2 * guard, byte, np.uint8)
-        if name in inputs:
-            image[guard : guard + size] = flat_array(inputs[name], spec, byte).view(np.uint8)
-        whole[name] = session.upload(image)
-        given[name] = (
-            whole[name].get_sub_region(guard, len(image) - 2 * guard) if guard else whole[name]
-        )
-
+def _launch_all(session: Session, job: Job, given: Mapping[str, Any]) -> dict[int, Array]:
     logs = {}
     for place, call in enumerate(job.calls):
         arguments = [given[argument.buffer] for argument in call.arguments]
@@ -56,22 +85,27 @@ def _run(session: Session, job: Job, inputs: Mapping[str, Any], poison: int, gua
         count = min(int(session.download(np.empty(1, np.uint32), cursor)[0]), capacity)
         logs[place] = session.download(np.empty((count, length), np.int32), log)
     session.finish()
+    return logs
 
+
+def _run(session: Session, job: Job, inputs: Mapping[str, Any], poison: int, guard: int) -> Outcome:
+    # A cell that is given a stray load's value must not pass for unwritten in both runs.
+    tensors = {
+        name: _Guarded(session, spec, inputs.get(name), poison | (name in inputs), guard)
+        for name, spec in job.tensors.items()
+    }
+    logs = _launch_all(session, job, {**inputs, **{n: t.buffer for n, t in tensors.items()}})
     written = {a.buffer for call in job.calls for a in call.arguments if a.kind == "out"}
-    outcome = Outcome({}, {}, {}, logs)
-    for name, spec in job.tensors.items():
-        size, first = spec.dtype.itemsize, guard // spec.dtype.itemsize
-        after = _as_bits(session.download(np.empty_like(images[name]), whole[name]), size)
-        changed = after != _as_bits(images[name], size)
-        if name in job.results:
-            bits = view_of(after[first:], spec)
-            outcome.results[name] = bits != 0 if spec.dtype == bool else bits.view(spec.dtype)
-            outcome.untouched[name] = ~view_of(changed[first:], spec)
-        if name in written:
-            view_of(changed[first:], spec)[...] = False
-        if changed.any():
-            outcome.damage[name] = np.flatnonzero(changed) - first
+    damage = {n: found for n, t in tensors.items() if len(found := t.damage(n in written))}
+    # Each buffer is freed as soon as it has been read.
+    tensors, outcome = {name: tensors[name] for name in job.results}, Outcome({}, {}, damage, logs)
+    for name in job.results:
+        outcome.results[name], outcome.untouched[name] = tensors.pop(name).result()
     return outcome
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    return a is b or np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
 
 
 def run_guarded(
@@ -81,6 +115,11 @@ def run_guarded(
     poisons: Sequence[int] = POISONS,
     guard: int = GUARD_BYTES,
 ) -> list[Outcome]:
-    """One run for each poison."""
+    """One run for each poison. Runs share the array of a result on which they agree."""
+    outcomes: list[Outcome] = []
     with session.working():
-        return [_run(session, job, inputs, poison, guard) for poison in poisons]
+        for poison in poisons:
+            outcomes.append(_run(session, job, inputs, poison, guard))
+            first, last = outcomes[0].results, outcomes[-1].results
+            last |= {name: x for name, x in first.items() if same_bits(x, last[name])}
+    return outcomes

@@ -97,10 +97,13 @@ def test_random_indices_fit_what_they_index():
     assert program.trace().loads["x"].all()
 
 
-def test_a_diagnosis_names_the_kernel_and_does_not_blame_it_alone():
+def test_a_diagnosis_names_the_first_kernel_that_went_wrong():
     program = cf.fuse(lambda *x: cf.softmax(affine(*x)), *operands(5, 5, 7), k0=4, gemm="native")
-    text = repr(program.replace(mistake="k_tail_dropped").check())
-    assert "subtract_exp_divide" in text and "an earlier one" in text
+    report = program.replace(mistake="k_tail_dropped").check()
+    assert (report.kernel, list(report.temporaries)) == (0, ["tmp0"])
+    assert "kernel 0, gemm_add" in repr(report)
+    assert "tmp0" in report.plot().axes[0].get_title("left") + report.plot().axes[0].get_title()
+    assert report.wrong == (report.results["out"].status == "wrong").sum() > 0
 
 
 def test_a_sum_that_lands_on_an_integer_is_on_a_step():

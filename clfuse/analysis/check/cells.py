@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from clfuse.analysis.check.reference import Reference
+from clfuse.core.blocks import blocks, key_of
 from clfuse.core.layout import Array
 from clfuse.graph.interval import Interval
 from clfuse.runtime.guarded import Outcome
@@ -40,6 +40,16 @@ class Cells:
         return np.asarray(self.codes != UNWRITTEN)
 
     @cached_property
+    def _counts(self) -> list[int]:
+        return [int(np.count_nonzero(self.codes == code)) for code in range(len(STATUSES))]
+
+    def is_(self, status: str) -> Array:
+        return np.asarray(self.codes == STATUSES.index(status))
+
+    def count(self, status: str) -> int:
+        return self._counts[STATUSES.index(status)]
+
+    @cached_property
     def error(self) -> Array:
         return _distance(self.got, self.expected)
 
@@ -58,34 +68,57 @@ def _distance(a: Array, b: Array) -> Array:
     return np.where((a == b) | ((a != a) & (b != b)), 0, np.where(np.isnan(gap), np.inf, gap))
 
 
+def worst_cell(cells: Cells) -> int:
+    """The flat index of the cell that is furthest off; an unwritten one only if none is wrong."""
+    code = next((code for code in (WRONG, UNWRITTEN) if (cells.codes == code).any()), None)
+    worst, flat, first = -1.0, 0, 0
+    for key in map(
+        key_of, blocks(cells.got.shape)
+    ):  # Blocks of whole rows follow one another in memory.
+        error = _distance(cells.got[key], cells.expected[key]).ravel()
+        if code is not None:
+            error[cells.codes[key].ravel() != code] = -1
+        if error.max(initial=-1) > worst:
+            worst, flat = error.max(), first + int(error.argmax())
+        first += error.size
+    return flat
+
+
+def _typical_size(values: Array) -> float:
+    total, count = 0.0, 0
+    for key in map(key_of, blocks(values.shape)):
+        sizes = np.abs(values[key].astype(float))
+        sizes = sizes[np.isfinite(sizes) & (sizes != 0)]
+        total, count = total + float(sizes.sum()), count + sizes.size
+    return total / count if count else 1.0
+
+
 def codes_for(expected: Array, allowed: Interval) -> Array:
-    """How much a cell inside its interval proves."""
+    """How much each cell would prove, if it lay in its interval."""
     codes = np.full(expected.shape, RIGHT, np.int8)
     if allowed.is_exact or not expected.size:
         return codes
     with np.errstate(all="ignore"):
-        sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)].astype(float))
-        typical = float(sizes.mean()) if sizes.size else 1.0
-        width = allowed.high.astype(float) - allowed.low.astype(float)
-    is_open = allowed.low < allowed.high
-    on_step = allowed.on_step & is_open
-    codes[np.broadcast_to(on_step, codes.shape)] = ON_A_STEP
-    is_wide = (width > 2 * typical) & ~(on_step & (width <= 1))
-    codes[np.broadcast_to(is_open & is_wide, codes.shape)] = INCONCLUSIVE
+        typical = _typical_size(expected)
+        for region in blocks(expected.shape):
+            part, own = allowed.part(region), codes[key_of(region)]
+            width, is_open = part.high.astype(float) - part.low.astype(float), part.low < part.high
+            on_step = part.on_step & is_open
+            own[on_step] = ON_A_STEP
+            own[is_open & (width > 2 * typical) & ~(on_step & (width <= 1))] = INCONCLUSIVE
     return codes
 
 
-def judge(outcomes: Sequence[Outcome], reference: Reference) -> dict[str, Cells]:
+def judge(outcomes: Sequence[Outcome], name: str, expected: Array, allowed: Interval) -> Cells:
     """A cell is unwritten if it kept its poison in every run, and must be right in all."""
-    judged = {}
-    for name, allowed in reference.allowed.items():
-        expected, got = reference.expected[name], outcomes[0].results[name]
-        codes = codes_for(expected, allowed)
-        for outcome in reversed(outcomes):
-            wrong = ~allowed.holds(outcome.results[name])
-            if wrong.any():
-                codes[wrong], got = WRONG, np.where(wrong, outcome.results[name], got)
-        codes[np.logical_and.reduce([outcome.untouched[name] for outcome in outcomes])] = UNWRITTEN
-        low, high = (np.broadcast_to(end, expected.shape) for end in (allowed.low, allowed.high))
-        judged[name] = Cells(got, expected, low, high, codes)
-    return judged
+    got, codes = outcomes[0].results[name], codes_for(expected, allowed)
+    runs = {id(outcome.results[name]): outcome.results[name] for outcome in reversed(outcomes)}
+    shown = got.copy() if len(runs) > 1 else got
+    for region in blocks(got.shape):
+        key, part = key_of(region), allowed.part(region)
+        for values in runs.values():
+            if (wrong := ~part.holds(values[key])).any():
+                codes[key][wrong] = WRONG
+                np.copyto(shown[key], values[key], where=wrong)
+        codes[key][np.logical_and.reduce([o.untouched[name][key] for o in outcomes])] = UNWRITTEN
+    return Cells(shown, expected, allowed.low, allowed.high, codes)

@@ -1,20 +1,34 @@
 """What a program should give: NumPy's result, and the range that a right kernel may land in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from clfuse.core.errors import ShapeError
 from clfuse.core.layout import Array
-from clfuse.graph.bounds import bounds
-from clfuse.graph.capture import function_name, result_names
-from clfuse.graph.evaluate import evaluate
+from clfuse.graph.bounds import Latitude, bounds
+from clfuse.graph.branches import Branches
+from clfuse.graph.capture import capture, function_name, result_names
+from clfuse.graph.evaluate import evaluate, leaf_value
 from clfuse.graph.interval import Interval
-from clfuse.graph.nodes import Graph, Node
-from clfuse.graph.samples import sample_arguments
-from clfuse.lowering.plan import Generated, Plan
+from clfuse.graph.nodes import Graph, HostValue, Input, Literal, Node
+from clfuse.lowering.launch import Launch
+from clfuse.lowering.plan import Plan
+
+
+@dataclass(frozen=True)
+class Answer:
+    """NumPy's results, and how the operators that clfuse recorded stand to them."""
+
+    expected: dict[str, Array]
+    branches: Branches = field(default_factory=Branches)
+    notes: list[str] = field(default_factory=list)
+    # Why the recorded operators are not the function, and the cells in which that shows.
+    mismatch: str | None = None
+    differing: dict[str, Array] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -24,54 +38,54 @@ class Reference:
     notes: list[str] = field(default_factory=list)
 
 
-def _run(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
-    copies = (x.copy() if isinstance(x, np.ndarray) else x for x in arguments.values())
+def _lent(value: Any, may_change: bool) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    lent = value.copy() if may_change else value.view()
+    lent.flags.writeable = may_change
+    return lent
+
+
+def run_numpy(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
+    """A function that could be recorded does not change its arguments, so it needs no copies."""
+    lent = [_lent(value, may_change=plan.graph is None) for value in arguments.values()]
     with np.errstate(all="ignore"):
-        results = {n: np.asarray(x) for n, x in result_names(plan.fn(*copies))[0].items()}
+        results = {n: np.asarray(x) for n, x in result_names(plan.fn(*lent))[0].items()}
     shapes = {name: plan.tensors[name].shape for name in plan.results}
     if {name: result.shape for name, result in results.items()} != shapes:
         raise ShapeError(
             f"{function_name(plan.fn)} no longer returns shapes {list(shapes.values())}."
         )
-    return results
+    # A report must not change when the user's arrays do.
+    return {name: x if x.flags.writeable else x.copy() for name, x in results.items()}
 
 
-def samples_for(plan: Plan, seed: int = 0, whole: bool = False) -> dict[str, Any]:
-    """Seeded arguments. If the reference indexes with the integers, they are made to fit."""
-    drawn = sample_arguments(plan.parameters, seed, whole)
-    integers = {name: x for name, x in drawn.items() if np.ndim(x) and x.dtype.kind in "iu"}
-
-    def fits(indices: Mapping[str, Array]) -> bool:
-        try:
-            _run(plan, {**drawn, **indices})
-        except IndexError:
-            return False
-        return True
-
-    huge = {name: np.full_like(x, np.iinfo(x.dtype).max) for name, x in integers.items()}
-    if plan.graph or not integers or fits(huge):
-        return drawn
-    sizes = {size for spec in plan.tensors.values() for size in spec.shape if size}
-    rng = np.random.default_rng(seed)
-    for size in sorted(sizes | {1}, reverse=True):
-        indices = {
-            name: rng.integers(min(size, np.iinfo(x.dtype).max), size=x.shape, dtype=x.dtype)
-            for name, x in integers.items()
-        }
-        if fits(indices):
-            break
-    return drawn | indices
+def latitude_of(plan: Plan, launches: tuple[Launch, ...]) -> Latitude:
+    """What these kernels may do and still be right."""
+    in_half: set[Node] = set()
+    for launch in launches:
+        if plan.graph and plan.options_set_for(launch).accumulate == "float16":
+            in_half.update(
+                launch.group.nodes
+                if launch.group
+                else ()
+                if plan.is_generated
+                else plan.graph.nodes
+            )
+    any_order = not plan.is_generated or any(launch.is_text for launch in launches)
+    return Latitude(any_order, in_half, flushes=not plan.target.keeps_denormals)
 
 
-def _without_graph(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
+def _without_graph(
+    plan: Plan, arguments: Mapping[str, Any], expected: Mapping[str, Array]
+) -> dict[str, Interval]:
     """Allow eight times NumPy's own error, found by running it again in float64, and 16 ULP."""
-    expected = _run(plan, arguments)
     widened = {
         name: x.astype(float) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
         for name, x in arguments.items()
     }
     allowed = {}
-    for name, precise in _run(plan, widened).items():
+    for name, precise in run_numpy(plan, widened).items():
         own = expected[name]
         allowed[name] = Interval(own, own)
         if own.dtype.kind == "f" and (finite := np.isfinite(own) & np.isfinite(precise)).any():
@@ -81,10 +95,19 @@ def _without_graph(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
                 np.abs(true) + np.abs(true).mean()
             )
             allowed[name] = allowed[name].replaced(finite, true - slack, true + slack)
-    return Reference(expected, allowed)
+    return allowed
 
 
-def _has_changed(graph: Graph) -> list[str]:
+def whole_bounds(
+    plan: Plan, arguments: Mapping[str, Any], expected: Mapping[str, Array]
+) -> dict[str, Interval]:
+    """From the arguments alone, so that each kernel's rounding widens the next one's bounds."""
+    if plan.graph is None:
+        return _without_graph(plan, arguments, expected)
+    return bounds(plan.graph.outputs, arguments, latitude_of(plan, plan.kernels))
+
+
+def _changed_arrays(graph: Graph) -> list[str]:
     return [
         node.name
         for node, copy, original in graph.captured
@@ -92,46 +115,120 @@ def _has_changed(graph: Graph) -> list[str]:
     ]
 
 
-def _summed_in_half(plan: Plan, graph: Graph) -> set[Node]:
-    """The nodes whose products, if they are of float16, may have a float16 accumulator."""
-    kernels = (k for k in plan.kernels if plan.options_set_for(k).accumulate == "float16")
-    if not plan.is_generated:
-        return set(graph.nodes) if any(kernels) else set()
-    return {node for kernel in kernels if kernel.group for node in kernel.group.nodes}
+def _fingerprint(graph: Graph, arguments: Mapping[str, Any]) -> list[Any]:
+    """Equal for two recordings of one computation."""
+    places = {node: place for place, node in enumerate(graph.nodes)}
+
+    def facts(node: Node) -> Any:
+        if isinstance(node, Literal | HostValue) or (
+            isinstance(node, Input) and node.value is not None
+        ):
+            return leaf_value(node, arguments).tobytes()
+        return [getattr(node, name, None) for name in ("name", "layout", "axes", "sliding")]
+
+    nodes = [(n.shape, n.dtype, [places[x] for x in n.inputs], facts(n)) for n in graph.nodes]
+    return [nodes, [places[node] for node in graph.outputs.values()]]
 
 
-def reference(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
+def _has_changed(plan: Plan, graph: Graph, arguments: Mapping[str, Any]) -> bool:
+    try:
+        again = capture(plan.fn, plan.parameters)
+    except Exception:  # It could be recorded once. The user's function may raise anything.
+        return True
+    return _fingerprint(again, arguments) != _fingerprint(graph, arguments)
+
+
+def _unequal(a: Array, b: Array) -> Array:
+    return np.asarray((a != b) & ((a == a) | (b == b)))
+
+
+def _is_near(expected: Array, recorded: Array) -> Array:
+    """Within the square root of the precision, which rounding in another order seldom passes."""
+    if recorded.dtype.kind != "f":
+        return np.asarray(False)
+    share, sizes = (
+        float(np.finfo(recorded.dtype).eps) ** 0.5,
+        np.abs(recorded[np.isfinite(recorded)]),
+    )
+    with np.errstate(all="ignore"):
+        return np.isclose(
+            expected, recorded, share, share * sizes.mean(dtype=float) if sizes.size else 0
+        )
+
+
+def _compared(
+    plan: Plan,
+    graph: Graph,
+    arguments: Mapping[str, Any],
+    answer: Answer,
+    recorded: dict[str, Array],
+) -> Answer:
+    """Find out why the function and its recorded operators give different results, if they do."""
+    expected, name = answer.expected, function_name(plan.fn)
+    differing = {n: mask for n in expected if (mask := _unequal(expected[n], recorded[n])).any()}
+    types = [
+        f"{n} is {plan.tensors[n].dtype} where NumPy has {x.dtype}"
+        for n, x in expected.items()
+        if x.dtype.name != plan.tensors[n].dtype.name
+    ]
+    if not differing and not types:
+        return answer
+    if _has_changed(plan, graph, arguments):
+        mismatch = (
+            f"{name} has changed: it no longer computes what it did when it was fused. If a "
+            "variable that it uses has changed, call cf.fuse again."
+        )
+        return replace(answer, mismatch=mismatch, differing=differing)
+    # NumPy's own formula for a step, as for a variance, may round otherwise than the recorded one.
+    allowed, doubts = whole_bounds(plan, arguments, expected), []
+    has_half = any(node.dtype == np.float16 for node in graph.nodes)
+    for n, mask in differing.items():
+        is_far = mask & ~_is_near(expected[n], recorded[n])
+        differing[n] = (is_far if has_half else mask) & ~allowed[n].holds(expected[n])
+        if 4 * np.count_nonzero(is_far) > is_far.size > 16:
+            doubts.append(
+                f"NumPy's {n} is far from that of the recorded operators, and rounding may be why"
+            )
+    cells = [
+        f"{n} differs in {count:,} of its cells" for n, m in differing.items() if (count := m.sum())
+    ]
+    if not cells and not types:
+        return replace(answer, doubts=doubts)
+    mismatch = (
+        f"clfuse recorded {name} wrongly: {', '.join(types + cells)}, before any kernel runs. The "
+        "fault is clfuse's and not yours. Please report it."
+    )
+    return replace(answer, mismatch=mismatch, differing=differing)
+
+
+def numpy_answer(plan: Plan, arguments: Mapping[str, Any]) -> Answer:
     graph = plan.graph
     if graph is None:
-        return _without_graph(plan, arguments)
-    any_order = not isinstance(plan.origin, Generated)
-    allowed = bounds(graph, arguments, _summed_in_half(plan, graph), any_order)
-    if changed := _has_changed(graph):
+        return Answer(run_numpy(plan, arguments))
+    branches = Branches()
+    recorded = evaluate(graph.outputs, arguments, observe=branches.observe)
+    if changed := _changed_arrays(graph):
         note = (
             f"{', '.join(changed)} changed after cf.fuse. The program and this check use its copy."
         )
-        return Reference(evaluate(graph, arguments), allowed, [note])
+        return Answer(recorded, branches, [note])
     try:
-        expected = _run(plan, arguments)
+        expected = run_numpy(plan, arguments)
     except Exception as error:  # The user's function may raise anything.
-        note = (
-            f"{function_name(plan.fn)} failed on NumPy arrays ({error}), so its recorded operators "
-            "stand in."
-        )
-        return Reference(evaluate(graph, arguments), allowed, [note])
-    if all(allowed[name].holds(values).all() for name, values in expected.items()):
-        return Reference(expected, allowed)
+        doubt = f"{function_name(plan.fn)} failed on NumPy arrays ({error})"
+        return Answer(recorded, branches, doubts=[doubt])
+    return _compared(plan, graph, arguments, Answer(expected, branches), recorded)
 
-    # NumPy may sum less carefully than a kernel does, which is no sign of a different function.
-    notes = []
-    for name, recorded in evaluate(graph, arguments).items():
-        share = float(np.finfo(recorded.dtype).eps) ** 0.5 if recorded.dtype.kind == "f" else 0
-        with np.errstate(all="ignore"):
-            is_alike = np.isclose(expected[name], recorded, share, 0, equal_nan=True)
-        if (differs := ~is_alike & ~allowed[name].holds(expected[name])).any():
-            allowed[name] = allowed[name].replaced(differs, expected[name], expected[name])
-            notes = [
-                f"{function_name(plan.fn)} no longer computes what it did when it was fused. If a "
-                "variable that it uses has changed, call cf.fuse again."
-            ]
-    return Reference(expected, allowed, notes)
+
+def reference(plan: Plan, arguments: Mapping[str, Any]) -> Reference:
+    """For those who see only a program's results, and not its temporaries."""
+    answer = numpy_answer(plan, arguments)
+    allowed = whole_bounds(plan, arguments, answer.expected)
+    for name, mask in answer.differing.items():
+        allowed[name] = allowed[name].replaced(mask, answer.expected[name], answer.expected[name])
+    notes = [
+        *answer.notes,
+        *(f"{doubt}." for doubt in answer.doubts),
+        *filter(None, [answer.mismatch]),
+    ]
+    return Reference(answer.expected, allowed, notes)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
-from clfuse.analysis.check import cells as status
-from clfuse.analysis.check.cells import Cells
+from clfuse.analysis.check.cells import WRONG, Cells
 from clfuse.analysis.check.diagnosis import writer_of
 from clfuse.core.deferred import plots
 from clfuse.core.errors import CheckError, one_of
@@ -21,7 +19,11 @@ if TYPE_CHECKING:
 
 
 class Report:
-    """True if nothing is wrong. `results` has each result's cells, and is empty if none ran."""
+    """True if nothing is wrong. `results` has each result's cells, and is empty if none ran.
+
+    `kernel` is the place of the first kernel whose values are wrong, and `temporaries` has the
+    cells of those that it stored. `doubts` say why finding nothing may prove nothing.
+    """
 
     def __init__(
         self,
@@ -30,18 +32,27 @@ class Report:
         problems: list[str],
         notes: list[str],
         findings: list[Finding],
+        *,
+        doubts: Sequence[str] = (),
+        kernel: int | None = None,
+        temporaries: Mapping[str, Cells] = {},
+        has_right_values: bool = False,
     ) -> None:
-        self._plan, self._notes = plan, notes
+        self._plan, self._notes, self._has_right_values = plan, notes, has_right_values
         self.results, self.problems, self.findings = results, problems, findings
-        totals = sum(
-            np.bincount(c.codes.ravel(), minlength=len(status.STATUSES)) for c in results.values()
+        self.doubts, self.kernel, self.temporaries = list(doubts), kernel, dict(temporaries)
+
+        def count(status: str, tensors: Mapping[str, Cells]) -> int:
+            return sum(cells.count(status) for cells in tensors.values())
+
+        self._cells = sum(cells.got.size for cells in results.values())
+        self.on_a_step, self.inconclusive = (
+            count("on a step", results),
+            count("inconclusive", results),
         )
-        counts = np.broadcast_to(totals, len(status.STATUSES)).tolist()
-        self._cells: int = sum(counts)
-        self.on_a_step: int = counts[status.ON_A_STEP]
-        self.inconclusive: int = counts[status.INCONCLUSIVE]
-        self.wrong: int = counts[status.WRONG]
-        self.unwritten: int = counts[status.UNWRITTEN]
+        # Later kernels may blur a fault until no result shows it.
+        faulty = results if count("wrong", results) or count("unwritten", results) else temporaries
+        self.wrong, self.unwritten = count("wrong", faulty), count("unwritten", faulty)
 
     @property
     def ok(self) -> bool:
@@ -58,17 +69,17 @@ class Report:
     def outcome(self) -> Literal["right", "wrong", "inconclusive", "failed"]:
         if self.problems:
             return "wrong" if self.results else "failed"
-        return "inconclusive" if 2 * self.inconclusive > self._cells else "right"
+        return "inconclusive" if self.doubts else "right"
 
     @property
     def headline(self) -> str:
-        cells = counted(self._cells - self.inconclusive, "cell")
-        return {
-            "right": f"Right: {cells} within the bound of NumPy's result.",
-            "wrong": "Wrong.",
-            "inconclusive": "Inconclusive: no fault was found, but these inputs could hide one.",
-            "failed": "The kernel did not run to its end.",
-        }[self.outcome]
+        if self.outcome == "wrong":
+            return "Wrong, though the values are right." if self._has_right_values else "Wrong."
+        if self.outcome == "failed":
+            return "The kernel did not run to its end."
+        if self.outcome == "inconclusive":
+            return f"Inconclusive: no fault was found, but {'; '.join(self.doubts)}."
+        return f"Right: {counted(self._cells, 'cell')} within the bound of NumPy's result."
 
     @property
     def details(self) -> list[str]:
@@ -76,9 +87,12 @@ class Report:
         if self.on_a_step:
             cells = counted(self.on_a_step, "cell")
             lines.append(f"{cells} on a step, where rounding may rightly fall either way.")
-        if self.inconclusive:
+        if self.inconclusive and not self.temporaries:
             cells = counted(self.inconclusive, "cell")
-            lines.append(f"{cells} inconclusive: the bound exceeds the result's typical size.")
+            proved = " Other samples proved them." * (self.outcome == "right")
+            lines.append(
+                f"{cells} inconclusive: the bound exceeds the result's typical size.{proved}"
+            )
         return [*lines, *self._notes]
 
     def __repr__(self) -> str:
@@ -88,10 +102,12 @@ class Report:
         return plots.html_page(repr(self), [self.plot()] if self._cells else [])
 
     def plot(self, result: str | None = None, *, ax: Axes | None = None) -> Figure:
-        """The error map of one result, by default the worst, in the batch with its worst cell."""
+        """The error map of one tensor, by default the first to go wrong or else the worst."""
         if not self.results:
             raise CheckError(f"There is no result to draw. {self!r}")
-        name = max(self.results, key=lambda name: self.results[name].codes.max(initial=0))
-        name = name if result is None else one_of("result", result, self.results)
-        cells, tiling = self.results[name], writer_of(self._plan, name).schedule.tiling
-        return plots.result_map(name, cells, tiling, ax)
+        tensors = self.temporaries | self.results
+        name = max(tensors, key=lambda name: min(tensors[name].codes.max(initial=0), WRONG))
+        name = name if result is None else one_of("result", result, tensors)
+        return plots.result_map(
+            name, tensors[name], writer_of(self._plan, name).schedule.tiling, ax
+        )

@@ -1,24 +1,38 @@
 """Run a plan against NumPy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from clfuse.analysis.check.cells import judge
+import numpy as np
+
+from clfuse.analysis.check.cells import WRONG
 from clfuse.analysis.check.diagnosis import about_evidence, diagnose
-from clfuse.analysis.check.reference import Reference, reference, samples_for
+from clfuse.analysis.check.doubts import Doubts
+from clfuse.analysis.check.reference import numpy_answer
 from clfuse.analysis.check.report import Report
+from clfuse.analysis.check.samples import Sample, telling_samples
+from clfuse.analysis.check.stages import Stage, handed_on, judge_stages
 from clfuse.analysis.harness import Evidence, Harness
 from clfuse.core.errors import CrashError, DeviceError
 from clfuse.lowering.plan import HandWritten, Plan
 
 
 def _gather(harness: Harness, plan: Plan, arguments: Mapping[str, Any], sweeping: bool) -> Evidence:
-    evidence = harness.run(plan, arguments, contain=plan.may_stray or sweeping)
+    kept = handed_on(plan)
+    evidence = harness.run(plan, arguments, plan.may_stray or sweeping, temporaries=kept)
     if isinstance(plan.origin, HandWritten) and not (evidence.strays or sweeping):
         # It has proved safe on this data, so judge the very source that the user reads.
+        del evidence
         return harness.run(plan, arguments, contain=False)
     return evidence
+
+
+def _placed(plan: Plan, stage: Stage) -> Iterator[str]:
+    if len(plan.kernels) > 1:
+        names = " or ".join(f"kernel {plan.number_of(k)}, {k.name}" for k in stage.suspects)
+        before = " Those before it are right." * (stage.launches[0] is not plan.kernels[0])
+        yield f"The first to go wrong, on the inputs that it had, is {names}.{before}"
 
 
 def check_once(
@@ -27,13 +41,16 @@ def check_once(
     arguments: Mapping[str, Any],
     *,
     sweeping: bool = False,
-    known: Reference | None = None,
     simulate: bool = True,
+    doubts: Doubts | None = None,
+    remark: str | None = None,
 ) -> Report:
-    """In a sweep, every kernel logs its stray accesses, and stray loads are failures too."""
+    """In a sweep, every kernel logs its stray accesses.
+
+    `doubts` are those of earlier runs, and a `remark` is added to the report's notes.
+    """
     try:
-        evidence = _gather(harness, plan, arguments, sweeping)
-        failure = None
+        evidence, failure = _gather(harness, plan, arguments, sweeping), None
     except DeviceError as error:
         if not plan.has_text:
             raise
@@ -41,14 +58,34 @@ def check_once(
     if plan.has_text and simulate and (failure is None or isinstance(failure, CrashError)):
         findings, notes = harness.simulate(plan, arguments)
         evidence = replace(evidence, findings=findings, notes=notes)
-    others = list(about_evidence(plan, evidence, ("store", "load") if sweeping else ("store",)))
+    others = list(about_evidence(plan, evidence, ("store", "load")))
     if failure:
         return Report(plan, {}, [str(failure), *others], evidence.notes, evidence.findings)
-    known = known or reference(plan, arguments)
-    judged = judge(evidence.outcomes, known)
-    problems = [*diagnose(harness, plan, arguments, judged, evidence, not sweeping), *others]
+
+    answer = numpy_answer(plan, arguments)
+    judged = judge_stages(plan, arguments, evidence.outcomes, answer.expected)
+    problems, culprit = list[str](), None
+    if judged.culprit:
+        culprit = plan.number_of(judged.culprit.suspects[0])
+        problems += _placed(plan, judged.culprit)
+        problems += diagnose(harness, plan, arguments, judged.faulty, evidence, not sweeping)
+    if answer.mismatch:
+        problems.append(answer.mismatch)
+        for name, mask in answer.differing.items():
+            cells = judged.results[name]
+            judged.results[name] = replace(cells, codes=np.where(mask, np.int8(WRONG), cells.codes))
+    doubts = doubts or Doubts(ties_count=False)
+    doubts.add(answer, judged.unproved)
     return Report(
-        plan, judged, problems, evidence.notes + known.notes * (not sweeping), evidence.findings
+        plan,
+        judged.results,
+        problems + others,
+        [*evidence.notes, *answer.notes * (not sweeping), *filter(None, [remark])],
+        evidence.findings,
+        doubts=list(doubts),
+        kernel=culprit,
+        temporaries={n: cells for n, cells in judged.faulty.items() if n not in plan.results},
+        has_right_values=not problems,
     )
 
 
@@ -60,21 +97,32 @@ def check(
     sweeping: bool = False,
     seed: int = 0,
 ) -> Report:
-    """With no arguments: random ones, and then small integers, whose sums must be exact."""
+    """With no arguments it runs several samples, and reports the first that shows a fault."""
     if arguments is not None:
-        return check_once(harness, plan, arguments)
-    report = check_once(harness, plan, samples_for(plan, seed), sweeping=sweeping)
-    if not report.ok:
-        return report
-    whole = samples_for(plan, seed + 1, whole=True)
-    exact = check_once(harness, plan, whole, sweeping=sweeping, simulate=False)
-    if not exact.ok:
-        exact._notes.append(
-            "Random inputs hid this within their rounding; small integers showed it."
+        return check_once(harness, plan, arguments, sweeping=sweeping)
+    first, *others = telling_samples(plan, seed, thorough=not sweeping)
+    doubts = Doubts(ties_count=True)
+
+    def run(sample: Sample) -> Report:
+        remark = (
+            None if sample is first else f"This showed on {sample.name}, and not on {first.name}."
         )
-        return exact
-    if exact.inconclusive < report.inconclusive:
-        report._notes.append(
-            f"On small integers nothing was wrong either, with {exact.inconclusive:,} inconclusive."
+        return check_once(
+            harness,
+            plan,
+            sample.arguments(plan),
+            sweeping=sweeping,
+            simulate=sample is first,
+            doubts=doubts,
+            remark=remark,
         )
-    return report
+
+    # The first sample is run last, so that only one report is held at a time.
+    for sample in others:
+        if not (report := run(sample)).ok:
+            if not report.results:  # It did not run to its end, which may have taken long.
+                return report
+            usual = run(first)
+            return report if usual.ok else usual
+        del report
+    return run(first)

@@ -1,0 +1,282 @@
+"""Seeded arguments that can tell a wrong kernel from a right one.
+
+They stay in the function's domain, cover several magnitudes, and take each branch both ways.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clfuse.analysis.check.reference import run_numpy
+from clfuse.core.layout import Array, Spec
+from clfuse.graph.branches import Branches, Way, landmarks
+from clfuse.graph.evaluate import evaluate
+from clfuse.graph.samples import drawn, plain_values
+from clfuse.lowering.plan import Plan
+
+Draw = Callable[[np.random.Generator, Spec, int], Array]
+Move = Callable[[Array], Array]  # from ordinary values to those of some domain
+
+_MAX_LANDMARKS = 12
+_MAX_EXTRA = 6
+# The search for a domain or a branch may try this many cells, and at least a few samples.
+_SEARCH_CELLS, _LEAST_TRIES, _MOST_TRIES = 2**25, 6, 400
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A way to draw arguments. Drawing them again costs less than keeping them."""
+
+    name: str  # as in "this showed on small integers"
+    draw: Draw
+    seed: int
+    moves: Mapping[str, Move] = field(default_factory=dict)
+    indices_below: int | None = None
+
+    def arguments(self, plan: Plan) -> dict[str, Any]:
+        rng = np.random.default_rng(self.seed)
+
+        def values(name: str, spec: Spec, count: int) -> Array:
+            if self.indices_below and spec.dtype.kind in "iu":
+                top = min(self.indices_below, np.iinfo(spec.dtype).max)
+                return rng.integers(top, size=count, dtype=spec.dtype)
+            found = self.draw(rng, spec, count)
+            return (
+                _fitted(self.moves[name](found.astype(float)), spec)
+                if name in self.moves
+                else found
+            )
+
+        return drawn(plan.parameters, values)
+
+
+def _fitted(values: Array, spec: Spec) -> Array:
+    if spec.dtype.kind == "b":
+        return np.asarray(values > 0)
+    if spec.dtype.kind == "f":
+        top = float(np.finfo(spec.dtype).max)
+        return np.where(np.isfinite(values), np.clip(values, -top, top), values).astype(spec.dtype)
+    info = np.iinfo(spec.dtype)
+    values = np.rint(np.nan_to_num(np.abs(values) if info.min == 0 else values))
+    return np.asarray(
+        np.clip(values, info.min, np.nextafter(info.max, 0) if info.bits == 64 else info.max),
+        spec.dtype,
+    )
+
+
+def _magnitudes(decades: float, marks: list[float]) -> Draw:
+    """Sizes within so many powers of ten of 1. A third are at or near one of the `marks`."""
+
+    def draw(rng: np.random.Generator, spec: Spec, count: int) -> Array:
+        # No integer is zero, since dividing by that can kill a kernel that is otherwise right.
+        is_float = spec.dtype.kind == "f"
+        top = decades / 2 if spec.dtype == np.float16 else decades
+        values = 10 ** rng.uniform(-top * is_float, top, count) * rng.choice([-1, 1], count)
+        if marks:
+            steps = rng.choice([0, 0, -0.01, 0.01, -0.5, 0.5] if is_float else [0, -1, 1], count)
+            near = rng.choice(marks, count)
+            near = near + steps * (np.abs(near) if is_float else 1)
+            values = np.where(
+                (rng.random(count) < 1 / 3) & (is_float | (np.abs(near) >= 1)), near, values
+            )
+        return _fitted(values, spec)
+
+    return draw
+
+
+def _normal(centre: float, scale: float) -> Draw:
+    return lambda rng, spec, count: _fitted(rng.normal(centre, scale, count), spec)
+
+
+def _sprinkled(specials: list[float]) -> Draw:
+    def draw(rng: np.random.Generator, spec: Spec, count: int) -> Array:
+        odd = rng.choice(specials, count)
+        return _fitted(np.where(rng.random(count) < 0.2, odd, rng.normal(0, 3, count)), spec)
+
+    return draw
+
+
+def _domains(marks: list[float]) -> Iterator[Move]:
+    yield np.abs
+    yield lambda x: np.abs(x) / (1 + np.abs(x))
+    for mark in [*marks, *(-mark for mark in marks)]:
+        yield functools.partial(lambda mark, x: mark + np.abs(x), mark)
+        yield functools.partial(lambda mark, x: mark - np.abs(x), mark)
+    yield from (lambda x: x / 16, lambda x: 1 + np.abs(x), lambda x: x / 1024)
+
+
+def _extras(marks: list[float]) -> Iterator[tuple[str, Draw]]:
+    """Draws for the branches that the usual ones miss."""
+    for mark in marks:
+        for scale in (abs(mark) or 1, abs(mark) / 64 or 1e-4):
+            yield f"values near {mark:g}", _normal(mark, scale)
+    for a, b in itertools.pairwise(sorted(marks)):
+        yield f"values between {a:g} and {b:g}", _normal((a + b) / 2, (b - a) / 2)
+    for size in (4.0, 0.1, 30.0, 1e3, 1e-3, 1e6, 1e-8, 1e12):
+        yield f"values of about {size:g}", _normal(0, size)
+        for sign in (1, -1):
+            yield f"values near {sign * size:g}", _normal(sign * size, size / 2)
+    yield "values with zeros among them", _sprinkled([0.0])
+    yield "values with NaN and infinities among them", _sprinkled([np.nan, np.inf, -np.inf])
+
+
+def _constants(code: object) -> Iterator[object]:
+    """Those that are written in a function, and in the functions and comprehensions inside it."""
+    for constant in getattr(code, "co_consts", ()):
+        yield from (constant, *_constants(constant))
+
+
+def _marks(plan: Plan) -> list[float]:
+    if plan.graph:
+        named = landmarks(plan.graph.nodes, plan.parameters)
+    else:
+        numbers = (*_constants(getattr(plan.fn, "__code__", None)), *plan.parameters.values())
+        named = [float(x) for x in numbers if isinstance(x, int | float) and abs(x) < 1e300]
+    return [x for x in dict.fromkeys(named) if math.isfinite(x) and x][:_MAX_LANDMARKS]
+
+
+class Levels:
+    """Whether each result has had two values other than NaN, over all the arguments so far."""
+
+    def __init__(self) -> None:
+        self.ends: dict[str, tuple[Any, Any]] = {}
+
+    def add(self, results: Mapping[str, Array]) -> None:
+        for name, values in results.items():
+            if values.size:
+                low, high = self.ends.get(name, (values.flat[0],) * 2)
+                least, most = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+                self.ends[name] = np.fmin(low, least), np.fmax(high, most)
+
+    @property
+    def varied(self) -> set[str]:
+        return {name for name, (low, high) in self.ends.items() if low < high}
+
+
+class _Trial(NamedTuple):
+    branches: Branches
+    results: dict[str, Array]
+
+
+class _Search:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        cells = sum(math.prod(spec.shape) for spec in plan.tensors.values())
+        self.tries = min(max(_SEARCH_CELLS // (cells + 1), _LEAST_TRIES), _MOST_TRIES)
+
+    def attempt(self, sample: Sample) -> _Trial:
+        self.tries -= 1
+        plan, arguments, branches = self.plan, sample.arguments(self.plan), Branches()
+        if plan.graph:
+            results = evaluate(plan.graph.outputs, arguments, observe=branches.observe)
+        else:
+            results = run_numpy(plan, arguments)
+        for values in results.values():
+            branches.note_values(values)
+        return _Trial(branches, results)
+
+    def off_domain(self, sample: Sample, overflow_too: bool) -> float:
+        try:
+            found = self.attempt(sample).branches
+        except Exception:  # The user's function may raise anything at values that it dislikes.
+            return math.inf
+        return found.nan + found.infinite * overflow_too
+
+    def in_domain(self, sample: Sample, marks: list[float]) -> Sample:
+        """Move all the tensors, then each alone, while that leaves fewer NaNs and infinities."""
+        tensors = self.plan.parameters.items()
+        names = [n for n, p in tensors if isinstance(p, Spec) and p.dtype.kind in "fi"]
+        least = self.off_domain(sample, overflow_too=True)
+        for moved in [names, *([name] for name in names if len(names) > 1)]:
+            for move in _domains(marks):
+                if not least or self.tries <= 0:
+                    return sample
+                other = replace(sample, moves={**sample.moves, **dict.fromkeys(moved, move)})
+                if (share := self.off_domain(other, overflow_too=True)) < least:
+                    sample, least = other, share
+        return sample
+
+
+def _index_limit(plan: Plan, sample: Sample) -> int | None:
+    """If a reference that has no graph indexes with its integers, how large they may be."""
+    arguments = {} if plan.graph else sample.arguments(plan)
+    integers = {n: x for n, x in arguments.items() if np.ndim(x) and x.dtype.kind in "iu"}
+
+    def fits(given: Mapping[str, Any]) -> bool:
+        try:
+            run_numpy(plan, given)
+        except IndexError:
+            return False
+        return True
+
+    huge = {name: np.full_like(x, np.iinfo(x.dtype).max) for name, x in integers.items()}
+    if not integers or fits(arguments | huge):
+        return None
+    sizes = sorted({n for spec in plan.tensors.values() for n in spec.shape if n}, reverse=True)
+    return next((n for n in sizes if fits(replace(sample, indices_below=n).arguments(plan))), 1)
+
+
+def _plain(plan: Plan, seed: int) -> Sample:
+    sample = Sample("random values", functools.partial(plain_values, whole=False), seed)
+    return replace(sample, indices_below=_index_limit(plan, sample))
+
+
+def samples_for(plan: Plan) -> dict[str, Any]:
+    """Ordinary arguments, for a run whose values matter little."""
+    return _plain(plan, 0).arguments(plan)
+
+
+def basic_samples(plan: Plan, seed: int = 0) -> list[Sample]:
+    """Random values, and small integers, whose sums must be exact. Both are in the domain."""
+    search, marks = _Search(plan), _marks(plan)
+    first = search.in_domain(_plain(plan, seed), marks)
+    whole = functools.partial(plain_values, whole=True)
+    return [first, replace(first, name="small integers", draw=whole, seed=seed + 1)]
+
+
+def telling_samples(plan: Plan, seed: int = 0, *, thorough: bool = True) -> list[Sample]:
+    """The basic samples, several magnitudes, and if `thorough`, more for the branches left."""
+    samples, search, marks = basic_samples(plan, seed), _Search(plan), _marks(plan)
+    first = samples[0]
+    spreads = (
+        replace(first, name="values of many magnitudes", draw=_magnitudes(*how), seed=seed + 2)
+        for how in [(2, [0.0, *marks]), (2, marks), (1, []), (0.3, [])]
+    )
+    samples += itertools.islice(
+        (s for s in spreads if not search.off_domain(s, overflow_too=False)), 1
+    )
+    if not thorough:
+        return samples
+
+    ways, taken, levels = set[Way](), set[Way](), Levels()
+
+    def gains(sample: Sample) -> bool:
+        before = len(taken) + len(levels.varied)
+        try:
+            trial = search.attempt(sample)
+        except Exception:  # As above.
+            return False
+        ways.update(trial.branches.ways)
+        taken.update(trial.branches.taken)
+        levels.add(trial.results)
+        return len(taken) + len(levels.varied) > before
+
+    def is_enough() -> bool:
+        return ways <= taken and levels.varied == set(levels.ends)
+
+    for sample in samples:
+        if gains(sample) and is_enough():
+            return samples
+    most = len(samples) + _MAX_EXTRA
+    for number, (name, draw) in enumerate(_extras(marks), start=seed + 3):
+        for moves in [first.moves, {}][: 1 + bool(first.moves)]:
+            if is_enough() or search.tries <= 0 or len(samples) >= most:
+                return samples
+            sample = replace(first, name=name, draw=draw, seed=number, moves=moves)
+            samples += [sample] * gains(sample)
+    return samples

@@ -1,0 +1,162 @@
+"""The interval of a part of a product, window or reduction. Long sums are taken in chunks."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clfuse.core import blocks
+from clfuse.core.blocks import Region, operand_region, shape_of
+from clfuse.core.layout import Array, DType
+from clfuse.graph import roots
+from clfuse.graph.interval import NOWHERE, Interval, register_type
+from clfuse.graph.nodes import Node, Reduce, Window
+
+Fetch = Callable[[Node, Region], Interval]
+
+
+class _Chunk(NamedTuple):
+    """Some of the terms of each cell, and how NumPy combines them."""
+
+    operands: Sequence[Interval]
+    combine: Callable[..., Array]
+
+
+def _reduction_chunks(node: Reduce, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
+    (source,) = node.inputs
+    kept = [n for n in range(len(source.shape)) if node.keepdims or n not in node.axes]
+    spans, name = dict(zip(kept, region, strict=True)), node.name.replace("mean", "sum")
+
+    def combine(x: Array) -> Array:
+        found = getattr(np, name)(x, axis=node.axes, keepdims=node.keepdims)
+        return np.asarray(found / np.float64(roots.terms(node)) if node.name == "mean" else found)
+
+    room = blocks.BLOCK_CELLS // max(math.prod(shape_of(region)), 1)
+    for part in blocks.blocks([source.shape[axis] for axis in node.axes], room):
+        spans |= zip(node.axes, part, strict=True)
+        yield _Chunk([fetch(source, tuple(spans[n] for n in range(len(source.shape))))], combine)
+
+
+def _product_chunks(node: Node, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
+    a, b = node.inputs
+    rank = len(region) - (len(a.shape) > 1) - (len(b.shape) > 1)
+    rows, columns = region[rank : rank + (len(a.shape) > 1)], region[-1:] * (len(b.shape) > 1)
+    left, right = (operand_region(region[:rank], x.shape[:-2]) for x in (a, b))
+    across = max(math.prod(shape_of(spans)) for spans in (left + rows, right + columns))
+    for k in blocks.blocks(a.shape[-1:], blocks.BLOCK_CELLS // max(across, 1)):
+        operands = fetch(a, left + rows + k), fetch(b, right + k + columns)
+        yield _Chunk(operands, lambda x, y: np.asarray(np.matmul(x, y)))
+
+
+def _window_chunks(node: Window, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
+    """The rows of the images behind the region, with the padding that those rows meet."""
+    how, (x, *weights), (images, rows, *rest) = node.sliding, node.inputs, region
+    reach = (how.size[0] - 1) * how.dilation[0] + 1
+    top = rows.start * how.stride[0] - how.padding[0][0]
+    bottom = top + (len(rows) - 1) * how.stride[0] + reach
+    inside, key = range(max(top, 0), min(bottom, x.shape[1])), (slice(None), slice(None))
+    if len(inside) and len(rows):
+        how = replace(how, padding=((inside.start - top, bottom - inside.stop), how.padding[1]))
+    else:  # These rows see padding alone.
+        inside, key = range(x.shape[1]), (slice(None), slice(rows.start, rows.stop))
+    operands = [fetch(x, (images, inside, *blocks.whole(x.shape[2:])))]
+    operands += [fetch(w, blocks.whole(w.shape)) for w in weights]
+
+    def combine(*values: Array) -> Array:
+        return roots.window_reference(node.name, how, *values)[*key, *blocks.key_of(tuple(rest))]
+
+    yield _Chunk(operands, combine)
+
+
+def _chunks(node: Node, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
+    if isinstance(node, Reduce):
+        return _reduction_chunks(node, region, fetch)
+    if isinstance(node, Window):
+        return _window_chunks(node, region, fetch)
+    return _product_chunks(node, region, fetch)
+
+
+def _sum(node: Node, chunks: Iterator[_Chunk], accumulator: DType, flushes: bool) -> Interval:
+    """A sum of n terms or products, in any order, is off by at most ((1 + u)ⁿ − 1) Σ|term|."""
+    centre: Any = None
+    size: Any = 0.0  # Σ|term|, at the largest that the terms may be
+    spread: Any = 0.0  # how much of that is the operands' own uncertainty
+    averages = node.name in ("mean", "avg_pool2d")
+    is_whole, is_open = not averages, False
+    for operands, combine in chunks:
+        wide = [operand.map(lambda end: end.astype(float)) for operand in operands]
+        centres = [
+            x.low if x.is_exact else np.where(x.is_open, x.low / 2 + x.high / 2, x.low)
+            for x in wide
+        ]
+        centre = combine(*centres) if centre is None else centre + combine(*centres)
+        sizes = [np.where(np.isfinite(x), np.abs(x), 0) for x in centres]
+        least = largest = combine(*sizes)
+        if not all(x.is_exact for x in wide):
+            reaches = (
+                np.where(x.may_be_nan, np.inf, np.fmax(np.abs(x.low), np.abs(x.high))) for x in wide
+            )
+            largest = combine(
+                *(np.where(x.is_open, *pair) for x, *pair in zip(wide, reaches, sizes, strict=True))
+            )
+            spread = spread + (largest - least)
+            is_open |= any(x.is_open.any() for x in wide)
+        size = size + largest
+        is_whole &= all(x.is_whole for x in operands)
+
+    count, info = roots.terms(node), np.finfo(accumulator)
+    total = size * (count if averages else 1)
+    # Each term is rounded once; a mean's division, and a float64 reference, add their own.
+    roundings = (count + 1 + 5 * averages) * (2 if accumulator == np.float64 else 1)
+    growth = math.expm1(min(roundings * float(info.eps) / 2, 700))
+    smallest = info.smallest_subnormal if accumulator == np.float16 else info.tiny
+    error = np.where(size > 0, growth * size + count * float(smallest) * (1 + flushes), 0)
+    if is_whole:
+        error = np.where(size <= 2.0 ** (info.nmant + 1), 0, error)
+    dtype = register_type(node.dtype)
+    low, high = (np.asarray(centre + sign * (spread + error)).astype(dtype) for sign in (-1, 1))
+    result = Interval(low, high, is_whole=is_whole).either_zero(~NOWHERE)
+    is_wild = ~np.isfinite(centre) & is_open
+    return result.unknown(
+        np.asarray(is_wild | (total + error >= float(info.max)) | np.isnan(spread))
+    )
+
+
+def _extreme(node: Node, chunks: Iterator[_Chunk]) -> Interval:
+    is_min, parts = node.name == "min", []
+    for (x,), combine in chunks:
+        nan = combine(np.broadcast_to(x.may_be_nan != is_min, x.low.shape)) != is_min
+        parts.append(replace(x.map(combine), may_be_nan=nan, on_step=NOWHERE))
+        if len(parts) == 2:
+            a, b = parts
+            pick = np.minimum if is_min else np.maximum
+            ends = pick(a.low, b.low), pick(a.high, b.high)
+            parts = [Interval(*ends, a.may_be_nan | b.may_be_nan, NOWHERE, a.is_whole & b.is_whole)]
+    return parts[0].either_zero(~NOWHERE)
+
+
+def _integer_sum(chunks: Iterator[_Chunk]) -> Interval:
+    value, unknown = None, NOWHERE
+    for operands, combine in chunks:
+        part = combine(*(x.low for x in operands))
+        value = part if value is None else np.asarray(np.add(value, part))
+        for place, x in enumerate(operands):
+            if not x.is_exact:
+                marks = [np.ones(other.low.shape, bool) for other in operands]
+                marks[place] = np.broadcast_to(x.is_open, x.low.shape)
+                unknown = unknown | (combine(*marks) != 0)
+    assert value is not None
+    return Interval(value, value, is_whole=True).unknown(np.asarray(unknown))
+
+
+def root_bounds(node: Node, region: Region, fetch: Fetch, in_half: bool, flushes: bool) -> Interval:
+    """With `in_half`, a product of float16 may be summed in float16."""
+    chunks = _chunks(node, region, fetch)
+    if node.name in ("max", "min", "max_pool2d"):
+        return _extreme(node, chunks)
+    if node.dtype.kind != "f":
+        return _integer_sum(chunks)
+    in_half &= node.dtype == np.float16 and len(node.inputs) == 2
+    return _sum(node, chunks, node.dtype if in_half else register_type(node.dtype), flushes)
