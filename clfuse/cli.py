@@ -1,6 +1,7 @@
 """The `clfuse` command: `doctor` tries each device, and `lab` opens a copy of the notebooks."""
 
 import argparse
+import contextlib
 import json
 import os
 import platform
@@ -18,6 +19,7 @@ import numpy as np
 import clfuse as cf
 from clfuse.core.errors import DeviceError, OptionError
 from clfuse.runtime import devices
+from clfuse.runtime.clock import TICK_SECONDS, Clock
 
 _TIME_LIMIT = 120
 _ANSWER = "clfuse answers: "
@@ -57,20 +59,27 @@ def _answer(name: str, *args: int) -> None:
     print(f"\n{_ANSWER}{json.dumps(reply)}")  # Drivers print things too.
 
 
+def _run_within_limit(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, errors="replace"
+    ) as process:
+        try:
+            clock = Clock(process.pid)
+            while clock.seconds() < _TIME_LIMIT:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    output, errors = process.communicate(timeout=TICK_SECONDS)
+                    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+        finally:
+            process.kill()
+    raise DeviceError(f"The driver gave no answer in {_TIME_LIMIT} s.")
+
+
 def _in_child(function: Callable[..., Any], *args: int) -> Any:
     """Call a function of this module in a new process, since a driver may crash or hang."""
     code = f"from clfuse.cli import _answer; _answer(*{(function.__name__, *args)!r})"
-    try:
-        done = subprocess.run(
-            # -P: a numpy.py in the user's folder must not be mistaken for a broken driver.
-            [sys.executable, "-P", "-c", code],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_TIME_LIMIT,
-        )
-    except subprocess.TimeoutExpired:
-        raise DeviceError(f"The driver gave no answer in {_TIME_LIMIT} s.") from None
+    # -P: a numpy.py in the user's folder must not be mistaken for a broken driver.
+    done = _run_within_limit([sys.executable, "-P", "-c", code])
     if (status := done.returncode) or _ANSWER not in done.stdout:
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         last_words = done.stderr.strip().splitlines()[-3:]

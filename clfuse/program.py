@@ -35,7 +35,6 @@ from clfuse.lowering.replan import edit, replan
 from clfuse.runtime import arguments as held
 from clfuse.runtime import devices
 from clfuse.runtime.direct import Runner
-from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import plain_job, scalar_values
 from clfuse.runtime.session import session_on
 
@@ -163,7 +162,7 @@ class Program:
 
     def _run_guarded(self, arguments: Mapping[str, Any]) -> dict[str, Array]:
         with self._harness() as harness:
-            evidence = harness.run(self._plan, arguments, self._plan.may_stray, POISONS[:1])
+            evidence = harness.run_once(self._plan, arguments)
         if not self._plan.is_generated and evidence.strays:
             first = all_violations(evidence.strays, most=1)[0]
             warnings.warn(

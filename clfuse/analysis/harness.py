@@ -17,7 +17,8 @@ from clfuse.runtime import devices
 from clfuse.runtime.child import Child
 from clfuse.runtime.guarded import POISONS, Outcome, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_job
-from clfuse.runtime.oclgrind import Finding, Oclgrind, oclgrind
+from clfuse.runtime.oclgrind import Finding, library, oclgrind
+from clfuse.runtime.pool import borrowed
 from clfuse.runtime.session import session_on
 
 T = TypeVar("T")
@@ -39,34 +40,64 @@ def _terms(plan: Plan) -> int:
     return max(flops(plan) // 2, *(math.prod(spec.shape) for spec in plan.tensors.values()), 0)
 
 
+def _time_limit(plan: Plan) -> float:
+    limits = (k.code.time_limit for k in plan.kernels if isinstance(k.code, Text))
+    return max(limits, default=math.inf)
+
+
+def _stores_astray(outcomes: Sequence[Outcome]) -> bool:
+    """A store that hit a guard zone, or missed its cell, may have others beyond the guards."""
+    if any(outcome.damage for outcome in outcomes):
+        return True
+    first, last = outcomes[0].untouched, outcomes[-1].untouched
+    return len(outcomes) > 1 and any((first[name] & last[name]).any() for name in first)
+
+
 class Harness:
-    """A device, and the child processes that edited source needs. Use it in a `with` block."""
+    """A device, and the child processes that users' kernels need. Use it in a `with` block."""
 
     def __init__(self, device: devices.Device) -> None:
         self.device = device
         self._stack = contextlib.ExitStack()
         self._child: Child | None = None
-        self._simulator: Oclgrind | None = None
+        self._may_be_corrupt = False
+        self._is_quiet = False
 
     def __enter__(self) -> Harness:
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._stack:
-            if self._child:
-                print(self._child.printed(), end="")
+            if self._child and self._may_be_corrupt:
+                self._child.stop()
+        self._child, self._may_be_corrupt = None, False
 
     def call(self, plan: Plan, function: Callable[..., T], *args: Any) -> T:
-        """`function(session, *args)`, in a child process if the plan's source is edited."""
-        limits = [k.code.time_limit for k in plan.kernels if isinstance(k.code, Text)]
-        if not limits:
+        """`function(session, *args)`, in a child process if the user wrote any of the kernels."""
+        if plan.is_generated and not plan.has_text:
             return function(session_on(self.device), *args)
         if self._child is None:
             self._child = self._stack.enter_context(
-                Child(devices.describe(self.device), max(limits))
+                borrowed(devices.describe(self.device), devices.twin_number(self.device))
             )
-            self._simulator = self._stack.enter_context(oclgrind(max(limits)))
-        return self._child.run(function, *args)
+        return self._child.run(function, *args, time_limit=_time_limit(plan), quiet=self._is_quiet)
+
+    def rehearse(self, plan: Plan, arguments: Mapping[str, Any]) -> Evidence:
+        """One contained run that prints nothing, to learn whether the plain text is safe to run."""
+        self._is_quiet = True
+        try:
+            return self.run(plan, arguments, plan.may_stray, POISONS[:1])
+        finally:
+            self._is_quiet = False
+
+    def run_once(self, plan: Plan, arguments: Mapping[str, Any]) -> Evidence:
+        """Run the text that is shown, unless it strays: then its accesses are contained."""
+        if plan.is_generated:  # Only a planted mistake strays, and it is meant to.
+            return self.run(plan, arguments, plan.may_stray, POISONS[:1])
+        if plan.may_stray and (rehearsal := self.rehearse(plan, arguments)).strays:
+            print(self._child.printed() if self._child else "", end="")
+            return rehearsal
+        return self.run(plan, arguments, False, POISONS[:1])
 
     def run(
         self,
@@ -88,6 +119,8 @@ class Harness:
                 sites[place] = probe.sites
         job = replace(job, calls=tuple(calls), results=(*job.results, *temporaries))
         outcomes = self.call(plan, run_guarded, job, job_inputs(plan, arguments), poisons)
+        if self._child and (plan.has_text or not contain):
+            self._may_be_corrupt |= _stores_astray(outcomes)
         logs = outcomes[0].logs.items()
         return Evidence(
             outcomes, [t for n, log in logs for t in read_log(plan, launches[n], sites[n], log)]
@@ -95,11 +128,15 @@ class Harness:
 
     def simulate(self, plan: Plan, arguments: Mapping[str, Any]) -> tuple[list[Finding], list[str]]:
         """After `run`: what Oclgrind finds in the edited source, or why it is silent."""
-        if self._simulator is None:
+        if library() is None:
             return [], ["Oclgrind is not installed, so reads outside a buffer and races go unseen."]
         if _terms(plan) > MAX_SIMULATED_TERMS:
             return [], ["Oclgrind would find bad reads and races, but only on smaller tensors."]
         try:
-            return self._simulator.findings(plain_job(plan), job_inputs(plan, arguments)), []
+            with oclgrind(_time_limit(plan)) as simulator:
+                assert simulator
+                findings = simulator.findings(plain_job(plan), job_inputs(plan, arguments))
         except DeviceError as error:
             return [], [f"Oclgrind gave no answer. {str(error).splitlines()[0]}"]
+        self._may_be_corrupt |= bool(findings)
+        return findings, []

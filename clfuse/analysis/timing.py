@@ -12,8 +12,8 @@ from clfuse.core.errors import UnsupportedError
 from clfuse.core.formatting import in_seconds
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.direct import time_job
-from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import job_inputs, plain_job
+from clfuse.runtime.session import session_on
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,15 +50,21 @@ class Timing:
         )
 
 
-def measure(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
-    samples = harness.call(plan, time_job, plain_job(plan), job_inputs(plan, arguments), repeats)
+def _timing(plan: Plan, samples: list[float]) -> Timing:
     return Timing(tuple(samples), plan.target.name, least_bytes(plan), flops(plan))
 
 
+def measure(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
+    """In this process, where the arguments may be buffers. The plan must be known to be safe."""
+    session = session_on(harness.device)
+    return _timing(plan, time_job(session, plain_job(plan), job_inputs(plan, arguments), repeats))
+
+
 def time(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
-    if plan.may_stray and (strays := harness.run(plan, arguments, True, POISONS[:1]).strays):
+    if (plan.may_stray or plan.has_text) and (strays := harness.rehearse(plan, arguments).strays):
         raise UnsupportedError(
             "Timing runs a kernel without guards, and this one is not safe to: "
             f"{all_violations(strays, most=1)[0]}. Mend that first; trace() shows the others."
         )
-    return measure(harness, plan, arguments, repeats)
+    job, inputs = plain_job(plan), job_inputs(plan, arguments)
+    return _timing(plan, harness.call(plan, time_job, job, inputs, repeats))

@@ -73,6 +73,20 @@ def choose(wanted: Any) -> Device | None:
     return next(filter(quirks.can_build, devices()), None)
 
 
+def twin_number(device: Device) -> int:
+    """Its place among the devices with the same description, as in a machine with several GPUs."""
+    twins = [each for each in devices() if describe(each) == describe(device)]
+    return twins.index(device) if device in twins else 0
+
+
+def named(name: str, twin: int) -> Device:
+    """The device that another process knows by this name and `twin_number`."""
+    found = [device for device in devices() if name.lower() in describe(device).lower()]
+    if twin >= len(found):
+        raise _no_such(f"device is {name!r}")
+    return found[twin]
+
+
 def require(device: Device | None, was_chosen: bool) -> Device:
     """The device to run on, now that something must run."""
     if device is None:

@@ -5,6 +5,7 @@ It always runs in a child process with a driver list of its own: listed beside P
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import re
@@ -20,6 +21,7 @@ import pyopencl
 from clfuse.runtime.child import Child
 from clfuse.runtime.guarded import POISONS, run_guarded
 from clfuse.runtime.job import Job
+from clfuse.runtime.pool import borrowed
 
 _ENTITY = re.compile(r"Global\((\d+),(\d+),(\d+)\)")
 _LINE = re.compile(r"At line (\d+)")
@@ -61,33 +63,35 @@ def parse(log: str) -> list[Finding]:
 
 
 class Oclgrind:
-    def __init__(self, child: Child, log: Path) -> None:
-        self.child, self._log, self._seen = child, log, 0
+    def __init__(self, child: Child, time_limit: float) -> None:
+        self.child, self._time_limit = child, time_limit
 
     def findings(self, job: Job, inputs: Mapping[str, Any]) -> list[Finding]:
         """Run on buffers of exactly the tensors' size."""
-        try:
-            self.child.run(run_guarded, job, inputs, POISONS[:1], 0)
-        finally:
-            text = self._log.read_text(errors="replace") if self._log.exists() else ""
-            # A child that was started again has begun the log anew.
-            new, self._seen = text[self._seen if self._seen <= len(text) else 0 :], len(text)
-        return parse(new)
+        self.child.run(
+            run_guarded, job, inputs, POISONS[:1], 0, time_limit=self._time_limit, quiet=True
+        )
+        return parse(self.child.log)
+
+
+@functools.cache
+def _vendors(driver: Path) -> tempfile.TemporaryDirectory[str]:
+    """A list of drivers with only this one. It lasts until exit."""
+    folder = tempfile.TemporaryDirectory(prefix="clfuse-")
+    Path(folder.name, "oclgrind.icd").write_text(f"{driver}\n")
+    atexit.register(folder.cleanup)
+    return folder
 
 
 @contextlib.contextmanager
 def oclgrind(time_limit: float) -> Iterator[Oclgrind | None]:
-    if library() is None:
+    if (driver := library()) is None:
         yield None
         return
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "oclgrind.icd").write_text(f"{library()}\n")
-        environment = {
-            "OCL_ICD_VENDORS": name,
-            "OCLGRIND_LOG": str(folder / "log"),
-            "OCLGRIND_DATA_RACES": "1",
-            "OCLGRIND_MAX_ERRORS": str(2**30),  # The count runs on from job to job.
-        }
-        with Child("oclgrind", time_limit, environment) as child:
-            yield Oclgrind(child, folder / "log")
+    environment = {
+        "OCL_ICD_VENDORS": _vendors(driver).name,
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_MAX_ERRORS": str(2**30),  # The count runs on from job to job.
+    }
+    with borrowed("oclgrind", environment=environment) as child:
+        yield Oclgrind(child, time_limit)

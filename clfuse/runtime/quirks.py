@@ -101,6 +101,16 @@ def target_fields(device: cl.Device) -> dict[str, Any]:
     }
 
 
+def has_begun(device: cl.Device, launch: cl.Event) -> bool:
+    """Whether the first unfinished launch of a queue is running.
+
+    PoCL compiles a kernel again at its first launch, and only then calls it running. Other drivers
+    have built it already, and some never use that status.
+    """
+    is_running = launch.command_execution_status == cl.command_execution_status.RUNNING
+    return is_running or not _has_quirks_of(Driver.POCL, device)
+
+
 def pin_threads() -> None:
     """Unpinned, PoCL's threads often wake on one core. Call this before drivers are loaded.
 

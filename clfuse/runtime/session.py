@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,6 +44,7 @@ class Session:
         self.device, self.context = device, context
         self.queue = cl.CommandQueue(context, device)
         self.shares_memory = devices.target_of(device).kind == "cpu"
+        self.on_launch: Callable[[cl.Event], object] = lambda event: None
         # A kernel holds its arguments, so setting them and launching must not be interleaved.
         self._launching = threading.Lock()
         # The bound keeps a long session of distinct kernels within the system's limit on mappings.
@@ -88,7 +89,8 @@ class Session:
         with self._launching:
             for place, argument in enumerate(arguments):
                 kernel.set_arg(place, argument)
-            cl.enqueue_nd_range_kernel(self.queue, kernel, call.global_size, call.local_size)
+            sizes = call.global_size, call.local_size
+            self.on_launch(cl.enqueue_nd_range_kernel(self.queue, kernel, *sizes))
 
     def empty(self, size: int) -> Buffer:
         if self.shares_memory and size >= 2 * _HUGE_PAGE:
