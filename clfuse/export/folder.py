@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from clfuse.core.errors import DTypeError, OptionError
 
 # In the format of sha256sum. It is how a later export tells its own files from the user's.
 RECORD = "clfuse.sha256"
+# Nothing runs without one of these, so they are there only while all the other files are.
+_ENTRANCES = ("manifest.json", "program.h")
 _ENTRY = re.compile(r"([0-9a-f]{64})  (\w[\w.]*)")
 
 
@@ -41,6 +43,24 @@ def _exported_before(folder: Path) -> set[str]:
     return {RECORD} | {entry[2] for entry in entries if _digest(folder / entry[2]) == entry[1]}
 
 
+def _order(name: str) -> tuple[bool, bool, str]:
+    return name in _ENTRANCES, name != RECORD, name
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Every move or, after an error or an interrupt, none."""
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                target.replace(source)
+        raise
+
+
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     record = "".join(f"{digest}  {name}\n" for name, digest in digests.items()).encode()
@@ -62,12 +82,15 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # Staged, so that a full disk leaves the earlier export whole.
     with tempfile.TemporaryDirectory(prefix=".clfuse-", dir=folder) as staging:
+        new, old = Path(staging, "new"), Path(staging, "old")
+        new.mkdir()
+        old.mkdir()
         for name, content in files.items():
-            Path(staging, name).write_bytes(content)
-        for name in ours - files.keys():
-            (folder / name).unlink()
-        for name in files:
-            Path(staging, name).replace(folder / name)
+            (new / name).write_bytes(content)
+        leaving = ours | {name for name in files if os.path.lexists(folder / name)}
+        # The record leaves last and comes first, so what a killed process left is known as ours.
+        moves = [(folder / name, old / name) for name in sorted(leaving, key=_order, reverse=True)]
+        _move_all([*moves, *((new / name, folder / name) for name in sorted(files, key=_order))])
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

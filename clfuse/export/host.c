@@ -57,6 +57,7 @@ enum { RUNS = 2, GUARD = 1 << 16 };
 enum { MAY_BE_NAN = 1, MUST_BE_WHOLE = 2, INCONCLUSIVE = 4 }; // a cell's flags
 
 static cl_device_id device;
+static int is_oclgrind;
 static cl_context context;
 static cl_command_queue queue;
 static cl_kernel kernels[LAUNCH_COUNT];
@@ -98,7 +99,7 @@ static int contains(const char *text, const char *part) {
     return 0;
 }
 
-// Of the devices whose name contains `wanted`: a GPU, else a CPU, else the Oclgrind simulator.
+// Of the devices whose name contains `wanted`: a GPU, else a CPU, an accelerator or Oclgrind.
 static void open_device(const char *wanted) {
     cl_platform_id platforms[16];
     cl_uint platform_count = 0;
@@ -116,7 +117,8 @@ static void open_device(const char *wanted) {
             clGetDeviceInfo(devices[d], CL_DEVICE_NAME, sizeof own, own, NULL);
             clGetDeviceInfo(devices[d], CL_DEVICE_TYPE, sizeof type, &type, NULL);
             snprintf(name, sizeof name, "%s (%s)", own, platform);
-            int merit = contains(platform, "oclgrind") ? 1 : type & CL_DEVICE_TYPE_CPU ? 2 : 3;
+            int merit = type & CL_DEVICE_TYPE_CPU ? 3 : type & CL_DEVICE_TYPE_GPU ? 4 : 2;
+            if (contains(platform, "oclgrind")) merit = 1; // It claims to be every type.
             if (merit > best && contains(name, wanted)) {
                 best = merit;
                 device = devices[d];
@@ -127,6 +129,7 @@ static void open_device(const char *wanted) {
     if (!best && *wanted) STOP("No OpenCL device has \"%s\" in its name.", wanted);
     if (!best) STOP("There is no OpenCL device. Install your GPU's driver, or PoCL.");
     printf("%s on %s\n", FUNCTION, chosen);
+    is_oclgrind = best == 1;
 
     cl_int status;
     context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
@@ -140,9 +143,11 @@ static cl_kernel build(const Launch *step) {
     cl_device_fp_config abilities = 0;
     clGetDeviceInfo(device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof abilities, &abilities, NULL);
     int can_round = (abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    const char *cure = can_round ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
+    // Oclgrind misreads the vectors of single bits that its optimiser makes of comparisons.
+    if (is_oclgrind) cure = "-cl-opt-disable";
     char options[1024];
-    snprintf(options, sizeof options, "-w %s %s",
-             can_round ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", step->options);
+    snprintf(options, sizeof options, "-w %s %s", cure, step->options);
 
     cl_int status;
     const char *source = read_file(step->file, ANY_SIZE);

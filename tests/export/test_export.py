@@ -13,6 +13,7 @@ import pyopencl as cl
 import pytest
 
 import clfuse as cf
+from clfuse.runtime.oclgrind import library
 
 DTYPES = [np.dtype(code) for code in "?bhiqBHIQefd"]
 SPECS = cf.Spec((7, 9)), cf.Spec((9, 11)), cf.Spec(11)
@@ -315,3 +316,47 @@ def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
     with pytest.raises(cf.ClfuseError, match=r"takes \(a, b, bias\)"):
         small().export(tmp_path / "new", np.zeros(3))
     assert contents(tmp_path) == {"file": b"mine"}
+
+
+def test_an_interrupted_export_leaves_the_earlier_one_whole(tmp_path, monkeypatch):
+    small(boundary="pad").export(tmp_path / "old")
+    small().export(tmp_path / "new")
+    folder, old, new = tmp_path / "old", contents(tmp_path / "old"), contents(tmp_path / "new")
+    replace, states = Path.replace, []
+
+    def interrupted(source, target):
+        replace(source, target)
+        states.append({path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()})
+        if len(states) == last:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    for last in (1, len(old), len(old) + 2, len(old) + len(new)):  # noqa: B007
+        states.clear()
+        with pytest.raises(KeyboardInterrupt):
+            small().export(folder)
+        assert contents(folder) == old
+    # Had the process been killed at any step: no mixture, and nothing to run with a file missing.
+    entrances = {"manifest.json", "program.h"}
+    for state in states:
+        whole = old if state.items() <= old.items() else new
+        assert state.items() <= whole.items()
+        assert not entrances & state.keys() or whole.keys() - state.keys() <= entrances
+
+
+def test_the_host_builds_without_oclgrinds_optimiser(compiler, tmp_path):
+    folder = tmp_path / "export"
+    edited_to("float32", "").with_source(
+        """__kernel void k(__global float *x, __global float *out) {
+        #ifndef __OPTIMIZE__
+            for (int n = 0; n < 4; n++) out[n] = x[n] + x[n];
+        #endif
+        }"""
+    ).export(folder)
+    subprocess.run(compiler, cwd=folder, check=True)
+    (tmp_path / "oclgrind.icd").write_text(f"{library()}\n")
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
+    done = subprocess.run(
+        ["./host", "oclgrind"], cwd=folder, env=environment, capture_output=True, encoding="utf-8"
+    )
+    assert_passed(done)
