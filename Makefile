@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 READY := .venv/.ready
 
-.PHONY: test lint lab notebooks bench check-install env
+.PHONY: test lint lab notebooks bench check-install check-lowest env
 
 test: lint
 	$(PYTHON) -m pytest -n 2
@@ -25,6 +25,9 @@ bench: $(READY)
 
 check-install: $(READY)
 	$(PYTHON) tools/check_install.py $(ARGS)
+
+check-lowest: $(READY)
+	$(PYTHON) tools/check_lowest.py
 
 env: $(READY)
 
