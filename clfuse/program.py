@@ -22,6 +22,7 @@ from clfuse.analysis.trace.run import Trace, trace
 from clfuse.analysis.trace.touches import all_violations
 from clfuse.core.errors import DeviceError, DTypeError, OptionError, UnsupportedError, whole_number
 from clfuse.core.formatting import counted
+from clfuse.core.immutable import Immutable
 from clfuse.core.layout import Array
 from clfuse.core.options import Options
 from clfuse.core.progress import Progress, progress_line
@@ -63,7 +64,7 @@ def _seconds(name: str, value: Any) -> float:
     return float(value)
 
 
-class Program:
+class Program(Immutable):
     """Fused kernels for arguments of fixed shapes and dtypes. It never changes.
 
     The methods that take `*args` use seeded random arrays if none are given.

@@ -57,6 +57,10 @@ class BuildError(DeviceError):
     """The driver rejected a kernel's source."""
 
 
+class KernelLimitError(BuildError, LimitError):
+    """A kernel was built, and needs more than the device has."""
+
+
 class CrashError(DeviceError):
     """A kernel killed the process that ran it."""
 

@@ -11,10 +11,12 @@ class Target:
     kind: str = "gpu"  # "gpu", "cpu" or "simulator"
     compute_units: int = 8
     vector_bytes: int = 16
-    max_work_group: int = 256
+    max_work_group: int = 256  # and no more than the device allows along rows or columns
     local_bytes: int = 32 * 1024
     max_buffer_bytes: int = 2**34
     has_float64: bool = True
+    has_int64: bool = True
+    has_fma: bool = True  # in hardware; emulated, it is many times slower than a * b + c
     keeps_denormals: bool = False  # OpenCL lets a device take a denormal float for zero.
 
     # Workarounds, each explained in runtime/quirks.py. Those for wrong results are on by default,
@@ -25,3 +27,4 @@ class Target:
     zeroes_nan_before_saturating: bool = True  # with 64 bits on either side
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
+    group_stack_bytes: int | None = None  # if a work-group's private variables share one stack

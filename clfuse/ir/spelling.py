@@ -92,6 +92,7 @@ class Speller:
         self.separates_huge_angles = target.separates_huge_angles
         self.names: set[str] = set()
         self.helpers: dict[str, list[str]] = {}  # the lines of each function that they call
+        self.has_fma = target.has_fma
         self.uses_double = False
 
     def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
@@ -128,6 +129,8 @@ class Speller:
         op, args, kind = expr.op, expr.args, expr.type
         if not isinstance(op, Opcode):
             raise unknown_node(op)
+        if op == Opcode.FMA and not self.has_fma:
+            return self._text(ir.Op(kind, Opcode.ADD, (ir.Op(kind, Opcode.MUL, args[:2]), args[2])))
         if op == Opcode.ROW:
             return f"{self(args[0])}[{self(args[1])}]", _ATOM
         if op == Opcode.LANES:

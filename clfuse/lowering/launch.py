@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clfuse.core.errors import UnsupportedError
+from clfuse.core.immutable import Immutable
 from clfuse.graph.fusion import Group
 from clfuse.ir import nodes as ir
 from clfuse.ir.printer import Listing
@@ -52,7 +53,7 @@ class Packing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Launch:
+class Launch(Immutable):
     """Its sizes are in OpenCL's order."""
 
     name: str

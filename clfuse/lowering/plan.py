@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from clfuse.core.errors import LimitError, OptionError
+from clfuse.core.immutable import Immutable
 from clfuse.core.layout import Array, Spec, span_of
 from clfuse.core.options import Options
 from clfuse.core.target import Target
@@ -54,7 +55,7 @@ Origin = Generated | HandWritten | Supplied | Edited
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Immutable):
     origin: Origin
     # The NumPy function that the kernels must agree with, and its graph if it can be recorded.
     fn: Callable[..., Any]

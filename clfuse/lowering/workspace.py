@@ -15,6 +15,7 @@ from clfuse.graph.recording import free_name
 from clfuse.ir import nodes as ir
 from clfuse.ir.printer import listing
 from clfuse.lowering.launch import Launch, Printed
+from clfuse.lowering.limits import check_limits
 from clfuse.lowering.schedule import Schedule
 
 MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
@@ -93,6 +94,7 @@ class Workspace:
             function = replace(
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
+        check_limits(function, self.target)
         is_large = any(math.prod(spec.shape) >= _CASTS_FROM for spec in self.tensors.values())
         casts = self.target.casts_for_wide_access and is_large
         printed = listing(function, replace(self.target, casts_for_wide_access=casts))

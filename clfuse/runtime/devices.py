@@ -1,5 +1,6 @@
 """Finding and choosing devices, and building source for them."""
 
+import copyreg
 import functools
 import os
 import sys
@@ -30,6 +31,7 @@ def _devices_of(platform: cl.Platform) -> list[Device]:
 @functools.cache
 def _listed() -> tuple[tuple[cl.Platform, tuple[Device, ...]], ...]:
     quirks.pin_threads()
+    quirks.find_a_cache()
     try:
         return tuple((platform, tuple(_devices_of(platform))) for platform in cl.get_platforms())
     except cl.Error:  # With no driver, OpenCL raises rather than list nothing.
@@ -37,11 +39,9 @@ def _listed() -> tuple[tuple[cl.Platform, tuple[Device, ...]], ...]:
 
 
 def devices() -> list[Device]:
-    """Every OpenCL device, in order of preference: GPUs, then CPUs, then simulators."""
+    """Every OpenCL device, in order of preference: GPUs, CPUs, accelerators, simulators."""
     found = [device for _, own in _listed() for device in own]
-    return sorted(
-        found, key=lambda device: ("gpu", "cpu", "simulator").index(quirks.kind_of(device))
-    )
+    return sorted(found, key=quirks.rank)
 
 
 def describe(device: Device) -> str:
@@ -87,6 +87,13 @@ def named(name: str, twin: int) -> Device:
     return found[twin]
 
 
+def _by_name(device: Device) -> tuple[Any, ...]:
+    return named, (describe(device), twin_number(device))
+
+
+copyreg.pickle(Device, _by_name)  # Options and results hold their device.
+
+
 def require(device: Device | None, was_chosen: bool) -> Device:
     """The device to run on, now that something must run."""
     if device is None:
@@ -120,6 +127,9 @@ def target_of(device: Device | None) -> Target:
         max_buffer_bytes=device.max_mem_alloc_size,
         keeps_denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         has_float64="cl_khr_fp64" in device.extensions,
+        has_int64=device.profile == "FULL_PROFILE" or "cles_khr_int64" in device.extensions,
+        has_fma=kind == "simulator" or bool(device.single_fp_config & cl.device_fp_config.FMA),
+        group_stack_bytes=quirks.group_stack_bytes(device),
         **quirks.target_fields(device),
     )
 

@@ -13,6 +13,21 @@ from clfuse.runtime.job import Job, flat_array
 from clfuse.runtime.session import Buffer, Session
 
 
+def _lender(session: Session) -> Callable[[Array], Buffer]:
+    """Lends inputs to one call. OpenCL leaves two buffers over the same host memory undefined."""
+    lent: list[tuple[Array, Buffer]] = []
+
+    def lend(flat: Array) -> Buffer:
+        for other, buffer in lent:
+            if np.may_share_memory(flat, other):
+                is_same = (flat.ctypes.data, flat.nbytes) == (other.ctypes.data, other.nbytes)
+                return buffer if is_same else session.upload(flat)
+        lent.append((flat, session.lend(flat, writable=False)))
+        return lent[-1][1]
+
+    return lend
+
+
 class Runner:
     """Keeps a job's constants and temporaries on the device from call to call."""
 
@@ -62,7 +77,7 @@ class Runner:
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         session, specs = self.session, self.job.tensors
         with self._lock, session.working():
-            given = self._given(inputs, lambda flat: session.lend(flat, writable=False))
+            given = self._given(inputs, _lender(session))
             flats = {}
             for name in self.job.results:
                 is_dense = name in self._dense

@@ -11,6 +11,7 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.instrument import Instrumented, instrument
 from clfuse.ir.printer import listing
 from clfuse.lowering.launch import Launch
+from clfuse.lowering.limits import must_unroll_recording
 from clfuse.lowering.plan import Plan
 
 # A multiple of every device's alignment for sub-buffers.
@@ -57,7 +58,8 @@ def logging_call(plan: Plan, launch: Launch, records: int | None) -> tuple[Call,
     capacity = MAX_STRAYS if records is None else records
     probe = instrument(launch.function, capacity, reach)
     target = replace(plan.target, casts_for_wide_access=False)
-    source = listing(probe.function, target, unroll=False).text
+    unroll = must_unroll_recording(launch.function, target)
+    source = listing(probe.function, target, unroll=unroll).text
     arguments, sizes = launch.function.arguments, (launch.global_size, launch.local_size)
     shape = (capacity, probe.record_length)
     return Call(source, probe.function.name, (), arguments, *sizes, log_shape=shape), probe

@@ -3,12 +3,15 @@
 Those that change generated code reach the layers above only as fields of `Target`.
 """
 
+import atexit
 import functools
 import os
+import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -33,6 +36,13 @@ def kind_of(device: cl.Device) -> str:
     if driver_of(device) is Driver.OCLGRIND:  # It claims to be every type at once.
         return "simulator"
     return "cpu" if device.type & cl.device_type.CPU else "gpu"
+
+
+def rank(device: cl.Device) -> int:
+    """The lowest is taken by default. An accelerator may be an FPGA, or only an emulator of one."""
+    if driver_of(device) is Driver.OCLGRIND:
+        return 3
+    return 1 if device.type & cl.device_type.CPU else 0 if device.type & cl.device_type.GPU else 2
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,27 @@ def target_fields(device: cl.Device) -> dict[str, Any]:
     }
 
 
+def group_stack_bytes(device: cl.Device) -> int | None:
+    """PoCL runs a whole work-group on one thread's stack, and crashes if that overflows.
+
+    It reports no private memory for any kernel. Its threads have the C library's default stack.
+    """
+    if sys.platform != "linux" or not _has_quirks_of(Driver.POCL, device):
+        return None
+    import resource  # Windows has none.
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_STACK)
+    return 2**21 if limit == resource.RLIM_INFINITY else limit
+
+
+def understates_limits(device: cl.Device) -> bool:
+    """NVIDIA runs kernels past the limits that it reports, such as 48 KiB of local memory.
+
+    It refuses a launch that really does not fit, so it is left to judge.
+    """
+    return driver_of(device) is Driver.NVIDIA
+
+
 def has_begun(device: cl.Device, launch: cl.Event) -> bool:
     """Whether the first unfinished launch of a queue is running.
 
@@ -118,6 +149,34 @@ def pin_threads() -> None:
     """
     if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
         os.environ.setdefault("POCL_AFFINITY", "1")
+
+
+def _is_writable(folder: str) -> bool:
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def find_a_cache() -> None:
+    """With a cache that they cannot write, PoCL lists no device and pyopencl makes no kernel.
+
+    Call this before drivers are loaded.
+    """
+    if os.name != "posix":
+        return
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for variable, folder in (
+        ("XDG_CACHE_HOME", os.path.join(caches, "pytools")),
+        ("POCL_CACHE_DIR", os.environ.get("POCL_CACHE_DIR") or os.path.join(caches, "pocl")),
+    ):
+        if not _is_writable(folder):
+            with suppress(OSError):
+                os.environ[variable] = spare = tempfile.mkdtemp(prefix="clfuse-cache-")
+                atexit.register(shutil.rmtree, spare, ignore_errors=True)
 
 
 @functools.cache

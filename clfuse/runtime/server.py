@@ -98,7 +98,8 @@ def _listen(requests: queue.SimpleQueue[Any]) -> None:
     except BaseException:
         traceback.print_exc()
     finally:
-        os._exit(1)
+        # An orderly exit would wait for the kernel. Windows has no SIGKILL.
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
 def serve(replies: BinaryIO) -> None:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
+import operator
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
 
-from clfuse.core.errors import BuildError, DeviceError
+from clfuse.core.errors import BuildError, DeviceError, KernelLimitError
 from clfuse.core.layout import Array
-from clfuse.runtime import devices
+from clfuse.runtime import devices, quirks
 from clfuse.runtime.job import Call
 
 Buffer = cl.Buffer
@@ -41,6 +43,7 @@ def explain_build_log(source: str, log: str) -> str:
 
 class Session:
     def __init__(self, device: cl.Device, context: cl.Context) -> None:
+        quirks.find_a_cache()  # The user may have found the device without us.
         self.device, self.context = device, context
         self.queue = cl.CommandQueue(context, device)
         self.shares_memory = devices.target_of(device).kind == "cpu"
@@ -49,6 +52,7 @@ class Session:
         self._launching = threading.Lock()
         # The bound keeps a long session of distinct kernels within the system's limit on mappings.
         self.kernel = functools.lru_cache(4096)(self._build)
+        self._checked = functools.lru_cache(4096)(self._check_limits)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -76,6 +80,35 @@ class Session:
             )
         return cl.Kernel(program, name if name in names else names[0])
 
+    def _check_limits(self, kernel: cl.Kernel, title: str, sizes: tuple[int, ...]) -> None:
+        """What only the compiler knows, such as how many of its work-items the registers hold."""
+        info, name = cl.kernel_work_group_info, self.device.name.strip()
+        most, local_bytes, required = (
+            cast(Any, kernel.get_work_group_info(what, self.device))
+            for what in (info.WORK_GROUP_SIZE, info.LOCAL_MEM_SIZE, info.COMPILE_WORK_GROUP_SIZE)
+        )
+        if any(required) and tuple(required) != (*sizes, 1, 1)[:3]:
+            raise BuildError(
+                f"{title} has reqd_work_group_size{tuple(required)}, but is launched with local "
+                f"size {sizes}. Make the two agree, or remove the attribute."
+            )
+        is_binding = not quirks.understates_limits(self.device)
+        if is_binding and math.prod(sizes) > most:
+            raise KernelLimitError(
+                f"{title} has {math.prod(sizes)} work-items in a group, but {name} can run only "
+                f"{most} of this kernel's. Choose a smaller work_group or tile."
+            )
+        if any(map(operator.gt, sizes, allowed := self.device.max_work_item_sizes)):
+            raise KernelLimitError(
+                f"{title} has local size {sizes}, but {name} allows {tuple(allowed)} along "
+                "each dimension. Choose a smaller work_group."
+            )
+        if is_binding and local_bytes > self.device.local_mem_size:
+            raise KernelLimitError(
+                f"{title} takes {local_bytes:,} bytes of local memory, but {name} has "
+                f"{self.device.local_mem_size:,}. Make its local arrays smaller."
+            )
+
     def launch(self, call: Call, arguments: Sequence[Any]) -> None:
         if 0 in call.global_size:
             return
@@ -86,6 +119,7 @@ class Session:
                 f"{len(arguments)}: {', '.join(a.name for a in call.arguments)}. Keep its "
                 "parameters."
             )
+        self._checked(kernel, call.name, call.local_size)
         with self._launching:
             for place, argument in enumerate(arguments):
                 kernel.set_arg(place, argument)
