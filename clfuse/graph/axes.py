@@ -43,6 +43,7 @@ def _links(node: Node) -> Iterator[tuple[Place, Place]]:
         yield from [((node, rank - 1), (b, rb - 1))] * (rb > 1)
     elif isinstance(node, Window):
         x, *weights = node.inputs
+        yield (node, 0), (x, 0)
         for axis in (1, 2):  # With a stride of 1, the image and the result grow alike.
             yield (node, axis), (x, axis) if node.sliding.stride[axis - 1] == 1 else None
         yield from (((x, 3), (w, 2)) for w in weights)

@@ -75,6 +75,11 @@ def _for_one(plan: Plan, launch: Launch, changes: Changes) -> Plan:
     return replace(plan, origin=origin)
 
 
+def offered_sizes(launch: Launch) -> dict[str, int]:
+    """The sizes that -D may change in a generated kernel, each with the step that it moves by."""
+    return {d.name: int(d.step) for d in launch.function.defines if d.step is not None}
+
+
 def _with_sizes(text: Text, sizes: Mapping[str, int]) -> Text:
     return replace(text, build_options=tuple(f"-D{name}={size}" for name, size in sizes.items()))
 
@@ -86,7 +91,8 @@ def _edited_again(old: Edited, new: Plan) -> Plan:
     texts, launches = {}, {launch.name: launch for launch in new.launches}
     for place, text in old.texts.items():
         launch, first = new.kernels[place], old.original.kernels[place]
-        sizes = {d.name: d.value for d in launch.function.defines if d.name in ("M", "N", "K")}
+        names = {"M", "N", "K", *offered_sizes(first)}
+        sizes = {d.name: d.value for d in launch.function.defines if d.name in names}
         texts[place] = _with_sizes(text, sizes)
         # At a size of 1 the generator may name or order things otherwise, but the text cannot.
         launches[launch.name] = replace(launch, name=first.name, arguments=first.arguments)

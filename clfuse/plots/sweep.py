@@ -1,7 +1,9 @@
 """Which sizes passed a sweep."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,11 +17,19 @@ from clfuse.plots.draw.cells import as_plane
 from clfuse.plots.draw.figure import Panel, compose, name_axes
 from clfuse.plots.draw.style import Fill, Key, Stroke
 from clfuse.plots.draw.surface import surface_of
-from clfuse.plots.draw.text import PLAIN, SMALL, Label, plural, stamp
+from clfuse.plots.draw.text import PLAIN, SMALL, Label, plural, shorten, stamp
 from clfuse.plots.draw.ticks import set_ticks, spaced
 
 # Indexed by the result plus 1.
-_RESULTS = (Fill("not run", style.PALE), Fill("× failed", style.RED), Fill("passed", style.SKY))
+_RESULTS = (
+    Fill("not run", style.PALE),
+    Fill("× failed", style.RED),
+    Fill("passed", style.SKY),
+    Fill("? inconclusive", style.YELLOW),
+)
+_MARKS = {0: ("×", style.WHITE), 2: ("?", style.INK)}
+# In inches: a further strip, and the room above it for its name.
+_STRIP, _CAPTION = 0.2, 0.24
 _BELOW = Stroke("sizes before this line are below one tile", style.INK, 1.6, "--")
 
 
@@ -33,8 +43,15 @@ def sweep_map(
     tile: Sequence[int],
     ax: Axes | None = None,
     k0: int = 1,
+    crossing: tuple[int, int, int] | None = None,
+    further: Mapping[str, Sequence[int]] = {},
+    counts: Mapping[int, int] | None = None,
 ) -> Figure:
-    """Draw results (1 passed, 0 failed, -1 not run) over rising M and N, and a strip for K."""
+    """Draw results (1 passed, 0 failed, 2 inconclusive, -1 not run) over M and N, and over K.
+
+    `crossing` is the shape that those two share. Each of the `further` results gets a strip with
+    its name. A shape may be drawn twice, so `counts` says how many had each result.
+    """
     m0, n0 = whole_pair("tile", tile, 1)
     rows, columns, depths = len(row_sizes), len(column_sizes), len(depth_sizes)
     plane = as_plane("results", results, (rows, columns)).astype(np.int64)
@@ -42,7 +59,10 @@ def sweep_map(
     across, down = max(columns, 1), max(rows, 1)
     cell_width, cell_height = min(max(0.3, 2.4 / across), 6.0 / across), min(0.3, 4.0 / down)
     strip_top, strip_step = down + 0.15 / cell_height, across / max(depths, 1)
-    bottom = strip_top + 0.25 / cell_height if depths else down
+    strip_end = strip_top + 0.25 / cell_height if depths else down
+    rest = strip_end + 0.42 * bool(depths) / cell_height
+    ends = [rest + (n + 1) * (_CAPTION + _STRIP) / cell_height for n in range(len(further))]
+    bottom = ends[-1] if ends else strip_end
     below = [
         sum(size < step for size in sizes)
         for sizes, step in ((row_sizes, m0), (column_sizes, n0), (depth_sizes, k0))
@@ -52,34 +72,56 @@ def sweep_map(
         ax.set(xlim=(0, across), ylim=(bottom, 0))
         ax.spines[:].set_visible(False)
         _grid(ax, plane, (0, down), across)
-        _grid(ax, strip, (strip_top, bottom), across)
+        _grid(ax, strip, (strip_top, strip_end), across)
+        for (name, found), end in zip(further.items(), ends, strict=True):
+            top = end - _STRIP / cell_height
+            _grid(ax, np.array([found]), (top, end), min(len(found) * 0.3 / cell_width, across))
+            caption = shorten(name, max(across * cell_width, 3.2), SMALL)
+            ax.text(0, top - 0.03 / cell_height, caption, va="bottom", fontsize=SMALL, **PLAIN)
         lines = [
             ((0, across), (below[0],) * 2),
             ((below[1],) * 2, (0, down)),
-            ((below[2] * strip_step,) * 2, (strip_top, bottom)),
+            ((below[2] * strip_step,) * 2, (strip_top, strip_end)),
         ]
         for count, (x, y) in zip(below, lines, strict=True):
             if count:
                 line = _BELOW.handle()
                 line.set_data(x, y)
                 ax.add_artist(line)
-        strip_name = [((strip_top + bottom) / 2, "K")] if depths else []
-        set_ticks(ax, _ticks(depth_sizes, strip_step), strip_name + _ticks(row_sizes, 1))
-        name_axes(ax, "K (depth)" if depths else "", "M (rows)")
-        top = ax.secondary_xaxis("top")
-        ticks = spaced(_ticks(column_sizes, 1), surface_of(ax).across, True)
-        top.set_ticks(list(ticks), list(ticks.values()))
-        top.tick_params(labelsize=SMALL, colors=style.INK, length=2.5, pad=2)
-        top.spines[:].set_visible(False)
-        top.set_xlabel("N (columns)", fontsize=SMALL, labelpad=3, **PLAIN)
+        strip_name = [((strip_top + strip_end) / 2, "K")] if depths else []
+        set_ticks(ax, [], strip_name + _ticks(row_sizes, 1))
+        name_axes(ax, "", "M (rows)")
+        ax.yaxis.label.set_y(1 - down / 2 / bottom)
+        at_depth = f", at K = {crossing[2]}" if crossing else ""
+        _scale(ax, "top", _ticks(column_sizes, 1), f"N (columns){at_depth}")
+        if depths:
+            at = f", at M = {crossing[0]} and N = {crossing[1]}" if crossing else ""
+            _scale(ax, 1 - strip_end / bottom, _ticks(depth_sizes, strip_step), f"K (depth){at}")
 
-    every = np.concatenate([plane.ravel(), strip.ravel()])
-    ran, failed = plural(int((every >= 0).sum()), "shape"), int((every == 0).sum())
-    title = f"Sweep with tiles of {m0} × {n0}: {failed or 'none'} of {ran} failed"
-    keys: list[Key] = [*_RESULTS[: None if (every < 0).any() else 0 : -1], *[_BELOW] * any(below)]
+    every = [*plane.ravel().tolist(), *strip.ravel().tolist(), *chain(*further.values())]
+    totals = Counter(every if counts is None else counts)
+    ran = plural(totals[0] + totals[1] + totals[2], "shape")
+    title = f"Sweep with tiles of {m0} × {n0}: {totals[0] or 'none'} of {ran} failed"
+    title += f", {totals[2]} inconclusive" * bool(totals[2])
+    codes = [1, 0, *(code for code in (2, -1) if code in every)]
+    keys: list[Key] = [*(_RESULTS[code + 1] for code in codes), *[_BELOW] * any(below)]
     size = (across * cell_width, bottom * cell_height)
-    panel = Panel(title, draw, keys, *size, top=0.34, bottom=0.42 if depths else 0.1)
+    panel = Panel(title, draw, keys, *size, top=0.34, bottom=0.42 if depths and not ends else 0.1)
     return compose([panel], ax=ax)
+
+
+def _scale(
+    ax: Axes, place: Literal["top"] | float, ticks: list[tuple[float, str]], name: str
+) -> None:
+    """Ticks along the top, or under this height in the axes."""
+    scale = ax.secondary_xaxis(place)
+    if place != "top":
+        scale.set_alignment("bottom")
+    shown = spaced(ticks, surface_of(ax).across, True)
+    scale.set_ticks(list(shown), list(shown.values()))
+    scale.tick_params(labelsize=SMALL, colors=style.INK, length=2.5, pad=2)
+    scale.spines[:].set_visible(False)
+    scale.set_xlabel(name, fontsize=SMALL, labelpad=3, **PLAIN)
 
 
 def _ticks(sizes: Sequence[int], step: float) -> list[tuple[float, str]]:
@@ -94,8 +136,9 @@ def _grid(ax: Axes, results: NDArray[Any], span: tuple[float, float], width: flo
     colours = to_rgba_array([fill.colour for fill in _RESULTS])[results + 1]
     ax.pcolormesh(x, y, colours, edgecolors=style.WHITE, linewidth=0.4)
     dx, dy = x[1] - x[0], y[1] - y[0]
-    failures = np.argwhere(results == 0)
-    stamp(
-        surface_of(ax),
-        [Label("×", x[c] + dx / 2, y[r] + dy / 2, dx, dy, style.WHITE) for r, c in failures],
-    )
+    labels = [
+        Label(mark, x[c] + dx / 2, y[r] + dy / 2, dx, dy, ink)
+        for code, (mark, ink) in _MARKS.items()
+        for r, c in np.argwhere(results == code)
+    ]
+    stamp(surface_of(ax), labels)
