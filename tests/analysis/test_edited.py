@@ -70,9 +70,8 @@ def test_a_build_error_shows_its_line_with_a_caret(program):
 def test_general_text_is_swept_over_every_leftover(program):
     assert program.with_source(COPY).sweep(progress=False).ok
     sweep = program.with_source(COPY.replace("if (col < N) ", "")).sweep(progress=False)
-    assert {sizes for sizes, passed in sweep.results.items() if not passed} == {
-        (m, n) for m in (1, 2, 3) for n in (1, 3)
-    }
+    assert sweep.results == {(m, n): n % 2 == 0 for m, n in sweep.results}
+    assert sweep.results.keys() >= {(m, n) for m in (1, 2, 3) for n in (1, 2, 3, 4)}
 
 
 def test_generated_text_is_swept_over_its_own_leftovers(program):

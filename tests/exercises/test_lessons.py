@@ -174,7 +174,8 @@ def test_2_each_bug_leaves_the_mark_described():
 
 def test_2_the_sweep_passes_only_where_the_tile_divides():
     results = lesson(2).no_edge.replace(tile=(2, 3)).sweep(progress=False).results
-    assert results == {(m, n): m % 2 == n % 3 == 0 for m in range(1, 5) for n in range(1, 7)}
+    assert results == {(m, n): m % 2 == n % 3 == 0 for m, n in results}
+    assert results.keys() >= {(m, n) for m in range(1, 5) for n in range(1, 7)}
 
 
 def test_2_answers():
