@@ -9,7 +9,7 @@ import psutil
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
 
-from benchmarks import kernels, overheads  # noqa: E402
+from benchmarks import kernels, memory, overheads  # noqa: E402
 
 SECTIONS = {
     "gemm": kernels.products,
@@ -17,19 +17,26 @@ SECTIONS = {
     "others": kernels.others,
     "calls": overheads.calls,
     "tools": overheads.tools,
+    "check": memory.check,
     "tune": kernels.tuning,
 }
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all")
-chosen = parser.parse_args().sections or list(SECTIONS)
-if unknown := set(chosen) - SECTIONS.keys():
-    parser.error(f"there is no section {', '.join(sorted(unknown))}")
-print(kernels.machine())
-for section in chosen:
-    print(f"\n## {section}")
-    psutil.cpu_times_percent()
-    for line in SECTIONS[section]():
-        print(line, flush=True)
-    if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):
-        print(f"Meanwhile, the host gave {stolen}% of this machine's CPU time to others.")
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all")
+    chosen = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(chosen) - SECTIONS.keys():
+        parser.error(f"there is no section {', '.join(sorted(unknown))}")
+    print(kernels.machine())
+    for section in chosen:
+        print(f"\n## {section}")
+        psutil.cpu_times_percent()
+        for line in SECTIONS[section]():
+            print(line, flush=True)
+        if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):
+            print(f"Meanwhile, the host gave {stolen}% of this machine's CPU time to others.")
+
+
+if __name__ == "__main__":
+    main()
