@@ -10,7 +10,6 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import Opcode
 from clfuse.ir.verify import verify
 from clfuse.writer import arithmetic
-from clfuse.writer.access import Transfer
 from clfuse.writer.control import Index
 from clfuse.writer.functions import Operand
 from clfuse.writer.sampler import Sampler, Tensor
@@ -54,11 +53,16 @@ def scalar_argument(w: KernelWriter, name: str, dtype: DType) -> Tile:
     return Tile(Value(w._builder, (1, 1), dtype, lambda *_: spelt))
 
 
+def describe(w: KernelWriter, text: str) -> None:
+    """Add to the kernel's header, after its summary."""
+    w._descriptions.append(text)
+
+
 def finish(w: KernelWriter, name: str, summary: str, rank: int) -> ir.Function:
     w._close()
     function = ir.Function(
         w._builder.name(name, everywhere=True),
-        summary,
+        "\n".join([summary, *w._descriptions]),
         tuple(sorted(w._arguments, key=lambda argument: argument.kind == "out")),
         tuple(w._builder.defines.values()),
         tuple(w._local_arrays),
@@ -91,11 +95,19 @@ def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:
     return w._unset_tile(name, shape, dtype)
 
 
-def transfer(
-    w: KernelWriter, tensor: Tensor | Sampler, at: Sequence[Index], shape: Shape
-) -> Transfer:
-    """A load or store of a whole `shape`, to which a smaller tile broadcasts."""
-    return w._transfer(tensor, at, shape)
+def fill(
+    w: KernelWriter,
+    tile: Tile,
+    source: Tensor | Sampler,
+    at: Sequence[Index],
+    *,
+    where: Tile | None = None,
+    mirrors: tuple[Tensor, Sequence[Index]] | None = None,
+) -> None:
+    """Load all of an unset tile. `mirrors` is where in global memory local cells came from."""
+    origin = w._transfer(*mirrors, tile.shape) if mirrors else None
+    transfer = w._transfer(source, at, tile.shape, where=where)
+    replace(transfer, mirrors=origin).load(tile._value, is_new=True)
 
 
 def value_of(tile: Tile) -> Value:

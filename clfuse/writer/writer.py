@@ -41,6 +41,7 @@ class KernelWriter(Functions, Control):
         super().__init__()
         self._arguments: list[ir.Argument] = []
         self._local_arrays: list[ir.BufferView] = []
+        self._descriptions: list[str] = []
         self.tile_shape = (self.define("M0", tile[0]), self.define("N0", tile[1]))
         self.work_group = work_group
 

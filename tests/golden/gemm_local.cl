@@ -1,4 +1,9 @@
 // Each work-item computes one M0 x N0 tile of out, of shape (256, 256).
+// A work-group of 8 x 16 items computes one BLOCK_M x BLOCK_N block of the result.
+// It walks along K in steps of K0. At each step its items together copy a block of each operand to
+// local memory, and each item then reads from there the rows and columns of its own tile.
+// a_block and b_block have a row for each k, padded to their pitch against bank conflicts, and two
+// halves: the group fills one while it multiplies from the other.
 // Launch with global size (32, 32) and local size (16, 8).
 // With other sizes, set by -D, the global size is (N / N0, M / M0),
 // rounded up to a multiple of the local size.
@@ -9,6 +14,18 @@
 #define BLOCK_M 64
 #define BLOCK_N 128
 #define K0 8
+#define A_PITCH 68
+#define GROUP_N 16
+#define B_PITCH 132
+#define A_WIDTH 4
+#define B_WIDTH 4
+#define B_TURNS 2
+#define B_TURN_STEP 4
+#define VECTOR 4
+#define FILL 0
+#define STEADY 1
+#define DRAIN 2
+#define PHASES 3
 #ifndef M
 #define M 256
 #endif
@@ -29,92 +46,89 @@ __kernel void gemm_local_add_relu(
     __global const float *restrict bias,
     __global float *restrict out)
 {
-    __local float a_block[2 * K0 * (BLOCK_M + 4)];
-    __local float b_block[2 * K0 * (BLOCK_N + 4)];
+    __local float a_block[2 * K0 * A_PITCH];
+    __local float b_block[2 * K0 * B_PITCH];
 
-    // Share out the loads of one block among the work-group.
-    const int item = (int)get_local_id(1) * 16 + (int)get_local_id(0);
-    const int a_mine = (int)get_local_id(1) * 4;
-    const int a_vector = item;
-    const int a_cell = a_vector / (K0 / 4);
-    const int a_from = ((int)get_group_id(1) * 8 + a_cell / M0) * M0 + a_cell % M0;
-    const int a_to = a_cell % M0 / 4 * 32 + a_cell / M0 * 4 + a_cell % 4;
-    const int a_k = a_vector % (K0 / 4) * 4;
-    const int b_mine = (int)get_local_id(0) * 4;
-    int b_vector[2];
-    UNROLL for (int i = 0; i < 2; i++) b_vector[i] = item + i * 128;
-    int b_cell[2];
-    UNROLL for (int i = 0; i < 2; i++) b_cell[i] = b_vector[i] % (BLOCK_N / 4) * 4;
-    int b_from[2];
-    UNROLL for (int i = 0; i < 2; i++)
-        b_from[i] = ((int)get_group_id(0) * 16 + b_cell[i] / N0) * N0 + b_cell[i] % N0;
-    int b_to[2];
-    UNROLL for (int i = 0; i < 2; i++)
-        b_to[i] = b_cell[i] % N0 / 4 * 64 + b_cell[i] / N0 * 4 + b_cell[i] % 4;
-    int b_k[2];
-    UNROLL for (int i = 0; i < 2; i++) b_k[i] = b_vector[i] / (BLOCK_N / 4);
+    // Number the items of the work-group.
+    const int item = (int)get_local_id(1) * GROUP_N + (int)get_local_id(0);
+
+    // From each BLOCK_M x K0 block of a, this item copies A_WIDTH cells at (a_row, a_k).
+    // Neighbouring items copy neighbouring cells along K.
+    const int a_row = item / (K0 / A_WIDTH);
+    const int a_k = item % (K0 / A_WIDTH) * A_WIDTH;
+    const int a_global_row = (int)get_group_id(1) * BLOCK_M + a_row;
+
+    // From each K0 x BLOCK_N block of b, this item copies B_WIDTH cells at (b_k, b_col).
+    // Neighbouring items copy neighbouring cells along N.
+    // It takes several turns, each further on in the block.
+    const int b_k = item / (BLOCK_N / B_WIDTH);
+    const int b_col = item % (BLOCK_N / B_WIDTH) * B_WIDTH;
+    const int b_global_col = (int)get_group_id(0) * BLOCK_N + b_col;
+
+    // A row of b_block holds the first VECTOR columns of every tile, then the next, and so on.
+    // Neighbouring items then read neighbouring banks of local memory.
+    const int b_owner = b_col / N0;
+    const int b_part = b_col % N0 / VECTOR;
+    const int b_slot = (b_part * GROUP_N + b_owner) * VECTOR;
+
+    // Where this item's own tile starts in a row of a_block, and of b_block.
+    const int a_start = (int)get_local_id(1) * M0;
+    const int b_start = (int)get_local_id(0) * VECTOR;
+
+    // a @ b, as a pipeline: copy one block of K while multiplying the one before.
+    // FILL only copies the first block, STEADY does both, and DRAIN only multiplies the last.
+    // The compiler unrolls the phases, so no test of the phase is left when the kernel runs.
     float8 acc[M0];
     UNROLL for (int i = 0; i < M0; i++) acc[i] = 0.0f;
+    const int k_blocks = K / K0;
+    UNROLL for (int phase = FILL; phase < PHASES; phase++) {
+        const int first = phase == DRAIN ? k_blocks : phase;
+        const int stop = phase == STEADY ? k_blocks : first + 1;
+        for (int k_block = first; k_block < stop; k_block++) {
+            const int k = k_block * K0;
+            const int write_half = k_block % 2 * K0;
+            const int read_half = (k_block + 1) % 2 * K0;
 
-    // Stage the first block of K.
-    int buffer = 0;
-    const float4 a_next = vload4(0, a + a_from * K + a_k);
-    a_block[a_to + a_k * (BLOCK_M + 4)] = a_next.s0;
-    a_block[a_to + (a_k + 1) * (BLOCK_M + 4)] = a_next.s1;
-    a_block[a_to + (a_k + 2) * (BLOCK_M + 4)] = a_next.s2;
-    a_block[a_to + (a_k + 3) * (BLOCK_M + 4)] = a_next.s3;
-    float4 b_next[2];
-    UNROLL for (int i = 0; i < 2; i++) b_next[i] = vload4(0, b + b_k[i] * N + b_from[i]);
-    UNROLL for (int i = 0; i < 2; i++)
-        vstore4(b_next[i], 0, b_block + b_k[i] * (BLOCK_N + 4) + b_to[i]);
-    barrier(CLK_LOCAL_MEM_FENCE);
+            // Start to load the blocks at k. They arrive during the multiplying.
+            float4 a_next;
+            float4 b_next[B_TURNS];
+            if (phase != DRAIN) {
+                a_next = vload4(0, a + a_global_row * K + k + a_k);
+                UNROLL for (int i = 0; i < B_TURNS; i++)
+                    b_next[i] = vload4(0, b + (k + b_k + i * B_TURN_STEP) * N + b_global_col);
+            }
 
-    // a @ b: multiply one block while fetching the next.
-    for (int k = K0; k < K; k += K0) {
-        const float4 a_next_2 = vload4(0, a + a_from * K + k + a_k);
-        float4 b_next_2[2];
-        UNROLL for (int i = 0; i < 2; i++)
-            b_next_2[i] = vload4(0, b + (k + b_k[i]) * N + b_from[i]);
-        UNROLL for (int j = 0; j < K0; j++) {
-            float8 a_tile;
-            a_tile.s0123 = vload4(0, a_block + buffer * K0 * (BLOCK_M + 4) + j * (BLOCK_M + 4) + a_mine);
-            a_tile.s4567 = vload4(0, a_block + buffer * K0 * (BLOCK_M + 4) + j * (BLOCK_M + 4) + a_mine + 32);
-            float8 b_tile;
-            b_tile.s0123 = vload4(0, b_block + buffer * K0 * (BLOCK_N + 4) + j * (BLOCK_N + 4) + b_mine);
-            b_tile.s4567 = vload4(0, b_block + buffer * K0 * (BLOCK_N + 4) + j * (BLOCK_N + 4) + b_mine + 64);
-            acc[0] = fma((float8)(a_tile.s0), b_tile, acc[0]);
-            acc[1] = fma((float8)(a_tile.s1), b_tile, acc[1]);
-            acc[2] = fma((float8)(a_tile.s2), b_tile, acc[2]);
-            acc[3] = fma((float8)(a_tile.s3), b_tile, acc[3]);
-            acc[4] = fma((float8)(a_tile.s4), b_tile, acc[4]);
-            acc[5] = fma((float8)(a_tile.s5), b_tile, acc[5]);
-            acc[6] = fma((float8)(a_tile.s6), b_tile, acc[6]);
-            acc[7] = fma((float8)(a_tile.s7), b_tile, acc[7]);
+            // Multiply the blocks before those: an outer product for each of their k.
+            if (phase != FILL) {
+                UNROLL for (int j = 0; j < K0; j++) {
+                    float8 a_tile;
+                    a_tile.s0123 = vload4(0, a_block + (read_half + j) * A_PITCH + a_start);
+                    a_tile.s4567 = vload4(0, a_block + (read_half + j) * A_PITCH + a_start + VECTOR);
+                    float8 b_tile;
+                    b_tile.s0123 = vload4(0, b_block + (read_half + j) * B_PITCH + b_start);
+                    b_tile.s4567 = vload4(0, b_block + (read_half + j) * B_PITCH + b_start + GROUP_N * VECTOR);
+                    acc[0] = fma((float8)(a_tile.s0), b_tile, acc[0]);
+                    acc[1] = fma((float8)(a_tile.s1), b_tile, acc[1]);
+                    acc[2] = fma((float8)(a_tile.s2), b_tile, acc[2]);
+                    acc[3] = fma((float8)(a_tile.s3), b_tile, acc[3]);
+                    acc[4] = fma((float8)(a_tile.s4), b_tile, acc[4]);
+                    acc[5] = fma((float8)(a_tile.s5), b_tile, acc[5]);
+                    acc[6] = fma((float8)(a_tile.s6), b_tile, acc[6]);
+                    acc[7] = fma((float8)(a_tile.s7), b_tile, acc[7]);
+                }
+            }
+
+            // Put the new blocks in the other half, and wait until all items have.
+            if (phase != DRAIN) {
+                a_block[a_row + (write_half + a_k) * A_PITCH] = a_next.s0;
+                a_block[a_row + (write_half + a_k + 1) * A_PITCH] = a_next.s1;
+                a_block[a_row + (write_half + a_k + 2) * A_PITCH] = a_next.s2;
+                a_block[a_row + (write_half + a_k + 3) * A_PITCH] = a_next.s3;
+                UNROLL for (int i = 0; i < B_TURNS; i++)
+                    vstore4(b_next[i], 0, b_block + (write_half + b_k + i * B_TURN_STEP) * B_PITCH + b_slot);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
         }
-        buffer = buffer ^ 1;
-        a_block[buffer * K0 * (BLOCK_M + 4) + a_to + a_k * (BLOCK_M + 4)] = a_next_2.s0;
-        a_block[buffer * K0 * (BLOCK_M + 4) + a_to + (a_k + 1) * (BLOCK_M + 4)] = a_next_2.s1;
-        a_block[buffer * K0 * (BLOCK_M + 4) + a_to + (a_k + 2) * (BLOCK_M + 4)] = a_next_2.s2;
-        a_block[buffer * K0 * (BLOCK_M + 4) + a_to + (a_k + 3) * (BLOCK_M + 4)] = a_next_2.s3;
-        UNROLL for (int i = 0; i < 2; i++)
-            vstore4(b_next_2[i], 0, b_block + buffer * K0 * (BLOCK_N + 4) + b_k[i] * (BLOCK_N + 4) + b_to[i]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    UNROLL for (int j = 0; j < K0; j++) {
-        float8 a_tile;
-        a_tile.s0123 = vload4(0, a_block + buffer * K0 * (BLOCK_M + 4) + j * (BLOCK_M + 4) + a_mine);
-        a_tile.s4567 = vload4(0, a_block + buffer * K0 * (BLOCK_M + 4) + j * (BLOCK_M + 4) + a_mine + 32);
-        float8 b_tile;
-        b_tile.s0123 = vload4(0, b_block + buffer * K0 * (BLOCK_N + 4) + j * (BLOCK_N + 4) + b_mine);
-        b_tile.s4567 = vload4(0, b_block + buffer * K0 * (BLOCK_N + 4) + j * (BLOCK_N + 4) + b_mine + 64);
-        acc[0] = fma((float8)(a_tile.s0), b_tile, acc[0]);
-        acc[1] = fma((float8)(a_tile.s1), b_tile, acc[1]);
-        acc[2] = fma((float8)(a_tile.s2), b_tile, acc[2]);
-        acc[3] = fma((float8)(a_tile.s3), b_tile, acc[3]);
-        acc[4] = fma((float8)(a_tile.s4), b_tile, acc[4]);
-        acc[5] = fma((float8)(a_tile.s5), b_tile, acc[5]);
-        acc[6] = fma((float8)(a_tile.s6), b_tile, acc[6]);
-        acc[7] = fma((float8)(a_tile.s7), b_tile, acc[7]);
     }
 
     // Find this work-item's tile.

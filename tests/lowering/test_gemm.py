@@ -1,10 +1,12 @@
 """The GEMM family: forms, operands, batches, dtypes and strided tensors."""
 
 import itertools
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_right, assert_traces_clean, simulated, small_integers
+from support import assert_right, assert_traces_clean, generic_source, simulated, small_integers
 
 import clfuse as cf
 from clfuse.analysis.explain import packed_cells
@@ -154,6 +156,32 @@ def test_the_k_loop_of_an_interior_tile_has_no_tests():
     inside, edge = source.split("needs no tests.")[1].split("} else {", 1)
     assert "for (int k" in inside and "if (" not in inside
     assert "if (" in edge
+
+
+def test_a_ragged_local_product_equals_its_golden_file():
+    specs = cf.Spec((253, 67)), cf.Spec((67, 251))
+    source = generic_source(lambda a, b: a @ b, *specs, gemm="local", tile=(8, 8))
+    assert source.count("acc[0] = fma") == source.count("barrier(") == 1
+    path = Path(__file__).parents[1] / "golden/gemm_local_ragged.cl"
+    if os.environ.get("UPDATE_GOLDEN"):
+        path.write_text(source)
+    assert source == path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("tile", "work_group", "k0", "k", "boundary"),
+    [
+        ((8, 8), (2, 2), 8, 19, "partial_first"),  # B's columns are interleaved
+        ((4, 12), (3, 2), 6, 12, "overlap"),  # the group is no whole number of a block's rows
+        ((1, 2), (4, 4), 1, 3, "guard"),  # some items have nothing to copy
+        ((9, 8), (1, 1), 9, 4, "partial_last"),  # over 64 turns, and K is less than one block
+        ((2, 8), (2, 3), 4, 4, "pad"),  # one block, so the steady phase is empty
+    ],
+)
+def test_a_work_group_shares_out_blocks_of_any_shape(simulator, tile, work_group, k0, k, boundary):
+    options = {"tile": tile, "work_group": work_group, "k0": k0, "boundary": boundary}
+    assert_exact(simulator, np.matmul, [(21, k), (k, 35)], gemm="local", **options)
+    assert_exact(simulator, lambda a, b: a.T @ b.T, [(k, 21), (35, k)], gemm="local", **options)
 
 
 def test_a_tile_cannot_span_planes_that_have_their_own_b():

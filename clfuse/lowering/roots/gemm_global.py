@@ -1,5 +1,7 @@
 """The GEMM roots that keep their operands in global memory: native, packed and reshaped."""
 
+from collections.abc import Sequence
+
 from clfuse.core.layout import Layout, merge_runs
 from clfuse.core.tiling import Tiling
 from clfuse.graph.nodes import Node
@@ -8,32 +10,62 @@ from clfuse.lowering.launch import Packing, Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import Schedule, streaming_group
 from clfuse.lowering.workspace import Place
+from clfuse.writer import internal
+from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
+from clfuse.writer.writer import KernelWriter
 
 
-def _pack(frame: Frame, source: Place, along_rows: bool) -> Place:
-    """Copy each tile's rows of A, or columns of B, so that the K loop reads them in order.
+def _strip_width(w: KernelWriter, along_rows: bool, factor: int) -> int:
+    tile = w.tile_shape[not along_rows]
+    return _factor(w, along_rows, factor) * tile if factor > 1 else tile
 
-    The copy is (batch, tile, K, cell in the tile). `factor` tiles share a row of it, which
-    holds their cells for k = 0, then for k = 1.
+
+def _factor(w: KernelWriter, along_rows: bool, factor: int) -> int:
+    return product.constant(w, "V0" if along_rows else "H0", factor)
+
+
+def _find_strip(w: KernelWriter, along_rows: bool, factor: int, prefix: str) -> tuple[Tile, Index]:
+    """The strip that holds this item's tile, and where the tile starts in each of its rows."""
+    item, tiles = w.global_id(int(along_rows)), _factor(w, along_rows, factor)
+    strip = w.let(f"{prefix}strip", item // tiles)
+    if factor == 1:
+        return strip, 0
+    return strip, w.let(f"{prefix}offset", item % tiles * w.tile_shape[not along_rows])
+
+
+def _strips_layout(w: KernelWriter, prefix: str, shape: Sequence[int]) -> Layout:
+    """(batch, strip, k, cell in the strip), with the sizes named."""
+    batches, strips, depth, width = shape
+    return Layout.dense((batches, product.constant(w, f"{prefix}STRIPS", strips), depth, width))
+
+
+def _explain_strips(source: str, packed: str, along_rows: bool, factor: int) -> str:
+    tile, tiles, lines = ("M0", "V0", "rows") if along_rows else ("N0", "H0", "columns")
+    width = f"{tiles} * {tile}" if factor > 1 else tile
+    return (
+        f"{packed} is {source} in strips of {width} {lines}, each strip stored one k after another."
+    )
+
+
+def _pack(frame: Frame, source: Place, along_rows: bool, factor: int) -> Place:
+    """Copy A in strips of rows, or B in strips of columns, so that the K loop reads in order.
+
+    The copy is (batch, strip, K, cell in the strip), and a strip is `factor` tiles wide.
     """
-    workspace, schedule = frame.workspace, frame.schedule
+    workspace = frame.workspace
     axis = frame.tiling.rows if along_rows else frame.tiling.columns
-    factor = schedule.v0 if along_rows else schedule.h0
     depth = source.layout.shape[2 if along_rows else 1]
     own = merge_runs(run for run in source.layout.axes[0] if run[1])
     source = source._replace(layout=Layout((own, *source.layout.axes[1:]), source.layout.offset))
-    batches, rows, width = source.layout.shape[0], -(-axis.items // factor), factor * axis.tile
-    shape = (batches, rows, depth * width)
+    batches, strips, width = source.layout.shape[0], -(-axis.items // factor), factor * axis.tile
+    shape = (batches, strips, depth * width)
     name = workspace.temporary(
         f"{source.tensor}_{'interleaved' if along_rows else 'transposed'}",
         shape if batches > 1 else shape[1:],
         source.dtype,
     )
-    tiles = merge_runs([(rows, depth * width), (factor, axis.tile)])
-    inner = (tiles, ((depth, width),), ((axis.tile, 1),))
-    packed = Place(name, source.dtype, Layout((((batches, rows * depth * width),), *inner)))
 
     # The copy has whole tiles, zero past the edge, so it needs no padding of its own.
     strategy = "partial_last" if axis.strategy == "pad" else axis.strategy
@@ -43,40 +75,52 @@ def _pack(frame: Frame, source: Place, along_rows: bool) -> Place:
         source.layout.shape, (axis.tile, step)[::order], (strategy, "partial_last")[::order]
     )
     own_frame = Frame(workspace, Schedule(tiling, streaming_group(tiling, workspace.target)))
-    w = own_frame.w
+    w, k_edge = own_frame.w, own_frame.columns if along_rows else own_frame.rows
     own_frame.find_tile()
-    comment = f"{'Transpose' if along_rows else 'Move'} the tile, so that it has a row for each k."
-    with own_frame.section("store", comment):
+    with own_frame.section("store", "Load the tile."):
         roles = (None, own_frame.rows, own_frame.columns)
         sampler = own_frame.tensor(source, roles).sampler(
             rows=own_frame.rows.strategy.load, cols=own_frame.columns.strategy.load
         )
         tile = w.load(sampler, (own_frame.batch, own_frame.row, own_frame.col), w.tile_shape)
+        if along_rows:
+            w.comment("Transpose it, so that it has a row for each k.")
+            tile = w.let("transposed", tile.T)
+        w.comment("Store it in its strip.")
+        sizes = (batches, strips, k_edge.length, _strip_width(w, along_rows, factor))
+        packed = Place(name, source.dtype, _strips_layout(w, "", sizes))
         target = own_frame.tensor(packed, [None] * 4, "out").sampler(rows="partial_last")
-        strip = w.let("strip", w.global_id(int(along_rows)))
-        k, moved = (own_frame.col, tile.T) if along_rows else (own_frame.row, tile)
-        w.store(target, (own_frame.batch, strip, k, 0), moved)
+        strip, offset = _find_strip(w, along_rows, factor, "")
+        k = own_frame.col if along_rows else own_frame.row
+        w.store(target, (own_frame.batch, strip, k, offset), tile)
     own_frame.resizable = False
     verb = "interleave" if along_rows else "transpose"
     own_frame.finish(
         f"{verb}_{source.tensor}",
-        f"Rearranges {source.tensor} as {name}: {factor} x {axis.tile} cells for each k in turn.",
+        f"Each work-item copies one M0 x N0 tile of {source.tensor} to {name}. "
+        f"Here {k_edge.letter} is the product's K.\n"
+        + _explain_strips(source.tensor, name, along_rows, factor),
         Role.PREPARE,
         purpose=f"It rearranges {source.tensor}, so that the product reads it in order.",
         packing=Packing(source.tensor, name, along_rows, factor),
     )
-    return packed
+    return packed._replace(layout=Layout.dense((batches, strips, depth, width)))
 
 
-def _packed_tensor(frame: Frame, original: Place, packed: Place) -> Tensor:
-    """The copy as the product sees it, with the batches that the original shares still shared."""
-    runs, stride = [], packed.layout.axes[0][0][1]
-    for size, own in reversed(original.layout.axes[0]):
+def _packed_tensor(
+    frame: Frame, source: Place, along_rows: bool, factor: int, depth: int
+) -> Tensor:
+    """A copy as the product sees it, with the batches that the source shares still shared."""
+    w, packed = frame.w, _pack(frame, source, along_rows, factor)
+    internal.describe(w, _explain_strips(source.tensor, packed.tensor, along_rows, factor))
+    sizes = (*packed.layout.shape[:2], depth, _strip_width(w, along_rows, factor))
+    ((_, stride),), *inner = _strips_layout(w, "A_" if along_rows else "B_", sizes).axes
+    runs = []
+    for size, own in reversed(source.layout.axes[0]):
         runs.append((size, stride if own else 0))
         stride *= size if own else 1
     frame.resizable = False
-    layout = Layout((tuple(reversed(runs)), *packed.layout.axes[1:]))
-    return frame.tensor(packed._replace(layout=layout), [None] * 4)
+    return frame.tensor(packed._replace(layout=Layout((tuple(reversed(runs)), *inner))), [None] * 4)
 
 
 def gemm(frame: Frame, node: Node) -> Tile:
@@ -84,10 +128,11 @@ def gemm(frame: Frame, node: Node) -> Tile:
     a, b = product.operands(frame, node)
     depth = product.depth_of(frame, a.layout.shape[2])
     packs = (form == "reshaped" and depth[0] > 0, form != "native" and depth[0] > 0)
-    tensors = []
+    tensors, (v0, h0) = [], (frame.schedule.v0, frame.schedule.h0)
     for place, is_packed, along_rows in zip((a, b), packs, (True, False), strict=True):
         if is_packed:
-            tensors.append(_packed_tensor(frame, place, _pack(frame, place, along_rows)))
+            factor = v0 if along_rows else h0
+            tensors.append(_packed_tensor(frame, place, along_rows, factor, depth[0]))
         else:
             roles = (None, frame.rows, depth[0]) if along_rows else (None, depth[0], frame.columns)
             tensors.append(frame.tensor(place, roles))
@@ -99,19 +144,21 @@ def gemm(frame: Frame, node: Node) -> Tile:
 
         def load(k: Tile, count: int) -> tuple[Tile, Tile]:
             if packs[0]:
-                x = w.load(left, (frame.batch, a_strip, k, 0), (count, m0), name="a_tile").T
+                at = (frame.batch, a_strip, k, a_offset)
+                x = w.load(left, at, (count, m0), name="a_tile").T
             else:
                 x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, count))
             if packs[1]:
-                return x, w.load(right, (frame.batch, b_strip, k, 0), (count, n0), name="b_tile")
+                at = (frame.batch, b_strip, k, b_offset)
+                return x, w.load(right, at, (count, n0), name="b_tile")
             return x, w.load(right.sampler(cols=cols), (frame.batch, k, frame.col), (count, n0))
 
         product.multiply(frame, acc, depth, load)
 
     frame.find_tile()
     with frame.tagged("place"):
-        a_strip = w.let("a_strip", w.global_id(1)) if packs[0] else 0
-        b_strip = w.let("b_strip", w.global_id(0)) if packs[1] else 0
+        a_strip, a_offset = _find_strip(w, True, v0, "a_") if packs[0] else (0, 0)
+        b_strip, b_offset = _find_strip(w, False, h0, "b_") if packs[1] else (0, 0)
     steps = "K0 terms at a time" + ", then the rest singly" * bool(depth[0] % depth[1])
     description = f"{a.tensor} @ {b.tensor}" + f", {steps}." * (depth[1] > 1)
     with frame.section(frame.workspace.tags[node], description):

@@ -1,6 +1,6 @@
 """The GEMM root whose work-groups stage blocks of A and B in local memory.
 
-There are two buffers for each operand. While the items multiply from one, the next block is on
+Each operand's array has two halves. While the items multiply from one, the next block is on
 its way from global memory to their registers, and from there to the other.
 """
 
@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 from functools import reduce
 from operator import and_
+from typing import NamedTuple
 
 from clfuse.core.errors import OptionError
 from clfuse.core.layout import DType
@@ -15,7 +16,7 @@ from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
-from clfuse.lowering.edges import Edge
+from clfuse.lowering.edges import STRATEGIES, Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import (
@@ -27,8 +28,8 @@ from clfuse.lowering.schedule import (
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal
 from clfuse.writer.control import Index
-from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile
+from clfuse.writer.writer import KernelWriter
 
 _VECTOR = 4
 _MAX_ROWS = 64
@@ -37,7 +38,7 @@ LOCAL_PADDING = 4
 
 
 def local_bytes(tile: Pair, work_group: Pair, k0: int, itemsize: int) -> int:
-    """Two buffers for each of A and B."""
+    """Two halves for each of A and B."""
     sides = sum(t * g + LOCAL_PADDING for t, g in zip(tile, work_group, strict=True))
     return 2 * k0 * sides * itemsize
 
@@ -62,32 +63,57 @@ def local_schedule(domain: Tiling, options: Wanted, target: Target, size: int) -
     return Schedule(retiled(domain, tile), work_group, fitting[0], "local")
 
 
+def _spelt(step: int) -> str:
+    return "K0" if step > 1 else "1"
+
+
+class _Share(NamedTuple):
+    """Some vectors of a block that one work-item copies, with a row for each."""
+
+    turns: int
+    k: Tile  # within the block
+    source: Tile  # the row of A, or the column of B
+    slot: Tile  # where that lies in local memory
+    needed: Tile | None  # if the block has too few vectors to go round
+
+
 class _Stage:
-    """One operand's way through local memory, where it lies as (buffer, k, cell in the block)."""
+    """One operand's way through local memory, where it lies as (half + k, slot)."""
 
     def __init__(
-        self,
-        frame: Frame,
-        name: str,
-        place: Place,
-        edge: Edge,
-        depth: tuple[int, int],
-        dtype: DType,
+        self, frame: Frame, place: Place, edge: Edge, depth: tuple[int, int], dtype: DType
     ) -> None:
         """`place` is the operand as (batch, M or N, K)."""
-        self.frame, self.w, self.name, self.edge, self.step = frame, frame.w, name, edge, depth[1]
-        self.items = frame.w.work_group[1 - edge.dimension]
-        self.block = frame.w.define(f"BLOCK_{edge.letter}", edge.tile * self.items)
+        w = frame.w
+        self.frame, self.w, self.edge, self.step = frame, w, edge, depth[1]
+        self.name, self.axis = ("a", "row") if edge is frame.rows else ("b", "col")
+        self.items = w.define(f"GROUP_{edge.letter}", w.work_group[1 - edge.dimension])
+        self.block = w.define(f"BLOCK_{edge.letter}", edge.tile * self.items)
         # Global loads run along whichever axis is contiguous.
         self.along_k = place.layout.axes[2][-1][1] == 1
+        self.width = math.gcd(_VECTOR, self.step if self.along_k else edge.tile)
         self.by_cell = frame.tensor(place, (None, edge.length, depth[0]))
-        self.by_k = _flipped(self.by_cell)
-        shape = (2, self.step, self.block + LOCAL_PADDING)
-        self.shared = frame.w.local(f"{name}_block", shape, register_type(dtype))
-        # A tile lies in vectors a block's width apart, so that neighbours read neighbours.
-        self.chunk = _VECTOR if edge.tile % _VECTOR == 0 else edge.tile
+        self.by_k = internal.with_axes(self.by_cell, (0, 2, 1))
+        pitch = self._define("PITCH", self.block + LOCAL_PADDING)
+        self.shared = w.local(f"{self.name}_block", (2 * self.step, pitch), register_type(dtype))
+        self.chunk = _VECTOR if edge.tile % _VECTOR == 0 else int(edge.tile)
+        # Neighbouring items read the same rows of A, so only B's reads could meet in a bank.
+        self.is_interleaved = edge is frame.columns and self.chunk < edge.tile
 
-    def start_of(self, item: Tile) -> Tile:
+    def _define(self, name: str, value: int) -> int:
+        return product.constant(self.w, f"{self.name.upper()}_{name}", value)
+
+    @property
+    def _vector(self) -> int:
+        return self.w.define("VECTOR", _VECTOR)
+
+    @property
+    def _tiles_move(self) -> bool:
+        """Whether the strategy moves some tiles off the multiples of their size."""
+        return self.edge.strategy.start is not STRATEGIES["guard"].start
+
+    def _start_of(self, item: Index) -> Tile:
+        """The first row or column of the tile of one of this group's items."""
         first = self.w.group_id(self.edge.dimension) * self.items
         return replace(self.edge, mistake=None).start(first + item)
 
@@ -95,77 +121,190 @@ class _Stage:
         """Whether the group's whole block is inside the tensor; None if every group's is."""
         if self.edge.length % self.block == 0:
             return None
-        last = self.w.constant(self.items - 1, "int32")
-        return self.start_of(last) + self.edge.tile <= self.edge.length
+        w = self.w
+        if self._tiles_move:
+            end = self._start_of(self.items - 1) + self.edge.tile
+        else:
+            end = (w.group_id(self.edge.dimension) + 1) * self.block
+        w.comment(f"Where the group's block ends on {self.edge.letter}, perhaps past the edge.")
+        return w.let(f"group_{self.axis}_end", end) <= self.edge.length
 
-    def share_out(self, item: Tile) -> None:
-        """Decide which vectors of a block this work-item fetches, and which it reads."""
-        w, name, tile = self.w, self.name, self.edge.tile
-        self.width = next(
-            n for n in (_VECTOR, 2, 1) if (self.step if self.along_k else tile) % n == 0
-        )
-        group, vectors = w.work_group[0] * w.work_group[1], self.block * self.step // self.width
-        count = -(-int(vectors) // group)
-        self.mine = w.let(f"{name}_mine", w.local_id(self.edge.dimension) * self.chunk)
-        self.turns: list[tuple[Tile, Tile, Tile, Tile | None]] = []
+    def _explain_share(self, operand: str, count: int) -> None:
+        name, step = self.name, _spelt(self.step)
+        sides = f"BLOCK_M x {step}" if name == "a" else f"{step} x BLOCK_N"
+        corner = "a_row, a_k" if name == "a" else "b_k, b_col"
+        cells = f"{name.upper()}_WIDTH cells" if self.width > 1 else "one cell"
+        way = "K" if self.along_k else self.edge.letter
+        lines = [f"From each {sides} block of {operand}, this item copies {cells} at ({corner})."]
+        lines += [f"Neighbouring items copy neighbouring cells along {way}."]
+        lines += ["It takes several turns, each further on in the block."] * (count > 1)
+        if self._tiles_move:
+            lines += ["Tiles move at the edge, so a cell is found from the start of its tile."]
+        self.w.comment("\n".join(lines))
+
+    def share_out(self, item: Tile, operand: str) -> None:
+        """Decide which vectors of a block this work-item copies."""
+        w, width = self.w, self._define("WIDTH", self.width)
+        group, vectors = math.prod(w.work_group), int(self.block * self.step) // self.width
+        count = -(-vectors // group)
+        self._explain_share(operand, count)
+        # A line is one row of the block as it lies in global memory.
+        per_line = (self.step if self.along_k else self.block) // width
+        per_line = per_line if per_line > 1 else 1
+        names = [f"{self.name}_{self.axis}", f"{self.name}_k"]
+        line_name, across_name = names if self.along_k else names[::-1]
+        self.shares: list[_Share] = []
         for first in range(0, count, _MAX_ROWS):
-            rows = min(count - first, _MAX_ROWS)
-            number = w.let(f"{name}_vector", item + (w.row_numbers(rows) + first) * group)
-            if self.along_k:
-                per_row = self.step // self.width
-                cell, k = number // per_row, number % per_row * self.width
+            rows = self._define("TURNS", count) if count <= _MAX_ROWS else count - first
+            rows = min(rows, _MAX_ROWS)
+            turn = w.row_numbers(rows) + first
+            number = item + turn * w.define("GROUP_SIZE", group)
+            if count == 1 or group % per_line == 0:
+                # Each turn is then the same place in a later line.
+                line = w.let(line_name, item // per_line)
+                across = w.let(across_name, item % per_line * width)
+                if count > 1:
+                    line = line + turn * self._define("TURN_STEP", group // per_line)
             else:
-                per_row = self.block // self.width
-                cell, k = number % per_row * self.width, number // per_row
-            cell = w.let(f"{name}_cell", cell)
-            source = w.let(f"{name}_from", self.start_of(cell // tile) + cell % tile)
-            if self.chunk < tile:
-                apart = cell % tile // self.chunk * (self.items * self.chunk)
-                cell = w.let(f"{name}_to", apart + cell // tile * self.chunk + cell % self.chunk)
-            needed = number < vectors if (first + rows) * group > vectors else None
-            self.turns.append((source, w.let(f"{name}_k", k), cell, needed))
+                line = w.let(line_name, number // per_line)
+                across = w.let(across_name, number % per_line * width)
+            cell, k = (line, across) if self.along_k else (across, line)
+            is_spare = (first + rows) * group > vectors
+            needed = line < (self.block if self.along_k else self.step) if is_spare else None
+            self.shares.append(_Share(rows, k, self._source(cell), self._slot(cell), needed))
 
-    def fetch(self, start: Index, *, test_edge: bool, test_k: bool) -> list[Tile]:
+    def _source(self, cell: Tile) -> Tile:
+        tile = self.edge.tile
+        if self._tiles_move:
+            source = self._start_of(cell // tile) + cell % tile
+        else:
+            source = self.w.group_id(self.edge.dimension) * self.block + cell
+        return self.w.let(f"{self.name}_global_{self.axis}", source)
+
+    def _slot(self, cell: Tile) -> Tile:
+        if not self.is_interleaved:
+            return cell
+        w, tile, vector = self.w, self.edge.tile, self._vector
+        w.comment(
+            f"A row of {self.shared.name} holds the first VECTOR columns of every tile, then the "
+            "next, and so on.\nNeighbouring items then read neighbouring banks of local memory."
+        )
+        owner = w.let(f"{self.name}_owner", cell // tile)
+        part = w.let(f"{self.name}_part", cell % tile // vector)
+        slot = (part * self.items + owner) * vector
+        return w.let(f"{self.name}_slot", slot + cell % vector if self.along_k else slot)
+
+    def find_own_cells(self) -> None:
+        stride = self._vector if self.is_interleaved else self.edge.tile
+        self.own = self.w.let(f"{self.name}_start", self.w.local_id(self.edge.dimension) * stride)
+
+    def declare_registers(self) -> None:
+        name, dtype = f"{self.name}_next", self.by_cell.dtype
+        self.registers = [
+            internal.unset_tile(self.w, name, (share.turns, self.width), dtype)
+            for share in self.shares
+        ]
+
+    def fetch(self, start: Tile, *, test_edge: bool, test_k: bool) -> None:
         """Load this item's share of the block at k = `start`; zero where it is outside."""
         edge = "skip_max" if test_edge and self.edge.length % self.block else "none"
         depth = "skip_max" if test_k else "none"
-        tiles = []
-        for source, k, _, needed in self.turns:
+        for tile, (_, k, source, _, needed) in zip(self.registers, self.shares, strict=True):
             if self.along_k:
                 sampler, at = self.by_cell.sampler(rows=edge, cols=depth), (source, start + k)
             else:
                 sampler, at = self.by_k.sampler(rows=depth, cols=edge), (start + k, source)
-            shape = (source.shape[0], self.width)
-            at3 = (self.frame.batch, *at)
-            tiles.append(self.w.load(sampler, at3, shape, name=f"{self.name}_next", where=needed))
-        return tiles
+            internal.fill(self.w, tile, sampler, (self.frame.batch, *at), where=needed)
 
-    def stash(self, tiles: list[Tile], buffer: Index) -> None:
-        for tile, (_, k, cell, needed) in zip(tiles, self.turns, strict=True):
-            target, at = (
-                (_flipped(self.shared), (cell, k)) if self.along_k else (self.shared, (k, cell))
-            )
-            self.w.store(target, (buffer, *at), self.w.cast(tile, self.shared.dtype), where=needed)
+    def stash(self, half: Tile) -> None:
+        for tile, (_, k, _, slot, needed) in zip(self.registers, self.shares, strict=True):
+            target, at = self.shared, (half + k, slot)
+            if self.along_k:
+                target, at = internal.with_axes(target, (1, 0)), (slot, half + k)
+            self.w.store(target, at, self.w.cast(tile, self.shared.dtype), where=needed)
 
-    def read(self, buffer: Index, k: Tile, start: Index) -> Tile:
-        """The cells of this item's own tile for one k, as a row."""
+    def read(self, half: Tile, k: Tile, start: Tile) -> Tile:
+        """The cells of this item's own tile for one k of the block at `start`, as a row."""
         w, item = self.w, self.w.local_id(self.edge.dimension)
         row = internal.unset_tile(w, f"{self.name}_tile", (1, self.edge.tile), self.shared.dtype)
-        for first in range(0, self.edge.tile, self.chunk):
-            shape = (1, int(self.chunk))
-            here = internal.transfer(
-                w, self.shared, (buffer, k, self.mine + first * self.items), shape
-            )
-            origin = (self.frame.batch, start + k, self.start_of(item) + first)
-            mirrors = internal.transfer(w, self.by_k, origin, shape)
-            replace(here, mirrors=mirrors).load(
-                internal.value_of(row[:, first : first + self.chunk]), is_new=False
-            )
+        for part, first in enumerate(range(0, self.edge.tile, self.chunk)):
+            stride = self.items * self._vector if self.is_interleaved else self._vector
+            slot = self.own + part * stride
+            origin = (self.frame.batch, start + k, self._start_of(item) + first)
+            cells = row[:, first : first + self.chunk]
+            internal.fill(w, cells, self.shared, (half + k, slot), mirrors=(self.by_k, origin))
         return row
 
 
-def _flipped(tensor: Tensor) -> Tensor:
-    return internal.with_axes(tensor, (0, 2, 1))
+_OVERVIEW = """\
+A work-group of {rows} x {columns} items computes one BLOCK_M x BLOCK_N block of the result.
+It walks along K in steps of {step}. At each step its items together copy a block of each operand to
+local memory, and each item then reads from there the rows and columns of its own tile.
+{a} and {b} have a row for each k, padded to their pitch against bank conflicts, and two
+halves: the group fills one while it multiplies from the other."""
+
+_PIPELINE = """\
+{a} @ {b}, as a pipeline: copy one block of K while multiplying the one before.
+FILL only copies the first block, STEADY does both, and DRAIN only multiplies the last.
+The compiler unrolls the phases, so no test of the phase is left when the kernel runs."""
+
+
+def _fetch(w: KernelWriter, stages: list[_Stage], k: Tile, end: int, inside: Tile | None) -> None:
+    """Load the blocks at `k` into registers, with tests only for those that cross an edge."""
+    step = stages[0].step
+    has_tail = end % step != 0
+    tests = [test for test in (inside, k + step <= end if has_tail else None) if test is not None]
+
+    def load(tested: bool) -> None:
+        for stage in stages:
+            stage.fetch(k, test_edge=tested, test_k=tested and has_tail)
+
+    if not tests or end < step or any(stage.edge.length < stage.block for stage in stages):
+        load(tested=True)
+        return
+    with w.if_(reduce(and_, tests)):
+        load(tested=False)
+    with w.else_():
+        w.comment("The blocks cross an edge, so test each cell. Those outside count as zero.")
+        load(tested=True)
+
+
+def _multiply(frame: Frame, stages: list[_Stage], acc: Tile, half: Tile, start: Tile) -> None:
+    with frame.w.for_("j", 0, stages[0].step, unroll=True) as j:
+        left, right = (
+            product.converted(frame, f"{stage.name}_rounded", stage.read(half, j, start), acc.dtype)
+            for stage in stages
+        )
+        acc += left.T @ right
+
+
+def _pipeline(frame: Frame, stages: list[_Stage], acc: Tile, end: int, inside: Tile | None) -> None:
+    """The loop over K. Without phases, tests for the first and last round cost a GPU a tenth."""
+    w, step = frame.w, stages[0].step
+    fill, steady, drain = (w.define(name, n) for n, name in enumerate(("FILL", "STEADY", "DRAIN")))
+    blocks = w.let("k_blocks", (end + step - 1) // step if end % step else end // step)
+    with w.for_("phase", fill, w.define("PHASES", 3), unroll=True) as phase:
+        first = w.let("first", w.select(phase == drain, blocks, phase))
+        stop = w.let("stop", w.select(phase == steady, blocks, first + 1))
+        internal.value_of(first).never_negative = True
+        with w.for_("k_block", first, stop) as block:
+            k = w.let("k", block * step)
+            write_half = w.let("write_half", block % 2 * step)
+            # NVIDIA's compiler makes slower code of K0 - write_half.
+            read_half = w.let("read_half", (block + 1) % 2 * step)
+            w.comment("Start to load the blocks at k. They arrive during the multiplying.")
+            for stage in stages:
+                stage.declare_registers()
+            with w.if_(phase != drain):
+                _fetch(w, stages, k, end, inside)
+            w.comment("Multiply the blocks before those: an outer product for each of their k.")
+            with w.if_(phase != fill):
+                _multiply(frame, stages, acc, read_half, k - step)
+            w.comment("Put the new blocks in the other half, and wait until all items have.")
+            with w.if_(phase != drain):
+                for stage in stages:
+                    stage.stash(write_half)
+            w.barrier()
 
 
 def gemm_local(frame: Frame, node: Node) -> Tile:
@@ -175,56 +314,29 @@ def gemm_local(frame: Frame, node: Node) -> Tile:
     dtype = product.accumulator_type(frame, node)
     b = b._replace(layout=b.layout.picked((0, 2, 1)))
     stages = [
-        _Stage(frame, "a", a, frame.rows, depth, dtype),
-        _Stage(frame, "b", b, frame.columns, depth, dtype),
+        _Stage(frame, a, frame.rows, depth, dtype),
+        _Stage(frame, b, frame.columns, depth, dtype),
     ]
-    whole = length - length % step if length % step else length
-    has_tail = whole < length and frame.schedule.mistake != "k_tail_dropped"
-    # The block that K leaves partial goes first, which keeps its tests out of the loop.
-    first, second = (whole, 0) if has_tail else (0, step)
+    end = length - length % step if frame.schedule.mistake == "k_tail_dropped" else length
+    left, right = (stage.shared.name for stage in stages)
+    rows, columns = w.work_group
+    internal.describe(
+        w, _OVERVIEW.format(a=left, b=right, rows=rows, columns=columns, step=_spelt(step))
+    )
 
-    def multiply(acc: Tile, start: Index) -> None:
-        with w.for_("j", 0, step, unroll=True) as j:
-            left, right = (
-                product.converted(frame, "rounded", stage.read(buffer, j, start), dtype)
-                for stage in stages
-            )
-            acc += left.T @ right
-
-    def loop(test_edge: bool) -> None:
-        with w.for_("k", second, whole, step) as k:
-            blocks = [stage.fetch(k, test_edge=test_edge, test_k=False) for stage in stages]
-            multiply(acc, w.select(k == 0, first, k - step) if has_tail else k - step)
-            buffer[:] = buffer ^ 1
-            for stage, block in zip(stages, blocks, strict=True):
-                stage.stash(block, buffer)
-            w.barrier()
-
-    tag = frame.workspace.tags[node]
-    with frame.section(tag, "Share out the loads of one block among the work-group."):
+    with frame.section(frame.workspace.tags[node], "Number the items of the work-group."):
+        item = w.let("item", w.local_id(1) * stages[1].items + w.local_id(0))
         frame.find_batch()
-        item = w.let("item", w.local_id(1) * w.work_group[1] + w.local_id(0))
+        for stage, place in zip(stages, (a, b), strict=True):
+            stage.share_out(item, place.tensor)
+        tests = [test for stage in stages if (test := stage.is_inside()) is not None]
+        inside = w.let("is_inside", reduce(and_, tests)) if tests else None
+        w.comment("Where this item's own tile starts in a row of a_block, and of b_block.")
         for stage in stages:
-            stage.share_out(item)
+            stage.find_own_cells()
+        w.comment(_PIPELINE.format(a=a.tensor, b=b.tensor))
         acc = w.tile("acc", w.tile_shape, dtype)
-    if whole or has_tail:
-        with frame.section(tag, f"Stage the {'partial' if has_tail else 'first'} block of K."):
-            buffer = w.tile("buffer", dtype="int32")
-            for stage in stages:
-                stage.stash(stage.fetch(first, test_edge=True, test_k=has_tail), 0)
-            w.barrier()
-        with frame.section(
-            tag, f"{a.tensor} @ {b.tensor}: multiply one block while fetching the next."
-        ):
-            inside = [test for stage in stages if (test := stage.is_inside()) is not None]
-            if inside and all(stage.edge.length >= stage.block for stage in stages):
-                with w.if_(reduce(and_, inside)):
-                    w.comment("The whole group is inside the tensor, so the loop needs no tests.")
-                    loop(test_edge=False)
-                with w.else_():
-                    loop(test_edge=True)
-            elif whole:
-                loop(test_edge=True)
-            multiply(acc, whole - step if whole else 0)
+        if end:
+            _pipeline(frame, stages, acc, end, inside)
     frame.find_tile()  # Only now, since the idle items had to reach every barrier.
     return product.result_of(frame, acc, node)

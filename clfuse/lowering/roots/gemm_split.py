@@ -12,6 +12,7 @@ from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import Schedule, streaming_group
 from clfuse.lowering.workspace import Place
+from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
 
@@ -29,24 +30,30 @@ def _partial_sums(outer: Frame, node: Node, a: Place, b: Place, sums: Place) -> 
     right = frame.tensor(b, (None, length, frame.columns))
     frame.resizable = False
     frame.find_tile()
-    with frame.section(outer.workspace.tags[node], f"K0 terms of {a.tensor} @ {b.tensor}."):
-        batch = frame.batch // parts
-        first = w.let("first", frame.batch % parts * step)
-        last = w.let("last", w.min(first + step, length)) if length % step else first + step
+    comment = f"One part of {a.tensor} @ {b.tensor}. Each matrix has PARTS places in the batch."
+    with frame.section(outer.workspace.tags[node], comment):
+        matrix = w.let("matrix", frame.batch // parts) if outer.tiling.batches > 1 else 0
+        part = w.let("part", frame.batch % parts)
+        start = w.let("k_start", part * step)
+        stop = w.let("k_stop", w.min(start + step, length) if length % step else start + step)
         acc = w.tile("acc", w.tile_shape, sums.dtype)
 
         def write(tested: bool) -> None:
             rows, cols = frame.load_modes(tested)
-            with w.for_("k", first, last) as k:
-                x = w.load(left.sampler(rows=rows), (batch, frame.row, k), (m0, 1))
-                y = w.load(right.sampler(cols=cols), (batch, k, frame.col), (1, n0))
+            with w.for_("k", start, stop) as k:
+                x = w.load(left.sampler(rows=rows), (matrix, frame.row, k), (m0, 1))
+                y = w.load(right.sampler(cols=cols), (matrix, k, frame.col), (1, n0))
                 product.add_product(frame, acc, x, y)
 
         frame.inside_or_at_edge([frame.rows, frame.columns], write)
     with frame.section("store", f"Store the tile in {sums.tensor}."):
         frame.store_tile(sums, acc)
     purpose = f"It multiplies {a.tensor} and {b.tensor}, with K0 terms of the sum to a work-item."
-    frame.finish("partial_sums", purpose, Role.PREPARE, purpose=purpose)
+    summary = (
+        f"Each work-item sums K0 terms of {a.tensor} @ {b.tensor} for one M0 x N0 tile, and stores "
+        f"them in {sums.tensor}.\nK is cut into PARTS such parts, which the next kernel adds up."
+    )
+    frame.finish("partial_sums", summary, Role.PREPARE, purpose=purpose)
 
 
 def gemm_split(frame: Frame, node: Node) -> Tile:
@@ -64,6 +71,7 @@ def gemm_split(frame: Frame, node: Node) -> Tile:
             stacked = (shape[0] * parts, *shape[2:])
             name = frame.workspace.temporary("parts", stacked, dtype)
             _partial_sums(frame, node, a, b, Place(name, dtype, Layout.dense(stacked)))
+            internal.describe(w, f"It adds the PARTS partial sums over K that {name} holds.")
             roles = (None, w.define("PARTS", parts), frame.rows, frame.columns)
             with w.for_("part", 0, w.define("PARTS", parts)) as part:
                 at = (frame.batch, part, frame.row, frame.col)

@@ -26,6 +26,7 @@ from clfuse.lowering.schedule import (
 )
 from clfuse.lowering.workspace import Place
 from clfuse.writer.tile import Tile
+from clfuse.writer.writer import KernelWriter
 
 
 def accumulator_type(frame: Frame, node: Node) -> DType:
@@ -63,9 +64,14 @@ def operands(frame: Frame, node: Node) -> tuple[Place, Place]:
     )
 
 
+def constant(w: KernelWriter, name: str, value: int) -> int:
+    """A named constant; but 1 stays a number, so that index arithmetic can drop it."""
+    return w.define(name, value) if value != 1 else 1
+
+
 def depth_of(frame: Frame, depth: int, name: str = "K") -> tuple[int, int]:
     """K and K0, as named sizes."""
-    step = frame.w.define("K0", frame.schedule.k0) if frame.schedule.k0 > 1 else 1
+    step = constant(frame.w, "K0", frame.schedule.k0)
     return frame.size(name, depth, step), step
 
 
