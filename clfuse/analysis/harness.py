@@ -17,7 +17,7 @@ from clfuse.runtime import devices
 from clfuse.runtime.child import Child
 from clfuse.runtime.guarded import POISONS, Outcome, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_job
-from clfuse.runtime.oclgrind import Finding, library, oclgrind
+from clfuse.runtime.oclgrind import Finding, oclgrind
 from clfuse.runtime.pool import borrowed
 from clfuse.runtime.session import session_on
 
@@ -128,15 +128,15 @@ class Harness:
 
     def simulate(self, plan: Plan, arguments: Mapping[str, Any]) -> tuple[list[Finding], list[str]]:
         """After `run`: what Oclgrind finds in the edited source, or why it is silent."""
-        if library() is None:
-            return [], ["Oclgrind is not installed, so reads outside a buffer and races go unseen."]
-        if _terms(plan) > MAX_SIMULATED_TERMS:
-            return [], ["Oclgrind would find bad reads and races, but only on smaller tensors."]
-        try:
-            with oclgrind(_time_limit(plan)) as simulator:
-                assert simulator
+        with oclgrind(_time_limit(plan)) as simulator:
+            if simulator is None:
+                unseen = "reads outside a buffer and races go unseen"
+                return [], [f"Oclgrind is not installed, so {unseen}."]
+            if _terms(plan) > MAX_SIMULATED_TERMS:
+                return [], ["Oclgrind would find bad reads and races, but only on smaller tensors."]
+            try:
                 findings = simulator.findings(plain_job(plan), job_inputs(plan, arguments))
-        except DeviceError as error:
-            return [], [f"Oclgrind gave no answer. {str(error).splitlines()[0]}"]
+            except DeviceError as error:
+                return [], [f"Oclgrind gave no answer. {str(error).splitlines()[0]}"]
         self._may_be_corrupt |= bool(findings)
         return findings, []
