@@ -135,6 +135,9 @@ class Frame:
         )
 
     def _padded_copy(self, place: Place, shape: tuple[int, ...], kind: str) -> str:
+        # The copy is a kernel of its own, which does not know this one's names for sizes.
+        axes = tuple(tuple((int(n), int(step)) for n, step in axis) for axis in place.layout.axes)
+        place = place._replace(layout=Layout(axes, place.layout.offset))
         key = (place, kind, shape)
         if key not in self._padded:
             name = self.workspace.temporary(f"{place.tensor}_padded", shape, place.dtype)
