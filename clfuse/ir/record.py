@@ -4,8 +4,8 @@ A recorded kernel takes three more arguments, all `__global`:
 
 - `int *LOG`: a row of `row_length` ints for each access, and for each barrier reached;
 - `uchar *VALUES`: the bytes of each store, padded to a multiple of four;
-- `uint *CURSORS`: the rows and the bytes claimed so far, and then the room for each. A kernel goes
-  on counting when the room is spent, so that the next run can be given enough.
+- `uint *CURSORS`: see `Cursor`. A kernel goes on counting when its room is spent, so that the next
+  run can be given enough.
 
 The rows of one work-item are in the order that it made them.
 """
@@ -23,10 +23,12 @@ Kind = Literal["load", "store", "atomic", "barrier"]
 
 
 class Cursor(enum.IntEnum):
-    ROWS = 0
+    ROWS = 0  # claimed so far
     BYTES = 1
-    MAX_ROWS = 2
+    MAX_ROWS = 2  # the room for each
     MAX_BYTES = 3
+    STRAYS_ONLY = 4  # for text: 1 to log only the accesses outside their memory, and no barriers
+    SIZES = 5  # for text: from here on, the bytes of each of `Recorded.memories`
 
 
 class Field(enum.IntEnum):

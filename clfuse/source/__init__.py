@@ -1,0 +1,1 @@
+"""OpenCL C that someone else wrote: its signature, and its recording pass."""
