@@ -8,9 +8,10 @@ from typing import Any
 import clfuse.graph.numpy_api  # noqa: F401 - registers NumPy's functions
 from clfuse.core.errors import DTypeError, UnsupportedError
 from clfuse.core.layout import Array, Spec
-from clfuse.graph.nodes import Graph, Input, ancestry
+from clfuse.graph.nodes import Graph, Input, ScalarSpec, ancestry
 from clfuse.graph.recording import Recording, free_name
 from clfuse.graph.symbolic import Scalar, Symbolic, SymbolicArray, node_of, recording_of
+from clfuse.graph.watch import watching
 
 Argument = Spec | bool | int | float
 
@@ -52,6 +53,19 @@ def result_names(result: Any) -> tuple[dict[str, Any], bool]:
     return {f"out{place}": value for place, value in enumerate(result)}, True
 
 
+def _call(fn: Callable[..., Any], stand_ins: Iterable[Symbolic], recording: Recording) -> Any:
+    """Once a stand-in has been refused, nothing that follows is what NumPy would have done."""
+    try:
+        with watching(recording):
+            result = fn(*stand_ins)
+    except Exception as error:  # The user's function may raise anything.
+        if recording.refusal in (None, error):
+            raise
+    if recording.refusal:
+        raise recording.refusal
+    return result
+
+
 def capture(
     fn: Callable[..., Any],
     arguments: Mapping[str, Argument],
@@ -63,13 +77,13 @@ def capture(
         for name, given in arguments.items()
     }
     stand_ins = [
-        SymbolicArray(recording, given)
+        SymbolicArray(recording, given, isinstance(given.spec, ScalarSpec), is_argument=True)
         if isinstance(given, Input)
         else Scalar(recording, name, given, operator.itemgetter(name))
         for name, given in parameters.items()
     ]
     try:
-        results, returns_tuple = result_names(fn(*stand_ins))
+        results, returns_tuple = result_names(_call(fn, stand_ins, recording))
         for result in results.values() or [()]:
             if result is None or isinstance(result, tuple | list | dict | str):
                 raise UnsupportedError(

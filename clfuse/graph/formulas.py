@@ -92,7 +92,18 @@ def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
 
 def power_reference(base: Array, exponent: Array) -> Any:
     """A kernel cannot raise, so it takes a negative integer exponent as 0."""
-    return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
+    if base.dtype.kind != "f":
+        return np.power(base, np.maximum(exponent, 0))
+    # This is C's pow, whether or not NumPy takes its shortcut to sqrt.
+    return np.power(np.where((exponent == 0.5) & np.isinf(base), np.abs(base), base), exponent)
+
+
+def power_or_root(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
+    return w.select(exponent == 0.5, internal.builtin(w, "sqrt", base), power(w, base, exponent))
+
+
+def power_or_root_reference(base: Array, exponent: Array) -> Any:
+    return np.where(exponent == 0.5, np.sqrt(base), np.power(base, exponent))
 
 
 def reciprocal(w: KernelWriter, x: Tile) -> Tile:

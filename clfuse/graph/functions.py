@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 from clfuse.core.errors import DTypeError, ShapeError, at_user_line
 from clfuse.core.layout import element_type
 from clfuse.graph import roots, views
+from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import Sliding
 from clfuse.graph.operators import OPERATORS, Operator, cast_to
-from clfuse.graph.recording import as_array
 from clfuse.graph.symbolic import (
     Scalar,
     Symbolic,
@@ -29,13 +29,13 @@ def _is_symbolic(*operands: Any) -> bool:
 def _operand(value: Any) -> Any:
     if isinstance(value, Scalar):
         return tensor(lambda node: node, value)
-    return value if _is_symbolic(value) else as_array(value, "an operand")
+    return value if _is_symbolic(value) else values_of(value, "an operand")
 
 
 def _apply(entry: Operator, *operands: Any) -> Any:
     if _is_symbolic(*operands):
         return elementwise(entry, *operands)
-    arrays = [x if weak_kind(x) else as_array(x, f"an operand of {entry.name}") for x in operands]
+    arrays = [x if weak_kind(x) else values_of(x, f"an operand of {entry.name}") for x in operands]
     *types, _ = promoted(entry, [weak_kind(x) or x.dtype for x in arrays])
     converted = (
         np.asarray(typed(x, dtype) if weak_kind(x) else x, dtype)

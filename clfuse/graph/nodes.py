@@ -16,6 +16,10 @@ Scalars = Mapping[str, Any]
 _numbers = count()
 
 
+class ScalarSpec(Spec):
+    """An argument that was a NumPy scalar, which unlike a 0-d array never changes in place."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
     name: str  # a tensor's name, or an operator's

@@ -6,7 +6,7 @@ import functools
 import math
 import operator as op
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -180,6 +180,11 @@ _ACTIVATIONS = [
 ]
 
 OPERATORS = {entry.name: entry for entry in _NUMPY + _ACTIVATIONS}
+
+# NumPy takes a square root for one exponent of 0.5, which differs from pow at -inf.
+POWER_OR_ROOT = replace(
+    OPERATORS["power"], reference=f.power_or_root_reference, lower=f.power_or_root
+)
 
 
 @functools.cache

@@ -8,29 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import DTypeError, LimitError, ShapeError, at_user_line
-from clfuse.core.layout import Array, Spec, element_type
+from clfuse.core.errors import ClfuseError, LimitError, at_user_line
+from clfuse.core.layout import Array, Spec
+from clfuse.graph.foreign import as_array
 from clfuse.graph.nodes import Captured, Input, Literal, Node
 
 MAX_OPERATORS = 10_000
-
-
-def as_array(value: Any, what: str) -> Array:
-    """`value` as an array of a dtype that kernels take, in native byte order."""
-    if isinstance(value, np.ma.MaskedArray):
-        raise DTypeError(
-            f"{what} is a masked array, and kernels have no masks. Pass its .filled(value), or "
-            "pass its .data and .mask and use np.where."
-        )
-    if hasattr(value, "base_data"):
-        raise DTypeError(f"{what} is on the device. Pass it as an argument, or use its .get().")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ShapeError(f"{what} is not a rectangular array: {error}") from None
-    except TypeError as error:
-        raise DTypeError(f"{what} cannot become a NumPy array: {error}") from None
-    return array.astype(element_type(array.dtype, f"The dtype of {what}"), copy=False)
 
 
 def free_name(wanted: str, taken: set[str]) -> str:
@@ -60,6 +43,7 @@ class Recording:
         self.taken = taken
         self.captured: list[Captured] = []
         self.is_open = True
+        self.refusal: ClfuseError | None = None
         self._scope = _names_in_scope(fn)
         self._stand_ins = iter(stand_ins)
         self._operators = 0
@@ -75,9 +59,14 @@ class Recording:
                 )
             )
 
+    def refuse(self, error: ClfuseError) -> ClfuseError:
+        """Keep the first refusal, since NumPy or the function may catch it, or raise another."""
+        self.refusal = self.refusal or error
+        return error
+
     def capture(self, value: Any) -> Node:
         """A copy of an array, list or number that the function takes from its surroundings."""
-        array = as_array(value, "a captured value")
+        array = as_array(value, self._scope.get(id(value), "a captured value"))
         if not array.ndim:
             return Literal("literal", (), array.dtype, (), array[()])
         node, seen = self._by_id.get(id(value), (None, array))

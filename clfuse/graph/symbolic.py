@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,8 +14,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from clfuse.core.errors import DTypeError, OptionError, ShapeError, UnsupportedError, at_user_line
 from clfuse.core.layout import DType, element_type
 from clfuse.graph import roots, views
-from clfuse.graph.nodes import Elementwise, HostValue, Input, Literal, Node, Scalars
-from clfuse.graph.operators import OPERATORS, Kind, Operator, cast_to
+from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node, Scalars
+from clfuse.graph.operators import OPERATORS, POWER_OR_ROOT, Kind, Operator, cast_to
 from clfuse.graph.recording import Recording
 
 # Filled by `numpy_api`: NumPy's functions, and the array methods of the same names.
@@ -23,6 +24,8 @@ METHODS: dict[str, Callable[..., Any]] = {}
 
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_BINARY = (*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift")
 
 
 def unsupported(
@@ -36,6 +39,14 @@ def unsupported(
             f"\nIt fuses NumPy's matmul, {ufuncs}, {functions}.",
         )
     )
+
+
+def _needs_value(why: str) -> Callable[..., NoReturn]:
+    def method(self: Symbolic, *_: Any, **__: Any) -> NoReturn:
+        message = f"{self!r} has no value while the function is being fused, so {why}."
+        raise self.recording.refuse(UnsupportedError(at_user_line(message)))
+
+    return method
 
 
 class Symbolic(NDArrayOperatorsMixin):
@@ -54,38 +65,56 @@ class Symbolic(NDArrayOperatorsMixin):
             return Scalar.of(ufunc, inputs)
         if ufunc is np.matmul:
             result = tensor(roots.matmul, *inputs)
+        elif ufunc is np.power:
+            result = _power(*inputs)
         elif ufunc.__name__ in OPERATORS:
             result = elementwise(OPERATORS[ufunc.__name__], *inputs)
         else:
             raise unsupported(name)
-        return result if out is None else _overwrite(out, result)
+        return result if out is None else overwrite(out, result)
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if func not in FUNCTIONS:
             raise unsupported(f"{func.__module__.replace('numpy', 'np')}.{func.__name__}")
         return FUNCTIONS[func](*args, **kwargs)
 
-    def _no_value(self, *_: Any, **__: Any) -> NoReturn:
-        raise UnsupportedError(
-            at_user_line(
-                f"{self!r} has no value while the function is being fused, so Python cannot "
-                "branch on it or convert it. Use np.where(condition, a, b) in place of `if`, "
-                "& | ~ for and, or, not, and NumPy's functions in place of those of `math`. For "
-                "a size or an axis, use a constant rather than an argument."
-            )
-        )
+    __bool__ = _needs_value(
+        "Python cannot branch on it. Use np.where(condition, a, b) in place of `if`, & | ~ for "
+        "and, or, not, and np.maximum and np.minimum for max and min"
+    )
+    __float__ = __int__ = __complex__ = _needs_value(
+        "it cannot become a plain number, or be stored in a plain array. Use NumPy's functions in "
+        "place of those of `math`, .astype() in place of float(), and return what you would store"
+    )
+    __index__ = __hash__ = _needs_value(
+        "it cannot be an index, a key, a size or an axis. Use a constant rather than an argument, "
+        "or look the values up before the call"
+    )
+    __array__ = _needs_value(
+        "it cannot become a plain array or part of one, as np.array, np.asarray, np.float32() "
+        "and a plain array's methods ask. Use it as it is, or its .copy() or .astype(), or @"
+    )
+    _formatted = _needs_value("it cannot be formatted as a number. Print the result of the call")
 
-    __bool__ = __float__ = __int__ = __index__ = __array__ = _no_value
-
-    def __round__(self, ndigits: int = 0) -> Any:
-        return METHODS["round"](self, ndigits)
+    def __format__(self, spec: str) -> str:
+        return self._formatted() if spec else repr(self)
 
 
 class SymbolicArray(Symbolic):
-    def __init__(self, recording: Recording, node: Node) -> None:
+    """An array, or with `is_scalar` a NumPy scalar, as most operators give for a 0-d result."""
+
+    def __init__(
+        self, recording: Recording, node: Node, is_scalar: bool = True, is_argument: bool = False
+    ) -> None:
         self.recording, self.node = recording, node
-        # NumPy would show a change in place through every view, and into the caller's array.
-        self.is_shared = isinstance(node, Input)
+        self.is_scalar = is_scalar and not node.shape
+        # NumPy would show a change in place in the caller's array, and through every view.
+        self.is_argument, self.is_shared = is_argument, False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` and `np.isscalar` go by."""
+        return self.dtype.type if self.is_scalar else np.ndarray
 
     def __repr__(self) -> str:
         return f"The {self.dtype} tensor of shape {self.shape}"
@@ -107,6 +136,10 @@ class SymbolicArray(Symbolic):
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def T(self) -> SymbolicArray:
         return view(views.transpose, self)
 
@@ -116,14 +149,17 @@ class SymbolicArray(Symbolic):
 
     def __len__(self) -> int:
         if not self.shape:
-            raise ShapeError(at_user_line("A 0-d tensor has no length."))
+            raise DTypeError(at_user_line("A 0-d tensor has no length."))
         return self.shape[0]
 
     def __iter__(self) -> Iterator[SymbolicArray]:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> SymbolicArray:
-        return view(views.index, self, key)
+        parts = key if isinstance(key, tuple) else (key,)
+        result = tensor(lambda node: views.index(node, key), self)
+        result.is_scalar &= not any(part is ... for part in parts)
+        return result if result.is_scalar else _sharing(result, self)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise unsupported("assignment to part of a tensor", "Build a new one with np.where")
@@ -132,9 +168,19 @@ class SymbolicArray(Symbolic):
         # As on NumPy's arrays, these three powers of a float are other functions.
         if self.dtype.kind == "f" and type(exponent) in (int, float) and exponent in (2, 0.5, -1):
             return {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}[exponent](self)
+        if self.dtype.kind == "f" and isinstance(exponent, Scalar) and weak_kind(exponent) is float:
+            return elementwise(POWER_OR_ROOT, self, exponent)
         return (
             np.square(self) if type(exponent) is int and exponent == 2 else np.power(self, exponent)
         )
+
+    def __round__(self, ndigits: int = 0) -> Any:
+        return METHODS["round"](self, ndigits)
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return METHODS["copy"](self)
+
+    __deepcopy__ = __copy__
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -142,6 +188,20 @@ class SymbolicArray(Symbolic):
         if hasattr(np.ndarray, name) and not name.startswith("_"):
             raise unsupported(f"the array attribute .{name}")
         raise AttributeError(f"A tensor has no attribute {name!r}.")
+
+
+def _in_place(operation: Callable[..., Any]) -> Any:
+    """A scalar never changes, so `s += 1` only gives the name another value."""
+
+    def method(self: SymbolicArray, other: Any) -> Any:
+        result = operation(self, other)
+        return result if self.is_scalar else overwrite(self, result)
+
+    return method
+
+
+for _name in _BINARY:
+    setattr(SymbolicArray, f"__i{_name}__", _in_place(getattr(operator, f"__{_name}__")))
 
 
 def _python(operation: Callable[..., Any], fallback: str, reflected: bool = False) -> Any:
@@ -162,7 +222,12 @@ class Scalar(Symbolic):
         self, recording: Recording, name: str, example: Any, compute: Callable[[Scalars], Any]
     ) -> None:
         self.recording, self.name, self.example, self.compute = recording, name, example, compute
-        self._nodes: dict[DType, Node] = {}
+        self._nodes: dict[tuple[DType, frozenset[Kind]], Node] = {}
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` and `np.isscalar` go by."""
+        return type(self.example)
 
     def __repr__(self) -> str:
         return f"The scalar {self.name}"
@@ -186,6 +251,9 @@ class Scalar(Symbolic):
             return apply(scalar.compute(given) for scalar in scalars)
 
         example = apply(scalar.example for scalar in scalars)
+        if not is_number(example):
+            message = f"Arithmetic on the scalar {scalars[0].name} gives {example!r}"
+            raise DTypeError(at_user_line(message + ", and kernels take only real numbers."))
         return cls(
             recording_of(operands),
             f"from_{scalars[0].name.removeprefix('from_')}",
@@ -193,17 +261,54 @@ class Scalar(Symbolic):
             compute,
         )
 
-    def node(self, dtype: DType) -> Node:
-        if dtype not in self._nodes:
-            name = self.name
-            self._nodes[dtype] = HostValue(
-                name, (), dtype, (), lambda given: typed(self.compute(given), dtype, name)
-            )
-        return self._nodes[dtype]
+    def node(self, dtype: DType, other_kinds: Collection[Kind] = ()) -> Node:
+        """Its type may follow its value, as that of 10**n does. Only `other_kinds` then fit too."""
+        name, example = self.name, self.example
+        kinds = frozenset([_kind(example), *other_kinds])
+        where = at_user_line("")
+
+        def compute(given: Scalars) -> Any:
+            value = self.compute(given)
+            if _kind(value) not in kinds:
+                raise DTypeError(
+                    f"A number worked out from {name.removeprefix('from_')} was the "
+                    f"{type(example).__name__} {example} when the function was fused, but is now "
+                    f"the {type(value).__name__} {value}, for which NumPy uses other dtypes. Call "
+                    f"cf.fuse again with these arguments.{where}"
+                )
+            return typed(value, dtype, name)
+
+        return self._nodes.setdefault((dtype, kinds), HostValue(name, (), dtype, (), compute))
+
+    def __round__(self, ndigits: Any = None) -> Scalar:
+        return Scalar.of(round, [self, ndigits])
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    def __copy__(self, memo: Any = None) -> Scalar:
+        return self
+
+    __deepcopy__ = __copy__
+
+    def __getattr__(self, name: str) -> Any:
+        """A Python number has few attributes, and a NumPy scalar has those of an array."""
+        if name.startswith("_"):
+            raise AttributeError(f"A scalar has no attribute {name!r}.")
+        found = getattr(self.example, name)
+        if isinstance(self.example, np.generic) and name != "item":
+            return getattr(tensor(lambda node: node, self), name)
+        if callable(found):
+            return lambda *args: Scalar.of(lambda x, *more: getattr(x, name)(*more), [self, *args])
+        return Scalar.of(operator.attrgetter(name), [self])
 
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
-for _name in [*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift"]:
+for _name in ["floor", "ceil", "trunc"]:
+    setattr(Scalar, f"__{_name}__", _python(getattr(math, _name), f"__{_name}__"))
+for _name in _BINARY:
     _operation = getattr(operator, f"__{_name}__")
     setattr(Scalar, f"__{_name}__", _python(_operation, f"__{_name}__"))
     setattr(Scalar, f"__i{_name}__", _python(_operation, f"__{_name}__"))
@@ -213,7 +318,7 @@ for _name in ["neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"]
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Scalar | int | float | np.integer | np.floating | np.bool_)
+    return issubclass(type(value), Scalar | int | float | np.integer | np.floating | np.bool_)
 
 
 def typed(number: Any, dtype: DType, name: str = "A number") -> Any:
@@ -249,18 +354,27 @@ def tensor(build: Callable[..., Node], *operands: Any) -> SymbolicArray:
     return SymbolicArray(recording, build(*(node_of(recording, operand) for operand in operands)))
 
 
+def _sharing(result: SymbolicArray, source: Any) -> SymbolicArray:
+    if isinstance(source, SymbolicArray) and not source.is_scalar:
+        result.is_shared = source.is_shared = True
+    return result
+
+
 def view(arrange: Callable[..., Node], source: Any, *args: Any) -> SymbolicArray:
     result = tensor(lambda node: arrange(node, *args), source)
-    result.is_shared = source.is_shared = True
-    return result
+    result.is_scalar &= np.isscalar(source)
+    return _sharing(result, source)
 
 
 def weak_kind(operand: Any) -> type | None:
     """`int` or `float` for a number that takes its dtype from the other operands."""
-    example = operand.example if isinstance(operand, Scalar) else operand
-    if isinstance(example, bool | np.generic):
+    if isinstance(operand, bool | np.generic):
         return None
-    return next((kind for kind in (int, float) if isinstance(example, kind)), None)
+    return next((kind for kind in (int, float) if isinstance(operand, kind)), None)
+
+
+def _kind(number: Any) -> Kind:
+    return weak_kind(number) or np.asarray(number).dtype
 
 
 def promoted(entry: Operator, kinds: Sequence[Kind]) -> tuple[DType, ...]:
@@ -285,6 +399,13 @@ def _widened_for_comparison(operand: Any, other: Kind) -> Kind:
     )
 
 
+def _promotes_alike(entry: Operator, kinds: Sequence[Kind], place: int, kind: Kind) -> bool:
+    try:
+        return entry.promote([*kinds[:place], kind, *kinds[place + 1 :]]) == entry.promote(kinds)
+    except TypeError:
+        return False
+
+
 def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
     recording = recording_of(operands)
     recording.count()
@@ -297,18 +418,15 @@ def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
         place = [weak_kind(x) for x in operands].index(int)
         kinds[place] = _widened_for_comparison(operands[place], kinds[1 - place])
     *types, dtype = promoted(entry, kinds)
-    nodes = [
-        node
-        or (
-            x.node(kind)
-            if isinstance(x, Scalar)
-            else Literal("literal", (), kind, (), typed(x, kind))
-        )
-        for x, node, kind in zip(operands, known, types, strict=True)
-    ]
-    exponent = nodes[-1].value if isinstance(nodes[-1], Literal) else 0
-    if entry.name == "power" and dtype.kind != "f" and exponent < 0:
-        raise DTypeError(at_user_line("Integers have no negative powers. Convert with .astype()."))
+
+    def number(place: int) -> Node:
+        x, own = operands[place], types[place]
+        if not isinstance(x, Scalar):
+            return Literal("literal", (), own, (), typed(x, own))
+        others = (kind for kind in (int, float) if _promotes_alike(entry, kinds, place, kind))
+        return x.node(own, list(others) if own.kind == "f" else ())
+
+    nodes = [node or number(place) for place, node in enumerate(known)]
     try:
         shape = np.broadcast_shapes(*(node.shape for node in nodes))
     except ValueError:
@@ -322,15 +440,53 @@ def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
     )
 
 
-def _overwrite(out: Any, result: SymbolicArray) -> SymbolicArray:
+def _not_negative(exponent: Any) -> Any:
+    if exponent < 0:
+        raise ValueError("Integers have no negative powers. Convert with .astype().")
+    return exponent
+
+
+@functools.cache
+def _takes_root(dtype: DType) -> bool:
+    """Whether np.power has a shortcut to sqrt, which depends on the dtype and NumPy's version."""
+    with np.errstate(invalid="ignore"):
+        return bool(np.isnan(np.power(np.full(2, -np.inf, dtype), dtype.type(0.5))).all())
+
+
+def _power(base: Any, exponent: Any) -> SymbolicArray:
+    result = elementwise(OPERATORS["power"], base, exponent)
+    power = result.node.inputs[1]
+    if result.dtype.kind == "f":
+        may_be_half = power.value == 0.5 if isinstance(power, Literal) else not power.shape
+        if may_be_half and _takes_root(result.dtype):
+            return elementwise(POWER_OR_ROOT, base, exponent)
+    elif isinstance(exponent, Scalar):
+        return elementwise(OPERATORS["power"], base, Scalar.of(_not_negative, [exponent]))
+    elif isinstance(power, Literal) and power.value < 0:
+        raise DTypeError(at_user_line("Integers have no negative powers. Convert with .astype()."))
+    return result
+
+
+def _why_unchangeable(out: Any) -> str | None:
+    if np.isscalar(out):
+        return "a scalar"
+    if not isinstance(out, SymbolicArray):
+        return "a plain NumPy array, which cannot hold a tensor"
+    if out.is_argument:
+        return "an argument, which belongs to the caller"
+    return "a view, or has had a view taken of it" if out.is_shared else None
+
+
+def overwrite(out: Any, result: SymbolicArray) -> Any:
     """`y += x`, on a value that the function made itself."""
-    if not isinstance(out, SymbolicArray) or out.is_shared:
-        remedy = "Write `y = y + x` in place of `y += x` or out=: inputs and views never change"
-        raise UnsupportedError(at_user_line(f"clfuse cannot change this array in place. {remedy}."))
-    if result.shape != out.shape:
-        raise ShapeError(
-            at_user_line(f"A {result.shape} result cannot replace a {out.shape} tensor.")
+    if why := _why_unchangeable(out):
+        message = (
+            f"clfuse cannot change this array in place: it is {why}. Write `y = y + x` in place "
+            "of `y += x` or out=."
         )
+        raise UnsupportedError(at_user_line(message))
+    if result.shape != out.shape:
+        result = tensor(lambda node: views.copy(views.broadcast(node, out.shape)), result)
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise DTypeError(
             at_user_line(f"A {result.dtype} result cannot replace a {out.dtype} tensor.")

@@ -132,9 +132,9 @@ def squeeze(node: Node, axis: Any = None) -> Node:
     return index(node, tuple(0 if n in gone else slice(None) for n in range(len(node.shape))))
 
 
-def swapaxes(node: Node, first: int, second: int) -> Node:
+def swapaxes(node: Node, axis1: int, axis2: int) -> Node:
     order = list(range(len(node.shape)))
-    (first,), (second,) = axes_of(node, first), axes_of(node, second)
+    (first,), (second,) = axes_of(node, axis1), axes_of(node, axis2)
     order[first], order[second] = second, first
     return transpose(node, order)
 

@@ -10,7 +10,8 @@ import pyopencl.array
 from clfuse.core.errors import DeviceError, DTypeError, ShapeError
 from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.graph.capture import Argument
-from clfuse.graph.recording import as_array
+from clfuse.graph.foreign import as_array
+from clfuse.graph.nodes import ScalarSpec
 
 DeviceArray = pyopencl.array.Array
 
@@ -35,7 +36,7 @@ def describe_argument(value: Any, name: str) -> Argument:
     if isinstance(value, DeviceArray):
         return device_spec(value, name)
     array = as_array(value, name)
-    return Spec(array.shape, array.dtype)
+    return (ScalarSpec if isinstance(value, np.generic) else Spec)(array.shape, array.dtype)
 
 
 def _scalar(value: Any, name: str, example: Any) -> Any:
@@ -66,7 +67,7 @@ def _tensor(value: Any, name: str, spec: Spec) -> Any:
             f"{name} is {array.dtype}, but the program was fused for {spec.dtype}. Pass "
             f"np.asarray({name}, np.{spec.dtype}), or call cf.fuse again with this array."
         )
-    return array
+    return array[()] if isinstance(spec, ScalarSpec) and isinstance(array, np.ndarray) else array
 
 
 def bind(
@@ -74,6 +75,9 @@ def bind(
 ) -> dict[str, Any]:
     """The arguments by name, checked against those that the program was fused for."""
     rest = list(parameters)[len(args) :]
+    # A parameter with a name of ours, such as `out`, has had underscores added.
+    given = {name.rstrip("_"): name for name in rest if name not in named}
+    named = {n if n in parameters else given.get(n, n): value for n, value in named.items()}
     if len(args) > len(parameters) or named.keys() != set(rest):
         raise DTypeError(
             f"The program takes ({', '.join(parameters)}), but got {len(args)} by position and "
@@ -116,7 +120,10 @@ def _fetched(array: DeviceArray, name: str) -> Array:
     flat = np.empty(span_of(spec), spec.dtype)
     if flat.size:
         wait_for(array)
-        cl.enqueue_copy(_queue(array), flat, array.base_data)  # type: ignore[arg-type]
+        source: Any = array.base_data
+        # Shared virtual memory is copied whole, unless it is told how much.
+        amount = {"byte_count": flat.nbytes} if isinstance(source, cl.SVMPointer) else {}
+        cl.enqueue_copy(_queue(array), flat, source, **amount)  # type: ignore[call-overload]
     return view_of(flat, spec)
 
 
