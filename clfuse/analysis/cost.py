@@ -69,7 +69,7 @@ def tensor_bytes(plan: Plan, name: str) -> int:
 
 def least_bytes(plan: Plan) -> int:
     """Each input read once, and each result written once."""
-    used = {a.tensor for k in plan.kernels for a in k.arguments if a.kind != "scalar"}
+    used = {a.tensor for k in plan.kernels for a in k.arguments if a.kind in ("in", "out")}
     return sum(tensor_bytes(plan, name) for name in used.difference(plan.temporaries))
 
 

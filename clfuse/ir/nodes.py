@@ -159,7 +159,7 @@ class Argument(NamedTuple):
     tensor: str  # as the user knows it
     buffer: str  # what is bound to it: the tensor, or its padded copy
     dtype: DType
-    kind: str  # "in", "out" or "scalar"
+    kind: str  # "in", "out", "scalar", or for text "local"
 
 
 class Define(NamedTuple):

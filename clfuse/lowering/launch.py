@@ -40,7 +40,23 @@ class Text:
 
     source: str
     time_limit: float
-    build_options: tuple[str, ...] = ()
+    defines: tuple[tuple[str, str], ...] = ()
+    include: tuple[str, ...] = ()  # the folders that are searched
+    inlined: str | None = None  # the source with the files that it includes, if there are any
+
+    @property
+    def build_options(self) -> tuple[str, ...]:
+        return tuple(f"-D{name}={value}" for name, value in self.defines if _is_word(value))
+
+    @property
+    def built(self) -> str:
+        """What the driver is given. Drivers split their options in ways of their own."""
+        lines = [f"#define {name} {value}\n" for name, value in self.defines if not _is_word(value)]
+        return "".join(lines) + "#line 1\n" * bool(lines) + (self.inlined or self.source)
+
+
+def _is_word(value: str) -> bool:
+    return value.replace(".", "").replace("_", "").removeprefix("-").isalnum() and value.isascii()
 
 
 class Packing(NamedTuple):
@@ -66,10 +82,15 @@ class Launch(Immutable):
     group: Group | None = None  # what it computes, if the generator wrote it
     purpose: str = ""  # what it prepares
     packing: Packing | None = None
+    is_tiled: bool = True  # whether the schedule's tiling says which work-item stores which cell
 
     @property
     def source(self) -> str:
         return self.code.source
+
+    @property
+    def built(self) -> str:
+        return self.code.built if isinstance(self.code, Text) else self.code.source
 
     @property
     def is_text(self) -> bool:

@@ -69,6 +69,8 @@ class Plan(Immutable):
     constants: Mapping[str, Array]
     scalars: Mapping[str, HostValue]
     launches: tuple[Launch, ...]  # everything that runs, in order
+    locals: Mapping[str, Spec] = field(default_factory=dict)  # the __local pointer arguments
+    starts: Mapping[str, Array] = field(default_factory=dict)  # what results hold at first
 
     def __post_init__(self) -> None:
         for name, spec in self.tensors.items():

@@ -81,7 +81,7 @@ def offered_sizes(launch: Launch) -> dict[str, int]:
 
 
 def _with_sizes(text: Text, sizes: Mapping[str, int]) -> Text:
-    return replace(text, build_options=tuple(f"-D{name}={size}" for name, size in sizes.items()))
+    return replace(text, defines=tuple((name, str(size)) for name, size in sizes.items()))
 
 
 def _edited_again(old: Edited, new: Plan) -> Plan:

@@ -104,7 +104,9 @@ class Runner:
         with session.working():
             given = self._given(inputs, session.upload)
             given |= {
-                n: session.empty(self._spans[n] * specs[n].dtype.itemsize) for n in self.job.results
+                n: session.empty(self._spans[n] * specs[n].dtype.itemsize)
+                for n in self.job.results
+                if n not in given
             }
 
         def run(times: int) -> float:

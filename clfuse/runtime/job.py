@@ -1,7 +1,7 @@
 """A plan as plain data: what to allocate and launch. It can be sent to another process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,13 @@ class Job:
     tensors: Mapping[str, Spec]
     results: tuple[str, ...]
     calls: tuple[Call, ...]
+    locals: Mapping[str, Spec] = field(default_factory=dict)
 
 
 def plain_call(launch: Launch) -> Call:
     sizes = launch.global_size, launch.local_size
     return Call(
-        launch.source, launch.name, launch.build_options, launch.arguments, *sizes, launch.is_text
+        launch.built, launch.name, launch.build_options, launch.arguments, *sizes, launch.is_text
     )
 
 
@@ -66,7 +67,7 @@ def logging_call(plan: Plan, launch: Launch, records: int | None) -> tuple[Call,
 
 
 def plain_job(plan: Plan) -> Job:
-    return Job(plan.tensors, plan.results, tuple(map(plain_call, plan.launches)))
+    return Job(plan.tensors, plan.results, tuple(map(plain_call, plan.launches)), plan.locals)
 
 
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:
@@ -88,6 +89,12 @@ def scalar_values(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def job_inputs(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Every array and number that a job needs from the host."""
+    """Every array and number that a job needs from the host, and the spec of each local."""
     arrays = {name: value for name, value in arguments.items() if name in plan.tensors}
-    return {**arrays, **plan.constants, **scalar_values(plan, arguments)}
+    return {
+        **arrays,
+        **plan.constants,
+        **plan.starts,
+        **plan.locals,
+        **scalar_values(plan, arguments),
+    }

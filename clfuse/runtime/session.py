@@ -15,7 +15,7 @@ import numpy as np
 import pyopencl as cl
 
 from clfuse.core.errors import BuildError, DeviceError, KernelLimitError
-from clfuse.core.layout import Array
+from clfuse.core.layout import Array, Spec, span_of
 from clfuse.runtime import devices, quirks
 from clfuse.runtime.job import Call
 
@@ -39,6 +39,10 @@ def explain_build_log(source: str, log: str) -> str:
             indent = re.sub(r"[^\t]", " ", text.encode()[: int(column) - 1].decode(errors="ignore"))
             found.append(f"line {number}: {message}\n    {text}\n    {indent}^")
     return "The kernel does not build.\n" + ("\n".join(found[:5]) or log.strip())
+
+
+def _local_memory(spec: Spec) -> Any:
+    return cl.LocalMemory(span_of(spec) * spec.dtype.itemsize)
 
 
 class Session:
@@ -122,7 +126,8 @@ class Session:
         self._checked(kernel, call.name, call.local_size)
         with self._launching:
             for place, argument in enumerate(arguments):
-                kernel.set_arg(place, argument)
+                is_local = isinstance(argument, Spec)
+                kernel.set_arg(place, _local_memory(argument) if is_local else argument)
             sizes = call.global_size, call.local_size
             self.on_launch(cl.enqueue_nd_range_kernel(self.queue, kernel, *sizes))
 

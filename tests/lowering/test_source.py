@@ -126,9 +126,12 @@ def test_sizes_can_be_redefined_for_the_same_leftovers_only():
     def redefined(m, n, k):
         arrays = small_integers(*operands(m, n, k))
         old, new = (cf.fuse(dense, *specs, **SMALL, k0=4) for specs in (RAGGED, arrays))
-        options = (f"-DM={m}", f"-DN={n}", f"-DK={k}")
         program = cf.Program(
-            edit(new._plan, {0: Text(old.source, 60, options)}), new.options.device
+            edit(
+                new._plan,
+                {0: Text(old.source, 60, tuple(zip("MNK", map(str, (m, n, k)), strict=True)))},
+            ),
+            new.options.device,
         )
         np.testing.assert_array_equal(program(*arrays), dense(*arrays))
 
