@@ -12,6 +12,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from clfuse.core.layout import Layout, Spec, layout_of
 from clfuse.graph import views
 from clfuse.graph.nodes import (
@@ -65,7 +67,7 @@ class Output:
 @dataclass(frozen=True)
 class Fusion:
     groups: list[Group]
-    # The tensor from which later kernels read each computed node.
+    # The name under which kernels find each computed node, and each scalar argument.
     tensor_of: dict[Node, str]
     temporaries: dict[str, Spec]
 
@@ -254,6 +256,9 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
         name = tensor_of[node] = f"tmp{len(temporaries)}"
         temporaries[name] = Spec(node.shape, node.dtype)
         stores.append(Output(node, name, Layout.dense(node.shape)))
+    for name, given in graph.parameters.items():
+        if not isinstance(given, Node):
+            tensor_of[Node(name, (), np.asarray(given).dtype, ())] = name
     for store in stores:
         fuser.groups[fuser.home[store.node]].stores.append(store)
     return Fusion(fuser.groups, tensor_of, temporaries)

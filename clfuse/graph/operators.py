@@ -181,6 +181,31 @@ _ACTIVATIONS = [
 
 OPERATORS = {entry.name: entry for entry in _NUMPY + _ACTIVATIONS}
 
+# These operators and roots make no value of float16 that it cannot hold, so need no rounding.
+EXACT_IN_HALF = frozenset(
+    [
+        "copy",
+        "cast",
+        "where",
+        "positive",
+        "negative",
+        "absolute",
+        "sign",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+        "minimum",
+        "maximum",
+        "clip",
+        "relu",
+        "bounded_relu",
+        "min",
+        "max",
+        "max_pool2d",
+    ]
+)
+
 # NumPy takes a square root for one exponent of 0.5, which differs from pow at -inf.
 POWER_OR_ROOT = replace(
     OPERATORS["power"], reference=f.power_or_root_reference, lower=f.power_or_root

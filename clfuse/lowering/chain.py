@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from clfuse.core.layout import DType
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node
+from clfuse.graph.operators import EXACT_IN_HALF
+from clfuse.ir import nodes as ir
 from clfuse.lowering.frame import Frame
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
@@ -28,6 +30,7 @@ class Chain:
         self.tiles: dict[Node, Tile] = {}
         self._loaded: set[Node] = set()
         self._variables: set[Node] = set()
+        self._unrounded: set[Node] = set()
 
     def keep(self, node: Node, tile: Tile) -> None:
         """Note a root's result. If it is a variable, later operators may overwrite it.
@@ -37,6 +40,21 @@ class Chain:
         self.tiles[node] = tile
         if internal.value_of(tile).variable and node not in self.frame.workspace.labels:
             self._variables.add(node)
+        if node.dtype == ir.HALF and node.name not in EXACT_IN_HALF:
+            self._unrounded.add(node)
+
+    def _round(self, node: Node) -> None:
+        """A store rounds to float16 anyway, so this waits until an operator reads the value."""
+        if node not in self._unrounded:
+            return
+        self._unrounded.remove(node)
+        tile, tag = self.tiles[node], self.frame.workspace.tags.get(node, node.name)
+        with self.frame.section(tag, f"The result of {node.name} is a float16, as in NumPy."):
+            rounded = self.convert(self.w.cast(tile, ir.HALF), ir.HALF)
+            if internal.value_of(tile).variable:
+                tile[:] = rounded
+            else:
+                self.tiles[node] = self.w.let(f"{node.name}_half", rounded)
 
     def convert(self, tile: Tile, dtype: DType) -> Tile:
         """float16 is computed in float, so nothing is rounded here."""
@@ -45,6 +63,7 @@ class Chain:
     def value(self, node: Node) -> Tile:
         if isinstance(node, Literal):
             return self.w.constant(node.value.item(), register_type(node.dtype))
+        self._round(node)
         if node not in self.tiles:
             if isinstance(node, HostValue):
                 tile = internal.scalar_argument(
@@ -78,6 +97,8 @@ class Chain:
         return by_type if is_apart else f"{self.name}_{node.name}"
 
     def apply(self, node: Elementwise) -> None:
+        for operand in node.inputs:
+            self._round(operand)
         tag = self.frame.workspace.tags.get(node, node.name)
         with self.frame.section(tag, f"{node.name}({', '.join(map(self._words, node.inputs))})"):
             operands = [

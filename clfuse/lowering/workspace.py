@@ -49,7 +49,8 @@ class Workspace:
         return Place(self.tensor_of.get(base, base.name), node.dtype, memory_layout(node))
 
     def temporary(self, wanted: str, shape: Sequence[int], dtype: DType) -> str:
-        name = free_name(wanted, {*self.tensors, *self.scalars})
+        """A call passes arrays and scalars by name, so no argument may have this one."""
+        name = free_name(wanted, {*self.tensors, *self.scalars, *self.tensor_of.values()})
         self.tensors[name] = Spec(shape, dtype)
         return name
 

@@ -25,7 +25,9 @@ from clfuse.lowering.schedule import (
     retiled,
     vector_width,
 )
+from clfuse.lowering.sums import add_in_blocks
 from clfuse.lowering.workspace import Place, Workspace
+from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
@@ -86,7 +88,7 @@ class _Reduction:
             for operator in self.prologue:
                 assert isinstance(operator, Elementwise)
                 chain.apply(operator)
-            return frame.w.cast(chain.value(source), self.dtype)
+            return internal.cast_for_sum(chain.value(source), self.dtype)
 
         return terms
 
@@ -95,6 +97,18 @@ class _Reduction:
         first = {"max": low, "min": high}.get(self.node.name, 0)
         return frame.w.tile(name, (frame.w.tile_shape[0], width), self.dtype, first)
 
+    def loop(self, frame: Frame, acc: Tile, terms: Terms, stop: int, step: int) -> None:
+        """Combine the terms up to `stop` into `acc`, as many at a time as it is wide."""
+
+        def run(into: Tile, first: Index, last: Index) -> None:
+            with frame.w.for_("k", first, last, step) as k:
+                into[:] = self.combine(frame, into, terms(k, acc.shape[1]))
+
+        if self.dtype.kind == "f" and self.node.name in ("sum", "mean"):
+            add_in_blocks(frame.w, acc, stop, step, run)
+        else:
+            run(acc, 0, stop)
+
     def along(self, frame: Frame, step: int, *runs: tuple[Terms, int]) -> Tile:
         """Reduce each run of (terms, count) to one column, `step` terms at a time."""
         w, width = frame.w, max(min(step, max(count for _, count in runs)), 1)
@@ -102,8 +116,7 @@ class _Reduction:
         for terms, count in runs:
             rest = count % step
             if count >= step:
-                with w.for_("k", 0, count - rest if rest else count, step) as k:
-                    acc[:] = self.combine(frame, acc, terms(k, width))
+                self.loop(frame, acc, terms, count - rest if rest else count, step)
             if rest:
                 if count >= step:
                     w.comment("One narrower step takes the terms that are left over.")
@@ -164,7 +177,7 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
         frame.find_tile()
     # What this kernel has worked out for each row is still in its registers.
     earlier = (n for n in group.nodes if n in chain.tiles and n.shape == group.shape)
-    known = {n: chain.tiles[n] for n in earlier if node.keepdims}
+    known = {n: chain.value(n) for n in earlier if node.keepdims}
     w, tiling, count = frame.w, frame.tiling, roots.terms(node)
     own = [n for n in range(len(node.inputs[0].shape)) if node.keepdims or n not in node.axes]
     kept = [[own[n] for n in axes if own[n] not in node.axes] for axes in frame.axis_groups()]
@@ -202,9 +215,7 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
             depth = frame.size("K", count, 1)
             acc = how.start(frame, how.label, w.tile_shape[1])
             if count:
-                with w.for_("k", 0, depth) as k:
-                    term = how.terms(frame, depth, known)(k, w.tile_shape[1])
-                    acc[:] = how.combine(frame, acc, term)
+                how.loop(frame, acc, how.terms(frame, depth, known), depth, 1)
         if node.name == "mean":
             acc /= w.cast(depth, dtype)
     return product.result_of(frame, acc, node)
