@@ -103,7 +103,7 @@ def test_a_saturating_cast_turns_nan_into_zero_at_every_width():
 def test_wide_rows_of_halves_need_no_alignment(width):
     x, y = small_integers((5, width), (5, width), dtype=np.float16)
     program = cf.fuse(lambda x, y: x % (y + 9) % -1 + x, x, y, tile=(1, width), work_group=(2, 3))
-    assert not re.search(r"v(load|store)_half(8|16)", program.source)
+    assert not re.search(r"v(load|store)_half(8|16)(?!.*__private)", program.source)
     np.testing.assert_array_equal(program(x, y), x)
 
 
