@@ -89,7 +89,8 @@ def cost(plan: Plan) -> Cost:
     for launch in (each for each in plan.unedited.launches if not each.is_text):
         for visit in dryrun.visits(launch.function, [range(n) for n in launch.global_size]):
             if (access := ir.access_in(visit.statement)) and not (view := access.view).local:
-                moved[type(access)] += visit.count() * access.type.width * view.dtype.itemsize
+                for way in moved if isinstance(access, ir.Atomic) else [type(access)]:
+                    moved[way] += visit.count() * access.type.width * view.dtype.itemsize
                 is_estimate |= visit.is_guess
                 if view.unpadded:
                     extra = int(math.prod(view.layout.shape)) - math.prod(view.unpadded.shape)

@@ -12,7 +12,7 @@ import numpy as np
 
 from clfuse.core.layout import DType, Layout
 from clfuse.ir.errors import unknown_node
-from clfuse.ir.opcodes import Opcode
+from clfuse.ir.opcodes import AtomicOp, Opcode
 
 BOOL, UCHAR, INT, UINT, HALF, FLOAT, DOUBLE = (
     np.dtype(name) for name in ("bool", "uint8", "int32", "uint32", "f2", "f4", "f8")
@@ -110,6 +110,21 @@ class Store(Statement):
         return self.value.type
 
 
+@dataclass(frozen=True, eq=False)
+class Atomic(Statement):
+    """Read and change one 32-bit cell in one step. `target`, if any, takes what the cell held."""
+
+    op: AtomicOp
+    view: BufferView
+    index: tuple[Expr, ...]
+    operands: tuple[Expr, ...]
+    target: Expr | None = None
+
+    @property
+    def type(self) -> Type:
+        return Type(self.view.dtype)
+
+
 class Branch(NamedTuple):
     condition: Expr | None  # None for the final else
     body: Body
@@ -146,12 +161,15 @@ class Return(Statement):
     pass
 
 
+@dataclass(frozen=True, eq=False)
 class Barrier(Statement):
-    pass
+    """It always fences local memory."""
+
+    fences_global: bool = False
 
 
-Access = Load | Store
-_STATEMENTS = (Declare, Assign, Store, If, For, Comment, Print, Return, Barrier)
+Access = Load | Store | Atomic
+_STATEMENTS = (Declare, Assign, Store, Atomic, If, For, Comment, Print, Return, Barrier)
 
 
 class Argument(NamedTuple):
@@ -350,8 +368,7 @@ def assignments(body: Body) -> Counter[str]:
     """How many statements assign to each variable."""
     names: Counter[str] = Counter()
     for statement in statements(body):
-        if isinstance(statement, Assign):
-            target = statement.target
+        if isinstance(statement, Assign | Atomic) and (target := statement.target):
             while isinstance(target, Op):
                 target = target.args[0]
             assert isinstance(target, Name)
@@ -374,10 +391,10 @@ def load_in(statement: Statement) -> Load | None:
 
 
 def access_in(statement: Statement) -> Access | None:
-    return statement if isinstance(statement, Store) else load_in(statement)
+    return statement if isinstance(statement, Store | Atomic) else load_in(statement)
 
 
-def substitute(expr: Expr, old: Expr, new: Expr) -> Expr:
+def substitute(expr: Expr, old: Expr | Access, new: Expr) -> Expr:
     if isinstance(expr, Op):
         return replace(expr, args=tuple(substitute(arg, old, new) for arg in expr.args))
     return new if expr is old else expr

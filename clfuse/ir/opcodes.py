@@ -175,6 +175,20 @@ class Opcode(Enum):
     TRUNC = "trunc", 1, "f", np.trunc
 
 
+@unique
+class AtomicOp(Enum):
+    """What an atomic statement does to its cell. Each is (spelling, arity, kinds) as above."""
+
+    def __init__(self, spelling: str, arity: int, kinds: str) -> None:
+        self.spelling, self.arity, self.kinds = spelling, arity, kinds
+
+    ADD = "atomic_add", 1, "iuf"
+    MIN = "atomic_min", 1, "iu"
+    MAX = "atomic_max", 1, "iu"
+    EXCHANGE = "atomic_xchg", 1, "iuf"
+    COMPARE_EXCHANGE = "atomic_cmpxchg", 2, "iu"  # (expected, new)
+
+
 FLOAT_FUNCTIONS = {op.spelling: op for op in Opcode if op.is_call and op.kinds == "f"}
 
 

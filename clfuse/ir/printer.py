@@ -14,6 +14,8 @@ _WIDTH = 100
 _INDENT = "    "
 LEFTOVER_GUARD = '#error "This kernel is generated for other leftovers"'
 
+_Pair = tuple[ir.Declare, ir.Assign | ir.Atomic]
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -50,9 +52,8 @@ class _Printer:
             if isinstance(statement, tuple):
                 declaration, assignment = statement
                 const = "const " * (self.assignments[declaration.name.name] == 1)
-                lines.append(
-                    _Line(const + self._declare(declaration, assignment.value), [*statement])
-                )
+                value = assignment if isinstance(assignment, ir.Atomic) else assignment.value
+                lines.append(_Line(const + self._declare(declaration, value), [*statement]))
             elif isinstance(statement, ir.Comment):
                 lines += [_Line("", [])] * bool(lines)
                 lines += [_Line(text, [statement]) for text in comment_lines(statement.text)]
@@ -65,24 +66,30 @@ class _Printer:
         return lines
 
     @staticmethod
-    def _joined(body: ir.Body) -> list[ir.Statement | tuple[ir.Declare, ir.Assign]]:
+    def _joined(body: ir.Body) -> list[ir.Statement | _Pair]:
         """Pair bare declarations with the assignments that follow them."""
-        joined: list[ir.Statement | tuple[ir.Declare, ir.Assign]] = []
+        joined: list[ir.Statement | _Pair] = []
         bare: list[ir.Declare] = []
         for statement in body:
             if isinstance(statement, ir.Declare) and not (statement.value or statement.rows):
                 bare.append(statement)
-            elif isinstance(statement, ir.Assign) and bare and bare[0].name == statement.target:
+            elif (
+                isinstance(statement, ir.Assign | ir.Atomic)
+                and bare
+                and bare[0].name == statement.target
+            ):
                 joined.append((bare.pop(0), statement))
             else:
                 joined += [*bare, statement]
                 bare = []
         return [*joined, *bare]
 
-    def _declare(self, statement: ir.Declare, value: ir.Expr | None) -> str:
+    def _declare(self, statement: ir.Declare, value: ir.Expr | ir.Atomic | None) -> str:
         text = f"{register_type(statement.name.type)} {self.spell(statement.name)}"
         if statement.rows:
             return f"{text}[{self.spell(statement.rows)}];"
+        if isinstance(value, ir.Atomic):
+            return f"{text} = {self.spell.atomic(value)};"
         return f"{text} = {self.spell(narrowed(value))};" if value else f"{text};"
 
     def _simple(self, statement: ir.Statement) -> str:
@@ -94,10 +101,15 @@ class _Printer:
                 return f"{self.spell.target(target)} {self._update(target, value)};"
             case ir.Store():
                 return self.spell.access(statement) + ";"
+            case ir.Atomic(target=old):
+                return (f"{self.spell.target(old)} = " if old else "") + (
+                    self.spell.atomic(statement) + ";"
+                )
             case ir.Print():
                 return self._printf(statement)
             case ir.Barrier():
-                return "barrier(CLK_LOCAL_MEM_FENCE);"
+                also = " | CLK_GLOBAL_MEM_FENCE" * statement.fences_global
+                return f"barrier(CLK_LOCAL_MEM_FENCE{also});"
             case ir.Return():
                 return "return;"
         raise unknown_node(statement)

@@ -8,7 +8,7 @@ from clfuse.core.layout import DType
 from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
 from clfuse.ir.errors import unknown_node
-from clfuse.ir.opcodes import Opcode, Typing
+from clfuse.ir.opcodes import AtomicOp, Opcode, Typing
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _SUM, _PREFIX = Opcode.ADD.precedence, Opcode.NEG.precedence
@@ -230,7 +230,7 @@ class Speller:
         mode = "_sat" * (expr.op is Opcode.SATURATE)
         return f"convert_{wanted}{mode}({self(value)})", _ATOM
 
-    def access(self, access: ir.Access) -> str:
+    def access(self, access: ir.Load | ir.Store) -> str:
         """A load as an expression, or a store as a statement without its semicolon."""
         view, width = access.view, access.type.width
         position = ir.address(view.layout, access.index)
@@ -250,6 +250,16 @@ class Speller:
             return f"vstore{form}({value}, 0, {pointer})" if value else f"vload{form}(0, {pointer})"
         return f"{place} = {value}" if value else place
 
+    def atomic(self, atomic: ir.Atomic) -> str:
+        """The call, which gives what the cell held."""
+        view, name = atomic.view, atomic.op.spelling
+        if (atomic.op, view.dtype) == (AtomicOp.ADD, ir.FLOAT):
+            space = "local" if view.local else "global"
+            name = f"atomic_add_{space}_float"
+            self.helpers[name] = _float_add_function(name, space)
+        cell = f"&{view.buffer}[{self(ir.address(view.layout, atomic.index))}]"
+        return f"{name}({', '.join([cell, *map(self, atomic.operands)])})"
+
     def _is_aligned(self, access: ir.Access, position: ir.Expr) -> bool:
         width = access.type.width
         return self.wide_casts and width != 3 and ir.multiple_of(position) % width == 0
@@ -260,6 +270,23 @@ def _extreme_macro(order: Opcode) -> list[str]:
     return [
         f"// As np.{name.lower()}: unlike f{name[:3].lower()}, it passes a NaN on.",
         f"#define {name}(a, b) ((a) {order.spelling} (b) || isnan(b) ? (b) : (a))",
+    ]
+
+
+def _float_add_function(name: str, space: str) -> list[str]:
+    return [
+        "// OpenCL 1.2 has no atomic add for floats. So guess what the cell holds, and swap in the",
+        "// sum if the guess is right. A wrong guess learns the true value, and tries again.",
+        f"float {name}(volatile __{space} float *cell, float term)",
+        "{",
+        "    int guess, found = 0;",
+        "    do {",
+        "        guess = found;",
+        "        const int sum = as_int(as_float(guess) + term);",
+        f"        found = atomic_cmpxchg((volatile __{space} int *)cell, guess, sum);",
+        "    } while (found != guess);",
+        "    return as_float(found);",
+        "}",
     ]
 
 

@@ -136,6 +136,14 @@ def check_access_type(access: ir.Access) -> None:
         raise IRError(f"{access.view.buffer} holds {held}, but is accessed as {moved}")
 
 
+def check_atomic(atomic: ir.Atomic) -> None:
+    op, dtype = atomic.op, atomic.view.dtype
+    if dtype.kind not in op.kinds or dtype.itemsize != 4:
+        raise IRError(f"{op.spelling} cannot change a cell of {dtype}")
+    if len(atomic.operands) != op.arity:
+        raise IRError(f"{op.spelling} takes {op.arity} operands, not {len(atomic.operands)}")
+
+
 def check_one_load(statement: ir.Statement, loads: int) -> None:
     """The tracing pass guards and logs a load by wrapping the assignment that holds it."""
     if loads > 1:
@@ -244,6 +252,15 @@ class _Walk:
                 loads += self.expression(statement.value) + self._access(statement)
                 check_access_type(statement)
                 check_writable(statement.view.buffer, self.buffers)
+            case ir.Atomic():
+                check_atomic(statement)
+                loads += self._access(statement)
+                check_writable(statement.view.buffer, self.buffers)
+                for operand in statement.operands:
+                    loads += self._typed("an atomic's operand", operand, statement.type)
+                if statement.target:
+                    loads += self._typed("an atomic's target", statement.target, statement.type)
+                    check_assignable(statement.target, self.scope)
             case ir.If():
                 check_else_is_last(statement)
                 for branch in statement.branches:

@@ -46,7 +46,7 @@ def saved_bytes(function: ir.Function, unroll: bool = True) -> int:
             if isinstance(statement, ir.Declare):
                 scope = {**scope, statement.name.name: _bytes(statement, function)}
                 changed.add(statement.name.name)
-            elif isinstance(statement, ir.Assign):
+            elif isinstance(statement, ir.Assign | ir.Atomic):
                 changed.update(ir.assignments((statement,)))
             elif isinstance(statement, ir.Barrier):
                 total += save(scope)
