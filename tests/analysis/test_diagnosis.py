@@ -10,10 +10,12 @@ import clfuse as cf
 
 
 def blamed(program):
-    """The last line that the report quotes, which must stand in the source where it says."""
+    """The first line that the report gives as a cause, which must stand where it says."""
     text = "\n".join(program.check().problems)
-    number, quote = re.findall(r"line (\d+)[^:\n]*:\n +(.*)", text)[-1]
-    assert quote in [k.source.splitlines()[int(number) - 1].strip() for k in program.kernels]
+    pattern = r"(?:from|loop on|condition on) line (\d+)[^:\n]*:\n +(.*)"
+    number, quote = re.findall(pattern, text)[0]
+    there = (k.source.splitlines()[int(number) - 1 : int(number)] for k in program.kernels)
+    assert quote in [line.strip() for lines in there for line in lines]
     return quote, text
 
 
@@ -21,7 +23,9 @@ def blamed(program):
     ("mistake", "options", "line", "words"),
     [
         ("k_tail_dropped", {}, "for (int k = 0; k < K - K % K0;", "the last 3 columns of a"),
-        ("k_tail_dropped", {"gemm": "local"}, "for (int k = ", "the last 3 columns of a"),
+        ("k_tail_dropped", {"gemm": "local"}, "for (int k_block = ", "the last 3 columns of a"),
+        ("k_tail_dropped", {"gemm": "reshaped"}, "for (int k = 0;", "3 terms of a_interleaved"),
+        ("k_tail_dropped", {"gemm": "split"}, "for (int k = ", "of partial_sums"),
         ("unsigned_shift", {}, "const int row = (int)max((uint)", "row is -3"),
         ("partial_on_wrong_item", {}, "} else if (col + N0 >= N)", "is true for that work-item"),
         ("partial_on_wrong_item", {"boundary": "partial_last"}, "} else if (col == 0)", "false"),

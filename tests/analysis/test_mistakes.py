@@ -37,9 +37,10 @@ def test_check_names_the_region(mistake, boundary, words):
     assert mistake not in repr(report)
 
 
-def test_an_overread_gives_the_right_answer_and_only_the_trace_shows_it():
+def test_an_overread_gives_the_right_values_and_is_wrong_all_the_same():
     program = fused("bias_overread")
-    assert program.check().ok
+    report = program.check()
+    assert (report.ok, report.wrong) == (False, 0)
     found = {(v.tensor, v.index, v.work_item) for v in program.trace().violations}
     assert found == {("bias", (11,), (row, 2)) for row in range(3)}
     with pytest.raises(UnsupportedError, match="not safe"):

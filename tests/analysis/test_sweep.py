@@ -98,18 +98,16 @@ def test_a_huge_shape_is_cut_down_to_the_same_leftovers_and_says_so():
     assert f"M = {rows:,}, N = {columns:,}" in tally.notes[0]
 
 
-@pytest.mark.parametrize(
-    "unsure", [lambda plan: True, lambda plan: plan.tensors["x"].shape == (9,)]
-)
-def test_a_sweep_that_could_hide_a_fault_does_not_pass(monkeypatch, unsure):
-    class Judged:
-        def __init__(self, harness, plan, arguments, **options):
-            self.outcome = "inconclusive" if unsure(plan) else "right"
+@pytest.mark.parametrize("from_size", [1, 9], ids=["everywhere", "at its own shape"])
+def test_a_sweep_that_could_hide_a_fault_does_not_pass(from_size):
+    # Any kernel that stores zeros is right for a result that is constant.
+    def fn(x):
+        return x * (0 if len(x) >= from_size else 2)
 
-    monkeypatch.setattr(run, "check", Judged)
-    sweep = cf.fuse(cf.relu, cf.Spec(9), tile=(1, 2)).sweep(progress=False)
+    sweep = cf.fuse(fn, cf.Spec(9), tile=(1, 1), work_group=(1, 1)).sweep(progress=False)
     assert not sweep.ok and sweep.smallest_failure is None
     assert repr(sweep).startswith("Inconclusive")
+    assert ("not the program's own" in repr(sweep)) == (from_size == 9)
 
 
 def test_a_size_that_the_function_built_into_the_text_is_left_alone():

@@ -20,6 +20,7 @@ from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 
 Item = tuple[int, int, int]  # batch, row and column
+_PACKED_K = 2  # A kernel sees a packed operand as (batch, tile, k, cell in the tile).
 
 
 class _Test(NamedTuple):
@@ -33,11 +34,15 @@ def _tensor_of(launch: Launch, access: ir.Access) -> str | None:
 
 
 def _reached(visit: dryrun.Visit, access: ir.Access, axis: int) -> Array | None:
-    """The coordinates of every lane on one axis, whether or not a condition lets them through."""
+    """The coordinates of every lane on one axis. Conditions on other variables count as true."""
     if (values := visit.evaluate(access.index[axis])) is None:
         return None
+    taken = np.ones(values.shape, bool)
+    for mask in visit.masks:
+        if np.broadcast_shapes(mask.shape, values.shape) == values.shape:
+            taken &= mask
     lanes = access.type.width if axis == len(access.index) - 1 else 1
-    return np.asarray(np.unique(values)[:, None] + np.arange(lanes)).ravel()
+    return np.asarray(np.unique(values[taken])[:, None] + np.arange(lanes)).ravel()
 
 
 def _is_own_loop(source: Source) -> bool:
@@ -170,7 +175,7 @@ def cause_of_unwritten(launch: Launch, tensor: str, flat: int, item: Item) -> st
             continue
         behind = run.flow.ancestry(store, store.index[axis])
         variables = [source for source in behind if not isinstance(source.statement, ir.For)]
-        if axis < len(shape) - 2 or reached.min() != starts[axis - len(shape)]:
+        if axis < len(shape) - 2 or reached.min(initial=2**31 - 1) != starts[axis - len(shape)]:
             if variables:
                 return run.made(variables[0])
         elif test := run.test_on(store, store.index[axis]):
@@ -183,9 +188,15 @@ def cause_of_unwritten(launch: Launch, tensor: str, flat: int, item: Item) -> st
     return run.decided(test) if test else None
 
 
+def _is_packed(plan: Plan, tensor: str) -> bool:
+    return any(each.packing and each.packing.packed == tensor for each in plan.kernels)
+
+
 def _needed_axes(plan: Plan, tensor: str) -> range:
     """The axes along which the function reads all of this tensor."""
     shape = plan.tensors[tensor].shape
+    if _is_packed(plan, tensor):
+        return range(_PACKED_K, _PACKED_K + 1)
     for node in plan.graph.nodes if plan.graph else ():
         is_part = isinstance(node, View) and math.prod(node.shape) < math.prod(shape)
         if is_part and base_of(node).name == tensor:
@@ -197,14 +208,15 @@ def _needed_axes(plan: Plan, tensor: str) -> range:
 
 def _axis_of(plan: Plan, tensor: str, axis: int, load: ir.Load) -> int | None:
     """Which of a load's coordinates runs along this axis of its tensor, if one does."""
+    if _is_packed(plan, tensor):
+        return axis
     run = layout_of(plan.tensors[tensor]).runs[axis]
     return next((n for n, runs in enumerate(load.view.layout.axes) if runs == (run,)), None)
 
 
-def _missed(loaded: Array, axis_from_end: int) -> str:
-    noun = {1: "column", 2: "row"}.get(axis_from_end, "plane")
+def _missed(loaded: Array, noun: str) -> str:
     missing = np.flatnonzero(~loaded)
-    count = counted(len(missing), noun)
+    count = counted(len(missing), noun) if len(missing) > 1 else noun
     if missing[0] == len(loaded) - len(missing):
         return f"the last {count}"
     if missing[-1] == len(missing) - 1:
@@ -219,7 +231,7 @@ def never_loaded(plan: Plan, launch: Launch) -> Iterator[str]:
         load = ir.load_in(visit.statement)
         if load is None or (tensor := _tensor_of(launch, load)) is None:
             continue
-        shape = plan.tensors[tensor].shape
+        shape = (load.view.layout if _is_packed(plan, tensor) else plan.tensors[tensor]).shape
         for axis in _needed_axes(plan, tensor):
             seen = loaded.setdefault((tensor, axis), np.zeros(shape[axis], bool))
             own = _axis_of(plan, tensor, axis, load)
@@ -247,7 +259,8 @@ def never_loaded(plan: Plan, launch: Launch) -> Iterator[str]:
             verb = "is bounded by the loop on" if loops else "comes from"
             where = f" of {launch.name}" * (len(plan.kernels) > 1)
             cause = f"The index {verb} line {line}{where}:{quoted(launch, line)}"
-            missed = _missed(seen, len(plan.tensors[tensor].shape) - axis)
+            noun = {1: "column", 2: "row"}.get(len(plan.tensors[tensor].shape) - axis, "plane")
+            missed = _missed(seen, "term" if _is_packed(plan, tensor) else noun)
             by_cause.setdefault(cause, []).append(f"{missed} of {tensor}")
     for cause, parts in by_cause.items():
         yield f"No work-item loaded {', or '.join(parts)}. {cause}"
