@@ -15,14 +15,24 @@ from clfuse.core.tiling import STRATEGIES
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, "float16", "float32", "float64"]
 
-# In a template, x, y and z are earlier values, and n is a number.
+# In a template, x, y and z are earlier values, n is a number, and w a new argument that fits.
 EXACT = """
     x+y; x-y; x*y; x+n; n-x; x*n; -x; +x; abs(x); x//y; x%y; x//n; x%n; x<y; x<=y; x>n; x>=y; x==y;
     x!=n; x&y; x|y; x^y; ~x; x<<y; x>>y; x>>n; np.where(x,y,z); np.where(x>y,x,n*n); np.sign(x);
     np.floor(x); np.ceil(x); np.trunc(x); np.round(x); np.square(x); np.isnan(x); np.isinf(x);
     np.logical_and(x,y); np.logical_or(x,y); np.logical_xor(x,y); np.logical_not(x);
-    cf.cast(x,'{integer}',saturate=True); x.T; x[...,::-1]; x[1:]; x[...,None]; x[None]; x[::2];
-    x[...,-1]; x.reshape(-1); x.reshape(x.shape[::-1]); np.swapaxes(x,0,-1)
+    cf.cast(x,'{integer}',saturate=True)
+"""
+VIEWS = """
+    x.T; x[...,::-1]; x[1:]; x[...,None]; x[None]; x[::2]; x[...,-1]; x.reshape(-1); x[...,1:-1:2];
+    x.reshape(x.shape[::-1]); np.swapaxes(x,0,-1); np.moveaxis(x,0,-1); np.squeeze(x); x.ravel();
+    np.broadcast_to(x,(2,*x.shape))
+"""
+# Statements that make v. An alias, u, sees a change to an array, and none to a scalar.
+IN_PLACE = """
+    v = x+y then v *= z; v = x*n then u = v then u -= y; v = np.copy(x) then v += n;
+    v = -x then u = v.astype(v.dtype,copy=False) then u *= 2; v = x.copy() then u = +v then u += u;
+    v = x-y then u = v then v += z then v = v*u; v = x+y then np.multiply(v,z,out=v)
 """
 BOUNDED = """
     x/y; x/n; x**y; x**n; np.minimum(x,y); np.maximum(x,n); np.clip(x,y,z); np.clip(x,-2,n);
@@ -34,10 +44,18 @@ BOUNDED = """
 ROOTS = """
     x@y; x@y.mT; x.mT@y; x@y.T; cf.gemm(x,y.mT,z,alpha=n,beta=2); x.sum({axis}); x.mean({axis});
     x.max({axis}); x.min({axis}); x.var({axis}); cf.softmax(x); cf.log_softmax(x,0);
-    cf.max_pool2d(x[None],2,1,1); cf.avg_pool2d(x[None],(2,3),2,1);
-    cf.conv2d(x[None],y.mT[None],1,1); cf.depthwise_conv2d(x[None],y[...,None],1,2)
+    x@w; x@w; x@w.T; w@x; x.std({axis}); cf.max_pool2d({image},2,1,1);
+    cf.avg_pool2d({image},(2,3),2,1); cf.conv2d({image},w,{sliding});
+    cf.depthwise_conv2d({image},w,{sliding})
 """
-EXACT, BOUNDED, ROOTS = ([t.strip() for t in text.split(";")] for text in (EXACT, BOUNDED, ROOTS))
+EXACT, VIEWS, IN_PLACE, BOUNDED, ROOTS = (
+    [t.strip() for t in text.split(";")] for text in (EXACT, VIEWS, IN_PLACE, BOUNDED, ROOTS)
+)
+# Names that OpenCL, a driver or the generator has a use for.
+AWKWARD = """
+    out out0 tmp0 parts acc row col batch i k M N K M0 N0 K0 kernel local half float4 α exp select
+    a_block term row_max UNROLL PARTIAL_N0 const0 _ gemm cl_trace_log barrier M_PI buffer from_a0
+""".split()  # noqa: SIM905
 
 
 class Case(NamedTuple):
@@ -97,35 +115,75 @@ def _options(pick):
     return options | ({"fusion": False} if pick.random() < 0.03 else {})
 
 
+def _fresh_operand(pick, rng, template, x):
+    """An array `w` that fits `x` in this template."""
+    size, (last,) = pick.choice([1, 2, 3, 5, 8, 13]), x.shape[-1:] or (1,)
+    shapes = {
+        "w@x": (size, *x.shape[-2:][:1]),
+        "x@w.T": (size, last),
+        "x@w": pick.choice([(last, size), (last, size), (last,), (2, last, size)]),
+        "cf.": (
+            pick.randint(1, 3),
+            pick.randint(1, 3),
+            last,
+            min(size, 3 if "depth" in template else 13),
+        ),
+    }
+    shape = next(shape for start, shape in shapes.items() if template.startswith(start))
+    return awkward_array(rng, shape, x.dtype if pick.random() < 0.8 else "float32", 0.02)
+
+
 def random_case(seed):
     pick, rng = random.Random(seed), np.random.default_rng(seed)
-    arguments = _arguments(pick, rng)
-    values = {f"a{number}": value for number, value in enumerate(arguments)}
-    lines = [f"def fn({', '.join(values)}):"]
+    spare = pick.sample(AWKWARD, 9) if pick.random() < 0.4 else [f"a{n}" for n in range(9)]
+    arguments = {spare.pop(0): value for value in _arguments(pick, rng)}
+    values, lines = dict(arguments), []
     tensors = [name for name, value in values.items() if isinstance(value, np.ndarray)]
-    numbers = ["2", "3", "0", "-1", "0.5", "-2.25", *(values.keys() - set(tensors))]
-    # float16 is computed in float, so it need not equal NumPy's in the last place.
-    is_exact, steps = pick.random() < 0.35, pick.randint(1, 7)
-    while len(lines) <= steps:
-        templates = EXACT if is_exact else pick.choice([EXACT, EXACT, BOUNDED, BOUNDED, ROOTS])
-        names = {"x": pick.choice(tensors[-2:]), "n": pick.choice(numbers)}
-        names |= {letter: pick.choice(tensors) for letter in "yz"}
-        text = pick.choice(templates).format(
+    numbers = ["2", "3", "0", "-1", "0.5", "-2.25", *(n for n in values if n not in tensors)]
+    is_exact, kinds = pick.random() < 0.25, [EXACT, EXACT, BOUNDED, BOUNDED, VIEWS, IN_PLACE]
+    steps = [
+        pick.choice([EXACT, EXACT, VIEWS, IN_PLACE] if is_exact else kinds)
+        for _ in range(pick.randint(1, 5))
+    ]
+    steps += [ROOTS] * (0 if is_exact else pick.choice([0, 1, 1, 1, 1, 2, 2, 3]))
+    pick.shuffle(steps)
+    while steps:
+        template, new, fresh = pick.choice(steps[-1]), f"v{len(lines)}", {}
+        names = {"x": pick.choice(tensors[-2:]), "n": pick.choice(numbers), "v": new}
+        names |= {letter: pick.choice(tensors) for letter in "yz"} | {
+            "w": spare[0],
+            "u": f"{new}_alias",
+        }
+        if re.search(r"\bw\b", template):
+            fresh = {spare[0]: _fresh_operand(pick, rng, template, values[names["x"]])}
+        text = template.format(
             dtype=pick.choice(DTYPES),
             integer=pick.choice(INTEGERS),
             axis=f"axis={pick.choice([None, 0, -1, -1, (0, -1)])},keepdims={pick.random() < 0.5}",
+            image="x.reshape((1,)*(4-x.ndim)+x.shape)",
+            sliding=f"{pick.randint(1, 2)},{pick.randint(0, 2)},{pick.choice([1, 1, 2])}",
         )
-        text = re.sub(r"\b[xyzn]\b", lambda found, names=names: names[found[0]], text)
+        text = "v = " * (steps[-1] is not IN_PLACE) + text.replace(" then ", "; ")
+        text = re.sub(r"\b[uvwxyzn]\b", lambda found, names=names: names[found[0]], text)
+        scope = values | fresh
         try:
             with warnings.catch_warnings(action="ignore"):
-                value = np.asarray(eval(text, {"np": np, "cf": cf}, values))
-        except (ArithmeticError, IndexError, TypeError, ValueError):
-            continue  # NumPy itself refuses these operands.
-        if math.prod(value.shape) <= 5000:
-            tensors.append(f"v{len(lines)}")
-            values[tensors[-1]] = value
-            lines.append(f"    {tensors[-1]} = {text}")
-    results = [tensors[-1], *pick.sample(tensors, pick.choice([0, 0, 1, 2]))]
-    lines.append(f"    return {', '.join(results)},")
-    is_exact &= all(values[name].dtype != np.float16 for name in tensors)
-    return Case("\n".join(lines), arguments, _options(pick), is_exact)
+                exec(text, {"np": np, "cf": cf}, scope)
+        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+            # NumPy itself refuses these operands. Some kinds of step have none that it takes.
+            steps[-1] = EXACT if steps[-1] is not ROOTS and pick.random() < 0.1 else steps[-1]
+            continue
+        if math.prod(scope[new].shape) <= 5000 and scope[new].ndim <= 5:
+            values, arguments, spare = scope, arguments | fresh, spare[len(fresh) :]
+            tensors.append(new)
+            lines.append(f"    {text}")
+            steps.pop()
+    # No step is dead: each value is returned unless a later step uses it.
+    unused = [
+        name
+        for name in tensors[len(tensors) - len(lines) :]
+        if sum(bool(re.search(rf"\b{name}\b", line)) for line in lines) == 1
+    ]
+    results = dict.fromkeys([tensors[-1], *unused, *pick.sample(tensors, pick.choice([0, 0, 1]))])
+    lines = [f"def fn({', '.join(arguments)}):", *lines, f"    return {', '.join(results)},"]
+    return Case("\n".join(lines), list(arguments.values()), _options(pick), is_exact)

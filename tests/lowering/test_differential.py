@@ -1,6 +1,7 @@
 """Random functions against NumPy. CLFUSE_CASES=5000 runs the long form."""
 
 import os
+import re
 import warnings
 
 import numpy as np
@@ -10,7 +11,9 @@ from support import simulated
 
 import clfuse as cf
 from clfuse.core.target import Target
+from clfuse.graph.nodes import Matmul, Reduce, Window
 from clfuse.lowering import workspace
+from clfuse.program import plan_of
 from clfuse.runtime import devices
 
 
@@ -45,3 +48,16 @@ def test_a_random_function_agrees_with_numpy(seed):
         np.testing.assert_array_equal(cells.got, got)
         if case.is_exact:
             assert_same_bits(got, wanted)
+
+
+def test_the_random_functions_reach_what_can_break():
+    cases = [random_case(seed) for seed in range(60)]
+    graphs = (plan_of(cf.fuse(case.fn, *case.arguments)).graph for case in cases)
+    roots = [
+        {n for n in graph.nodes if isinstance(n, Matmul | Reduce | Window)} for graph in graphs
+    ]
+    assert sum(map(bool, roots)) >= 30
+    assert sum(len(own) > 1 for own in roots) >= 10
+    assert {type(node) for own in roots for node in own} == {Matmul, Reduce, Window}
+    for sign in ("_alias", r"\[.*:", r"def fn\((?!a0)"):
+        assert sum(bool(re.search(sign, case.text)) for case in cases) >= 3
