@@ -28,6 +28,7 @@ from clfuse.core.options import Options
 from clfuse.core.progress import Progress, progress_line
 from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, parameter_names
+from clfuse.graph.meaning import check_meaning
 from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.handwritten import plan_by_hand
 from clfuse.lowering.launch import Launch, Text
@@ -136,7 +137,7 @@ class Program(Immutable):
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         """The result as a new ndarray, or a tuple of them if the function returns one."""
-        plan, arguments = self._plan, held.bind(self._plan.parameters, args, named)
+        plan, arguments = self._plan, self._bind(args, named)
         if plan.may_stray or plan.has_text:
             results = self._run_guarded(held.on_host(arguments))
         else:
@@ -224,8 +225,13 @@ class Program(Immutable):
         return export.export(self._plan, self._device, folder, arguments)
 
     def _arguments(self, args: Sequence[Any]) -> dict[str, Any]:
-        parameters = self._plan.parameters
-        return held.on_host(held.bind(parameters, args)) if args else samples_for(self._plan)
+        return held.on_host(self._bind(args)) if args else samples_for(self._plan)
+
+    def _bind(self, args: Sequence[Any], named: Mapping[str, Any] = {}) -> dict[str, Any]:
+        given = held.by_name(self._plan.parameters, args, named)
+        arguments = held.bind(self._plan.parameters, given)
+        _check_meaning(self._plan, given)
+        return arguments
 
     def _kernel(self, number: int) -> Launch:
         count = len(self._plan.kernels)
@@ -243,6 +249,11 @@ class Program(Immutable):
                 f"Edited source is only text, and {what} needs the generator's IR. Use check() on "
                 "this program, or go back to the one that with_source was called on."
             )
+
+
+def _check_meaning(plan: Plan, given: Mapping[str, Any], captured_too: bool = False) -> None:
+    if plan.graph and plan.fn is not None and not held.device_arrays(given):
+        check_meaning(plan.fn, plan.graph, given, captured_too)
 
 
 def _prepare(
@@ -266,7 +277,9 @@ def fuse(fn: Callable[..., Any], /, *args: Any, **options: Any) -> Program:
     """
     parameters, checked, device = _prepare(parameter_names(fn, len(args)), args, options)
     origin = Generated(capture(fn, parameters))
-    return Program(plan_generated(origin, fn, checked, devices.target_of(device)), device)
+    plan = plan_generated(origin, fn, checked, devices.target_of(device))
+    _check_meaning(plan, dict(zip(parameters, args, strict=True)), captured_too=True)
+    return Program(plan, device)
 
 
 def kernel(

@@ -15,9 +15,9 @@ _MEANING = (*_PROTOCOLS, *(f"__{name}__" for name in _OPERATORS.split()), *_METH
 
 def has_own_meaning(kind: type) -> bool:
     """Whether a function may give another answer on this type of array than on its values."""
-    if issubclass(kind, np.ndarray):
+    if issubclass(kind, np.ndarray) and kind is not np.ndarray:
         return any(getattr(kind, name) is not getattr(np.ndarray, name) for name in _MEANING)
-    is_array = hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+    is_array = hasattr(kind, "__array__") and not issubclass(kind, np.generic | np.ndarray)
     return is_array and any(hasattr(kind, name) for name in (*_PROTOCOLS, "__mul__", "std"))
 
 
@@ -29,8 +29,8 @@ def why_refused(kind: type, what: str) -> str:
         )
     return (
         f"{what} is a {kind.__module__.split('.')[0]}.{kind.__name__}, which has operators of its "
-        "own, and clfuse computes those of a plain NumPy array. If you mean those, convert it "
-        "with np.asarray()."
+        "own, and they give another answer here than a plain NumPy array's, which clfuse computes. "
+        "If you mean those, convert it with np.asarray()."
     )
 
 
@@ -47,10 +47,3 @@ def values_of(value: Any, what: str) -> Array:
     except TypeError as error:
         raise DTypeError(f"{what} cannot become a NumPy array: {error}") from None
     return array.astype(element_type(array.dtype, f"The dtype of {what}"), copy=False)
-
-
-def as_array(value: Any, what: str) -> Array:
-    """The same, for a value that the user's function works on with NumPy's operators."""
-    if type(value) is not np.ndarray and has_own_meaning(type(value)):
-        raise DTypeError(at_user_line(why_refused(type(value), what)))
-    return values_of(value, what)

@@ -10,7 +10,7 @@ import numpy as np
 
 from clfuse.core.errors import ClfuseError, LimitError, at_user_line
 from clfuse.core.layout import Array, Spec
-from clfuse.graph.foreign import as_array
+from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import Captured, Input, Literal, Node
 
 MAX_OPERATORS = 10_000
@@ -66,7 +66,7 @@ class Recording:
 
     def capture(self, value: Any) -> Node:
         """A copy of an array, list or number that the function takes from its surroundings."""
-        array = as_array(value, self._scope.get(id(value), "a captured value"))
+        array = values_of(value, self._scope.get(id(value), "a captured value"))
         if not array.ndim:
             return Literal("literal", (), array.dtype, (), array[()])
         node, seen = self._by_id.get(id(value), (None, array))

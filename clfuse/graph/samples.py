@@ -9,6 +9,7 @@ import numpy as np
 from clfuse.core.blocks import blocks
 from clfuse.core.layout import Array, Spec, overlaps_itself, span_of, view_of
 from clfuse.graph.capture import Argument
+from clfuse.graph.nodes import ScalarSpec
 
 
 def plain_values(rng: np.random.Generator, spec: Spec, shape: Any, whole: bool) -> Array:
@@ -29,12 +30,13 @@ def drawn(
 ) -> dict[str, Any]:
     """Tensors filled with `values(name, spec, count)`, a part at a time. Scalars keep theirs."""
 
-    def sample(name: str, spec: Spec) -> Array:
+    def sample(name: str, spec: Spec) -> Any:
         shares = overlaps_itself(spec)
         flat = np.empty(span_of(spec) if shares else math.prod(spec.shape), spec.dtype)
         for (part,) in blocks(flat.shape):
             flat[part.start : part.stop] = values(name, spec, len(part))
-        return view_of(flat, spec) if shares else flat.reshape(spec.shape)
+        array = view_of(flat, spec) if shares else flat.reshape(spec.shape)
+        return array[()] if isinstance(spec, ScalarSpec) else array
 
     return {n: sample(n, p) if isinstance(p, Spec) else p for n, p in parameters.items()}
 

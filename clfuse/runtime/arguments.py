@@ -10,7 +10,7 @@ import pyopencl.array
 from clfuse.core.errors import DeviceError, DTypeError, ShapeError
 from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.graph.capture import Argument
-from clfuse.graph.foreign import as_array
+from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import ScalarSpec
 
 DeviceArray = pyopencl.array.Array
@@ -35,7 +35,7 @@ def describe_argument(value: Any, name: str) -> Argument:
         return value
     if isinstance(value, DeviceArray):
         return device_spec(value, name)
-    array = as_array(value, name)
+    array = values_of(value, name)
     return (ScalarSpec if isinstance(value, np.generic) else Spec)(array.shape, array.dtype)
 
 
@@ -56,7 +56,7 @@ def _scalar(value: Any, name: str, example: Any) -> Any:
 def _tensor(value: Any, name: str, spec: Spec) -> Any:
     if isinstance(value, Spec):
         raise DTypeError(f"{name} is a cf.Spec, which has no values to run on. Pass an array.")
-    array = value if isinstance(value, DeviceArray) else as_array(value, name)
+    array = value if isinstance(value, DeviceArray) else values_of(value, name)
     if array.shape != spec.shape:
         raise ShapeError(
             f"{name} has shape {array.shape}, but the program was fused for {spec.shape}. Sizes "
@@ -70,10 +70,9 @@ def _tensor(value: Any, name: str, spec: Spec) -> Any:
     return array[()] if isinstance(spec, ScalarSpec) and isinstance(array, np.ndarray) else array
 
 
-def bind(
-    parameters: Mapping[str, Argument], args: Sequence[Any], named: Mapping[str, Any] = {}
+def by_name(
+    parameters: Mapping[str, Argument], args: Sequence[Any], named: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The arguments by name, checked against those that the program was fused for."""
     rest = list(parameters)[len(args) :]
     # A parameter with a name of ours, such as `out`, has had underscores added.
     given = {name.rstrip("_"): name for name in rest if name not in named}
@@ -83,12 +82,16 @@ def bind(
             f"The program takes ({', '.join(parameters)}), but got {len(args)} by position and "
             f"{', '.join(named) or 'none'} by name."
         )
-    args = [*args, *(named[name] for name in rest)]
+    return dict(zip(parameters, [*args, *(named[name] for name in rest)], strict=True))
+
+
+def bind(parameters: Mapping[str, Argument], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments, checked against those that the program was fused for."""
     return {
         name: _tensor(value, name, fused)
         if isinstance(fused, Spec)
         else _scalar(value, name, fused)
-        for (name, fused), value in zip(parameters.items(), args, strict=True)
+        for (name, fused), value in zip(parameters.items(), given.values(), strict=True)
     }
 
 

@@ -224,15 +224,32 @@ class Series:
 
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize(
-    ("foreign", "words"),
-    [(MATRIX, "numpy.matrix"), (Series(), "Series"), (np.ma.masked_less(X, 2), "masked")],
+    ("foreign", "fn", "words"),
+    [
+        (MATRIX, lambda a: a**2, "numpy.matrix"),
+        (Series(), lambda a: a.std(), "Series"),
+        (np.ma.masked_less(X, 2), lambda a: a**2, "masked"),
+    ],
 )
-def test_an_array_with_operators_of_its_own_is_refused(foreign, words):
-    assert_refused(lambda a: a**2, foreign, words=words)
-    assert_refused(lambda x: x * foreign, X, words=words)
+def test_an_array_whose_own_operators_give_another_answer_is_refused(foreign, fn, words):
+    assert_refused(fn, foreign, words=words)
     assert_refused(lambda x: foreign * x, X, words=words)
     with pytest.raises(cf.ClfuseError, match=words):
-        cf.fuse(lambda a: a.std(), np.asarray(foreign))(foreign)
+        cf.fuse(fn, np.asarray(foreign))(foreign)
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_such_an_array_is_taken_where_it_means_the_same():
+    for foreign in (MATRIX, Series()):
+        assert_same([cf.fuse(lambda a: a * 2, foreign)(foreign)], [np.asarray(foreign) * 2])
+    assert_same([cf.fuse(lambda x: x + MATRIX, X)(X)], [X + np.asarray(MATRIX)])
+    assert_refused(lambda x: x * MATRIX, np.ones((2, 2)), words="numpy.matrix")
+
+
+@pytest.mark.parametrize("form", ["native", "split"])
+def test_a_very_long_product_is_summed_in_blocks(form):
+    x, y = np.full(2_000_000, 0.1, np.float32), np.ones(2_000_000, np.float32)
+    assert cf.fuse(np.dot, x, y, gemm=form)(x, y) == pytest.approx(200_000, rel=2e-4)
 
 
 def test_an_array_with_numpys_operators_is_taken(tmp_path):

@@ -13,6 +13,7 @@ from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import Schedule, streaming_group
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal
+from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
 
@@ -73,7 +74,12 @@ def gemm_split(frame: Frame, node: Node) -> Tile:
             _partial_sums(frame, node, a, b, Place(name, dtype, Layout.dense(stacked)))
             internal.describe(w, f"It adds the PARTS partial sums over K that {name} holds.")
             roles = (None, w.define("PARTS", parts), frame.rows, frame.columns)
-            with w.for_("part", 0, w.define("PARTS", parts)) as part:
-                at = (frame.batch, part, frame.row, frame.col)
-                acc += frame.load(Place(name, dtype, Layout.dense(shape)), roles, at, w.tile_shape)
+            sums = Place(name, dtype, Layout.dense(shape))
+
+            def add_parts(into: Tile, first: Index, last: Index) -> None:
+                with w.for_("part", first, last) as part:
+                    at = (frame.batch, part, frame.row, frame.col)
+                    into += frame.load(sums, roles, at, w.tile_shape)
+
+            product.add_long(frame, acc, w.define("PARTS", parts), 1, add_parts)
     return product.result_of(frame, acc, node)

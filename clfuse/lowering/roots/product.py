@@ -24,9 +24,13 @@ from clfuse.lowering.schedule import (
     register_bytes,
     retiled,
 )
+from clfuse.lowering.sums import Run, add_in_blocks
 from clfuse.lowering.workspace import Place
+from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
+
+_LONG = 64  # times as many terms as in the blocks of a reduction
 
 
 def accumulator_type(frame: Frame, node: Node) -> DType:
@@ -79,6 +83,14 @@ def add_product(frame: Frame, acc: Tile, a: Tile, b: Tile) -> None:
     acc += converted(frame, "a_wide", a, acc.dtype) @ converted(frame, "b_wide", b, acc.dtype)
 
 
+def add_long(frame: Frame, acc: Tile, count: int, step: int, run: Run) -> None:
+    """A second tile of sums takes registers, so only a very long product is summed in blocks."""
+    if acc.dtype in (ir.FLOAT, ir.DOUBLE):
+        add_in_blocks(frame.w, acc, count, int(step) * _LONG, run)
+    else:
+        run(acc, 0, count)
+
+
 def multiply(
     frame: Frame,
     acc: Tile,
@@ -89,14 +101,14 @@ def multiply(
     w, (length, step) = frame.w, depth
     whole = length - length % step if length % step else length
 
-    def loop(start: int, stop: int, count: int) -> None:
+    def loop(into: Tile, start: Index, stop: Index, count: int = step) -> None:
         with w.for_("k", start, stop, count) as k:
-            add_product(frame, acc, *load(k, count))
+            add_product(frame, into, *load(k, count))
 
     if whole:
-        loop(0, whole, step)
+        add_long(frame, acc, whole, step, loop)
     if whole < length and frame.schedule.mistake != "k_tail_dropped":
-        loop(whole if whole else 0, length, 1)
+        loop(acc, whole if whole else 0, length, 1)
 
 
 # Half of the smallest second-level cache that is common.
