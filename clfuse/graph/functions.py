@@ -126,7 +126,7 @@ def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any
 
 def _shifted(x: Any, axis: Any) -> Any:
     x = _operand(x)
-    if axis is not None and x.shape:
+    if axis is not None and x.ndim:
         views.axes_of(x, axis)
     if x.dtype.kind != "f":
         x = x.astype(np.result_type(x.dtype, np.float16))

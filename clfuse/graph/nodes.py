@@ -46,6 +46,8 @@ class Input(Node):
 @dataclass(frozen=True, eq=False, repr=False)
 class Literal(Node):
     value: Any
+    # Whether the function had read a size by then, and so may have worked the value out from it.
+    may_hold_size: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -180,7 +180,9 @@ def _divided(total: SymbolicArray, count: Any) -> SymbolicArray:
 
 
 def _count(a: Any, axis: Any) -> int:
-    return roots.terms(_reduced("sum", a, axis, None, False).node)
+    total = _reduced("sum", a, axis, None, False)
+    total.recording.has_read_size = True
+    return roots.terms(total.node)
 
 
 @_implements("sum")
@@ -233,12 +235,16 @@ def _spread(
     if dtype is None and a.dtype == np.float16:
         dtype = a.dtype  # Unlike np.mean, np.var rounds its sum to float16.
     squares = np.square(a - mean(a, axis, dtype, out, keepdims=True))
-    freedom = _count(a, axis) - ddof
-    if isinstance(freedom, Scalar):
-        freedom = Scalar.of(lambda n: max(float(n), 0.0), [freedom])
+    if dtype is None and type(ddof) is int and ddof == 0:
+        # A mean divides by the kernel's own K, so its text is right for any other.
+        result = finish(mean(squares, axis, keepdims=True))
     else:
-        freedom = max(np.asarray(freedom).item(), 0)
-    result = finish(_divided(sum_(squares, axis, dtype, keepdims=True), freedom))
+        freedom = _count(a, axis) - ddof
+        if isinstance(freedom, Scalar):
+            freedom = Scalar.of(lambda n: max(float(n), 0.0), [freedom])
+        else:
+            freedom = max(np.asarray(freedom).item(), 0)
+        result = finish(_divided(sum_(squares, axis, dtype, keepdims=True), freedom))
     return result if keepdims else tensor(lambda node: views.squeeze(node, axis), result)
 
 

@@ -43,6 +43,7 @@ class Recording:
         self.taken = taken
         self.captured: list[Captured] = []
         self.is_open = True
+        self.has_read_size = False
         self.refusal: ClfuseError | None = None
         self._scope = _names_in_scope(fn)
         self._stand_ins = iter(stand_ins)
@@ -68,7 +69,7 @@ class Recording:
         """A copy of an array, list or number that the function takes from its surroundings."""
         array = values_of(value, self._scope.get(id(value), "a captured value"))
         if not array.ndim:
-            return Literal("literal", (), array.dtype, (), array[()])
+            return Literal("literal", (), array.dtype, (), array[()], self.has_read_size)
         node, seen = self._by_id.get(id(value), (None, array))
         if node and seen.shape == array.shape and seen.tobytes() == array.tobytes():
             return node

@@ -121,6 +121,7 @@ class SymbolicArray(Symbolic):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        self.recording.has_read_size = True
         return self.node.shape
 
     @property
@@ -129,7 +130,7 @@ class SymbolicArray(Symbolic):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.node.shape)
 
     @property
     def size(self) -> int:
@@ -422,7 +423,7 @@ def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
     def number(place: int) -> Node:
         x, own = operands[place], types[place]
         if not isinstance(x, Scalar):
-            return Literal("literal", (), own, (), typed(x, own))
+            return Literal("literal", (), own, (), typed(x, own), recording.has_read_size)
         others = (kind for kind in (int, float) if _promotes_alike(entry, kinds, place, kind))
         return x.node(own, list(others) if own.kind == "f" else ())
 
@@ -485,7 +486,7 @@ def overwrite(out: Any, result: SymbolicArray) -> Any:
             "of `y += x` or out=."
         )
         raise UnsupportedError(at_user_line(message))
-    if result.shape != out.shape:
+    if result.node.shape != out.node.shape:
         result = tensor(lambda node: views.copy(views.broadcast(node, out.shape)), result)
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise DTypeError(

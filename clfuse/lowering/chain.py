@@ -62,6 +62,7 @@ class Chain:
 
     def value(self, node: Node) -> Tile:
         if isinstance(node, Literal):
+            self.frame.resizable &= not node.may_hold_size
             return self.w.constant(node.value.item(), register_type(node.dtype))
         self._round(node)
         if node not in self.tiles:

@@ -110,7 +110,7 @@ def test_a_sweep_that_could_hide_a_fault_does_not_pass(from_size):
     assert ("not the program's own" in repr(sweep)) == (from_size == 9)
 
 
-def test_a_size_that_the_function_built_into_the_text_is_left_alone():
+def test_the_text_of_a_variance_is_right_at_other_depths():
     program = cf.fuse(lambda x: x.var(-1), cf.Spec((8, 36)), k0=4, work_group=(1, 1))
     sweep = program.with_source(program.source).sweep(progress=False)
-    assert sweep.ok and len(sweep.results) > 2
+    assert sweep.ok and len({k for _, _, k in sweep.results}) > 2

@@ -1,4 +1,4 @@
-// Each work-item computes one M0 x N0 tile of out, of shape (8, 1).
+// Each work-item computes one M0 x N0 tile of out (row_mean_of_square), of shape (8, 1).
 // Launch with global size (1, 8) and local size (1, 8).
 // With other sizes, set by -D, the global size is (N / N0, M / M0).
 // Choose a local size that divides it.
@@ -19,7 +19,7 @@
 #error "This kernel is generated for other leftovers"
 #endif
 
-__kernel void mean_subtract_square_sum_divide(
+__kernel void mean_subtract_square_mean(
     __global const float *restrict x,
     __global float *restrict out)
 {
@@ -45,8 +45,8 @@ __kernel void mean_subtract_square_sum_divide(
     float row_mean = row_mean_lanes.s0 + row_mean_lanes.s1;
     row_mean /= (float)K;
 
-    // sum over axis 1, K0 terms at a time: each lane keeps its own.
-    float4 row_sum_lanes = 0.0f;
+    // mean over axis 1, K0 terms at a time: each lane keeps its own.
+    float4 row_mean_of_square_lanes = 0.0f;
     for (int k = 0; k < K - K % K0; k += K0) {
         // subtract(x, row_mean)
         float4 x_tile = vload4(0, x + row * K + k);
@@ -54,7 +54,7 @@ __kernel void mean_subtract_square_sum_divide(
 
         // square(term)
         term *= term;
-        row_sum_lanes += term;
+        row_mean_of_square_lanes += term;
     }
 
     // One narrower step takes the terms that are left over.
@@ -65,16 +65,14 @@ __kernel void mean_subtract_square_sum_divide(
 
         // square(term)
         term *= term;
-        row_sum_lanes.s0 += term;
+        row_mean_of_square_lanes.s0 += term;
     }
 
     // Fold the lanes into one.
-    row_sum_lanes.s01 += row_sum_lanes.s23;
-    const float row_sum = row_sum_lanes.s0 + row_sum_lanes.s1;
-
-    // divide(row_sum, 37.0)
-    const float acc = row_sum / 37.0f;
+    row_mean_of_square_lanes.s01 += row_mean_of_square_lanes.s23;
+    float row_mean_of_square = row_mean_of_square_lanes.s0 + row_mean_of_square_lanes.s1;
+    row_mean_of_square /= (float)K;
 
     // Store the tile in out.
-    out[row * N + col] = acc;
+    out[row * N + col] = row_mean_of_square;
 }

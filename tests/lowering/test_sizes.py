@@ -23,6 +23,9 @@ FUNCTIONS = {
     "column mean": (lambda x: x.mean(1), "mkn"),
     "two axes": (lambda x: x.mean((1, 2)), "mnk"),
     "axes apart": (lambda x: x.mean((0, 2)), "mnk"),
+    "variance": (lambda x: x.var(1), "mk"),
+    "sample deviation": (lambda x: x.std(1, ddof=1), "mk"),
+    "scaled by a size": (lambda a, b: a @ b / np.sqrt(len(b)), "mk", "kn"),
     "softmax": (cf.softmax, "mk"),
     "product": (lambda a, b, bias: a @ b + bias, "mk", "kn", "n"),
     "gram": (lambda a: a @ a.T, "mk"),
@@ -86,3 +89,11 @@ def test_the_text_runs_right_at_the_sizes_that_it_offers(name):
 
 def test_a_padding_kernel_does_not_borrow_the_names_of_another():
     assert fused("axes apart", (2, 2, 7), tile=(3, 1), boundary="pad").check().ok
+
+
+@pytest.mark.parametrize(
+    ("name", "offered"), [("variance", "MNK"), ("sample deviation", ""), ("scaled by a size", "")]
+)
+def test_text_with_a_number_made_from_a_size_offers_none(name, offered):
+    (launch,) = plan_of(fused(name, (8, 5, 36), k0=4)).kernels
+    assert "".join(offered_sizes(launch)) == offered

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from clfuse.core.errors import ClfuseError, UnsupportedError
-from clfuse.graph.nodes import Literal
+from clfuse.core.errors import UnsupportedError
 from clfuse.ir.printer import LEFTOVER_GUARD
 from clfuse.lowering.handwritten import handwritten_extents
 from clfuse.lowering.launch import Launch, Role
@@ -100,22 +99,6 @@ def _fixes(launch: Launch, letter: str) -> bool:
     return found[:1] == ["define"]
 
 
-def _literals(launch: Launch) -> list[str]:
-    nodes = [x for node in launch.group.operators for x in node.inputs] if launch.group else []
-    return [str(node.value) for node in nodes if isinstance(node, Literal)]
-
-
-def _is_built_in(plan: Plan, launch: Launch, dimension: Dimension, step: int) -> bool:
-    """Whether the function works a number out from this size, which the text then holds."""
-    if not (literals := _literals(launch)):
-        return False
-    try:
-        larger = at_shape(plan.unedited, [dimension], (dimension.extent.size + step,))
-    except ClfuseError:
-        return True
-    return literals not in map(_literals, larger.kernels)
-
-
 def _for_text(plan: Plan, launch: Launch, letter: str, dimension: Dimension) -> Dimension:
     """The dimension as far as this text lets it change. It is the text's `letter`, if any."""
     if not letter:
@@ -132,7 +115,7 @@ def _for_text(plan: Plan, launch: Launch, letter: str, dimension: Dimension) -> 
     block = next(_cuts(plan, launch, letter)).block
     unit = offered_sizes(plan.unedited.kernels[plan.number_of(launch)]).get(letter, 1)
     least = max(unit, 2, dimension.least)
-    is_held = dimension.extent.size < least or _is_built_in(plan, launch, dimension, block)
+    is_held = dimension.extent.size < least
     period = math.lcm(block, dimension.period or 1)
     return replace(dimension, period=period, least=least, is_held=dimension.is_held or is_held)
 
