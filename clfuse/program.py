@@ -166,7 +166,7 @@ class Program(Immutable):
         with self._harness() as harness:
             evidence = harness.run_once(self._plan, arguments)
         if not self._plan.is_generated and evidence.strays:
-            first = all_violations(evidence.strays, most=1)[0]
+            first = all_violations(evidence.strays)[0]
             warnings.warn(
                 f"The kernel strays outside a tensor: {first}. See trace().", stacklevel=3
             )

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from clfuse.analysis.cost import flops
-from clfuse.analysis.trace.touches import Touches, read_log
+from clfuse.analysis.trace.log import read_log
+from clfuse.analysis.trace.touches import Touches, touches_in
 from clfuse.core.errors import DeviceError
 from clfuse.lowering.launch import Text
 from clfuse.lowering.plan import Plan
@@ -111,20 +112,20 @@ class Harness:
 
         These `temporaries` come back among the results.
         """
-        job, launches, sites = plain_job(plan), plan.launches, {}
+        job, launches, recorded = plain_job(plan), plan.launches, {}
         calls = list(job.calls)
         for place, launch in enumerate(launches):
             if contain and not launch.is_text:
-                calls[place], probe = logging_call(plan, launch, None)
-                sites[place] = probe.sites
+                calls[place], recorded[place] = logging_call(plan, launch, None)
         job = replace(job, calls=tuple(calls), results=(*job.results, *temporaries))
         outcomes = self.call(plan, run_guarded, job, job_inputs(plan, arguments), poisons)
         if self._child and (plan.has_text or not contain):
             self._may_be_corrupt |= _stores_astray(outcomes)
-        logs = outcomes[0].logs.items()
-        return Evidence(
-            outcomes, [t for n, log in logs for t in read_log(plan, launches[n], sites[n], log)]
-        )
+        strays = []
+        for place, log in outcomes[0].logs.items():
+            record = read_log(plan, launches[place], recorded[place], log)
+            strays += touches_in(plan, launches[place], record)
+        return Evidence(outcomes, strays)
 
     def simulate(self, plan: Plan, arguments: Mapping[str, Any]) -> tuple[list[Finding], list[str]]:
         """After `run`: what Oclgrind finds in the edited source, or why it is silent."""

@@ -64,7 +64,7 @@ def time(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: in
     if (plan.may_stray or plan.has_text) and (strays := harness.rehearse(plan, arguments).strays):
         raise UnsupportedError(
             "Timing runs a kernel without guards, and this one is not safe to: "
-            f"{all_violations(strays, most=1)[0]}. Mend that first; trace() shows the others."
+            f"{all_violations(strays)[0]}. Mend that first; trace() shows the others."
         )
     job, inputs = plain_job(plan), job_inputs(plan, arguments)
     return _timing(plan, harness.call(plan, time_job, job, inputs, repeats))

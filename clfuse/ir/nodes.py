@@ -70,8 +70,6 @@ class Load:
     type: Type
     view: BufferView
     index: tuple[Expr, ...]
-    # For a read of local memory: the global cells that were staged there.
-    mirrors: Load | None = None
 
 
 Expr = Const | Name | Op | Load

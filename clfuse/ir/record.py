@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clfuse.core.layout import DType
+from clfuse.ir.nodes import Statement
 
 LOG, VALUES, CURSORS = "cl_trace_log", "cl_trace_values", "cl_trace_cursors"
 
@@ -78,3 +79,4 @@ class Recorded:
     sites: tuple[Site, ...]
     memories: tuple[Memory, ...]
     row_length: int = len(Field)
+    statements: tuple[Statement, ...] = ()  # for IR, that of each site

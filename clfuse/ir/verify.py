@@ -186,8 +186,6 @@ class _Walk:
         elif isinstance(expr, ir.Load):
             loads = 1 + self._access(expr)
             check_access_type(expr)
-            if expr.mirrors:  # Only its place counts: the cells may have been staged as wider ones.
-                self._access(expr.mirrors)
         elif not isinstance(expr, ir.Const):
             raise unknown_node(expr)
         check_width(expr.type)

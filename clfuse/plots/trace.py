@@ -1,14 +1,17 @@
 """The pictures of a trace."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clfuse.analysis.trace.footprint import tensor_shapes
+from clfuse.analysis.trace.items import groups_of
 from clfuse.analysis.trace.run import Trace
-from clfuse.analysis.trace.touches import Touches, Violation
+from clfuse.analysis.trace.touches import Touches
+from clfuse.analysis.trace.violations import Violation
 from clfuse.core.errors import OptionError, one_of, whole_number
 from clfuse.core.layout import (
     Array,
@@ -86,7 +89,7 @@ class TraceMaps:
         marks = {"violations": panel.violations, "padding": panel.padding, "gaps": panel.gaps}
         return count_map(panel.counts, f"{kind.title()} of {name}, measured", ax=ax, **marks)  # type: ignore[arg-type]
 
-    def _marked(self, listed: list[Violation], name: str, kind: str) -> Array:
+    def _marked(self, listed: Sequence[Violation], name: str, kind: str) -> Array:
         found = sorted({v.index for v in listed if (v.tensor, v.kind) == (name, kind)})
         return np.array(found, np.int64).reshape(len(found), len(self._shapes[name]))
 
@@ -135,22 +138,21 @@ class TraceMaps:
 
     def _neighbours(self, name: str) -> tuple[Touches, Array]:
         """The tensor's busiest access, and where a group's first items first make it."""
-        own = [t for t in self.trace.touches if t.tensor == name and t.kind != "via_local"]
+        own = [t for t in self.trace.touches if t.tensor == name]
         if not own:
             raise OptionError(f"The kernel never touches {name}.")
-        found = max(own, key=lambda t: len(t.items))
-        _, first = np.unique(found.items, axis=0, return_index=True)
-        groups = found.items[first] // (*self._launch.local_size, 1)[2::-1]
-        _, number, sizes = np.unique(groups, axis=0, return_inverse=True, return_counts=True)
+        found = max(own, key=lambda t: len(t.accesses.items))
+        runs = found.accesses
+        items, first = np.unique(runs.items, return_index=True)
+        groups = groups_of(items, self._launch.global_size, self._launch.local_size)
+        _, number, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         if sizes.max() > 1:  # With groups of one, the neighbours are those in the grid.
             first = first[number.ravel() == sizes.argmax()]
-        cells = found.coordinates[first[:_WARP]]
-        positions = np.broadcast_to(found.view.layout.offsets(list(cells.T)), len(cells))
-        return found, positions * found.spec.dtype.itemsize
+        return found, runs.offsets[first[:_WARP]]
 
     def _coalescing(self, name: str, ax: Axes | None) -> Figure:
         found, addresses = self._neighbours(name)
-        size = found.site.access.type.width * found.spec.dtype.itemsize
+        size = found.accesses.site.size
         title = f"One {found.kind} of {name} on line {found.line}, measured"
         # One line size on every device, so that a class sees one picture.
         return coalescing_map(addresses, size, 64, title, ax=ax)

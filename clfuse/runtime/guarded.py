@@ -9,11 +9,32 @@ import pyopencl as cl
 
 from clfuse.core.blocks import blocks
 from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
-from clfuse.runtime.job import GUARD_BYTES, Job, flat_array
+from clfuse.ir.record import Cursor
+from clfuse.runtime.job import GUARD_BYTES, Call, Job, flat_array
 from clfuse.runtime.session import Session
 
 # Every byte of a buffer starts as one of these. The first is NaN in every float type.
 POISONS = (0xFF, 0x5A)
+
+# The rows and bytes that a log has at first. One that needs more is counted, and run again.
+_FIRST_ROOM = (2**16, 2**19)
+_MAX_BYTES = 2**31 - 2**10
+
+Room = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Log:
+    """As `ir.record` describes it. Past the limit it is empty, unless it is one of strays."""
+
+    rows: Array
+    values: Array
+    needed: Room
+    before: dict[str, Array]  # each of the call's buffers, as it was before the call
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.rows) == self.needed[0]
 
 
 @dataclass(frozen=True)
@@ -23,8 +44,8 @@ class Outcome:
     untouched: dict[str, Array]
     # For each tensor, the buffer positions that changed but should not have.
     damage: dict[str, Array]
-    # For each call that keeps a log, by its place in the job: its records.
-    logs: dict[int, Array]
+    # For each call that keeps a log, by its place in the job. Only the first run has them.
+    logs: dict[int, Log]
 
 
 class _Guarded:
@@ -72,29 +93,65 @@ class _Guarded:
         return np.asarray(bits != 0) if spec.dtype == bool else bits.view(spec.dtype), untouched
 
 
-def _launch_all(session: Session, job: Job, given: Mapping[str, Any]) -> dict[int, Array]:
+def _launch_logging(
+    session: Session, job: Job, call: Call, given: Mapping[str, Any], room: Room
+) -> Log:
+    assert call.logging
+    logging, before = call.logging, {}
+    for name in (a.buffer for a in call.arguments if room[0] and not logging.strays_only):
+        if spec := job.tensors.get(name):
+            before[name] = session.download(np.empty(span_of(spec), spec.dtype), given[name])
+    sizes = (min(size, 2**32 - 1) for size in logging.sizes)
+    cursors = np.array([0, 0, *room, logging.strays_only, *sizes], np.uint32)
+    rows, values = np.empty((room[0], logging.row_length), np.int32), np.empty(room[1], np.uint8)
+    # On a CPU the kernel writes straight into these arrays.
+    row_buffer, value_buffer = (session.lend(x.reshape(-1), writable=True) for x in (rows, values))
+    cursor_buffer = session.upload(cursors)
+    extra = [row_buffer, *[value_buffer] * logging.value_arguments, cursor_buffer]
+    try:
+        session.launch(call, [*(given[argument.buffer] for argument in call.arguments), *extra])
+    finally:
+        session.finish()
+    session.download(cursors, cursor_buffer)
+    count, size = needed = int(cursors[Cursor.ROWS]), int(cursors[Cursor.BYTES])
+    if logging.strays_only:
+        size = 0
+    elif count > room[0] or size > room[1]:
+        count = size = 0
+    rows, values = rows[:count], values[:size]
+    return Log(
+        session.download(rows, row_buffer), session.download(values, value_buffer), needed, before
+    )
+
+
+def _launch_all(
+    session: Session, job: Job, given: Mapping[str, Any], rooms: Mapping[int, Room]
+) -> dict[int, Log]:
     logs = {}
     for place, call in enumerate(job.calls):
-        arguments = [given[argument.buffer] for argument in call.arguments]
-        if call.log_shape is None:
-            session.launch(call, arguments)
-            continue
-        capacity, length = call.log_shape
-        log, cursor = session.empty(4 * capacity * length), session.filled(4, 0)
-        session.launch(call, [*arguments, log, cursor])
-        count = min(int(session.download(np.empty(1, np.uint32), cursor)[0]), capacity)
-        logs[place] = session.download(np.empty((count, length), np.int32), log)
+        if call.logging:
+            logs[place] = _launch_logging(session, job, call, given, rooms.get(place, (0, 0)))
+        else:
+            session.launch(call, [given[argument.buffer] for argument in call.arguments])
     session.finish()
-    return logs
+    return {place: logs[place] for place in rooms}
 
 
-def _run(session: Session, job: Job, inputs: Mapping[str, Any], poison: int, guard: int) -> Outcome:
+def _run(
+    session: Session,
+    job: Job,
+    inputs: Mapping[str, Any],
+    poison: int,
+    guard: int,
+    rooms: Mapping[int, Room],
+) -> Outcome:
     # A cell that is given a stray load's value must not pass for unwritten in both runs.
     tensors = {
         name: _Guarded(session, spec, inputs.get(name), poison | (name in inputs), guard)
         for name, spec in job.tensors.items()
     }
-    logs = _launch_all(session, job, {**inputs, **{n: t.buffer for n, t in tensors.items()}})
+    given = {**inputs, **{name: tensor.buffer for name, tensor in tensors.items()}}
+    logs = _launch_all(session, job, given, rooms)
     written = {a.buffer for call in job.calls for a in call.arguments if a.kind == "out"}
     damage = {n: found for n, t in tensors.items() if len(found := t.damage(n in written))}
     # Each buffer is freed as soon as it has been read.
@@ -102,6 +159,30 @@ def _run(session: Session, job: Job, inputs: Mapping[str, Any], poison: int, gua
     for name in job.results:
         outcome.results[name], outcome.untouched[name] = tensors.pop(name).result()
     return outcome
+
+
+def _run_with_room(
+    session: Session, job: Job, inputs: Mapping[str, Any], poison: int, guard: int
+) -> Outcome:
+    """Run until each log is whole, or known to be past its limit."""
+    loggings = {place: call.logging for place, call in enumerate(job.calls) if call.logging}
+    rooms = {
+        place: (logging.max_rows, 0) if logging.strays_only else _FIRST_ROOM
+        for place, logging in loggings.items()
+    }
+    largest = min(session.device.max_mem_alloc_size, _MAX_BYTES)
+    while True:
+        outcome, wider = _run(session, job, inputs, poison, guard, rooms), {}
+        for place, log in outcome.logs.items():
+            logging = loggings[place]
+            # With a margin, as a kernel that races or retries may do more the next time.
+            rows, size = (n + n // 16 for n in log.needed)
+            fits = max(4 * rows * logging.row_length, size) <= largest
+            if fits and log.needed[0] <= logging.max_rows and not log.is_whole:
+                wider[place] = rows, size
+        if not wider:
+            return outcome
+        rooms |= wider
 
 
 def same_bits(a: Array, b: Array) -> bool:
@@ -119,7 +200,8 @@ def run_guarded(
     outcomes: list[Outcome] = []
     with session.working():
         for poison in poisons:
-            outcomes.append(_run(session, job, inputs, poison, guard))
+            run = session, job, inputs, poison, guard
+            outcomes.append(_run(*run, {}) if outcomes else _run_with_room(*run))
             first, last = outcomes[0].results, outcomes[-1].results
             last |= {name: x for name, x in first.items() if same_bits(x, last[name])}
     return outcomes

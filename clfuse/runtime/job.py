@@ -8,8 +8,9 @@ import numpy as np
 
 from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.ir import nodes as ir
-from clfuse.ir.instrument import Instrumented, instrument
+from clfuse.ir.instrument import instrument, site_of
 from clfuse.ir.printer import listing
+from clfuse.ir.record import Recorded
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.limits import must_unroll_recording
 from clfuse.lowering.plan import Plan
@@ -17,6 +18,17 @@ from clfuse.lowering.plan import Plan
 # A multiple of every device's alignment for sub-buffers.
 GUARD_BYTES = 2**16
 MAX_STRAYS = 2**16
+
+
+@dataclass(frozen=True)
+class Logging:
+    """What a call needs to keep its log."""
+
+    row_length: int
+    max_rows: int
+    strays_only: bool
+    sizes: tuple[int, ...] = ()  # for text, the bytes of each memory
+    value_arguments: int = 1  # how many times it takes VALUES
 
 
 @dataclass(frozen=True)
@@ -28,8 +40,7 @@ class Call:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
     is_text: bool = False
-    # The (records, ints in each) of its log, if it keeps one.
-    log_shape: tuple[int, int] | None = None
+    logging: Logging | None = None
 
 
 @dataclass(frozen=True)
@@ -47,23 +58,35 @@ def plain_call(launch: Launch) -> Call:
     )
 
 
-def logging_call(plan: Plan, launch: Launch, records: int | None) -> tuple[Call, Instrumented]:
-    """Log all of `records` accesses; or with None, only the stray ones, made within the guards."""
-    reach = None
-    if records is None:
+def memory_specs(plan: Plan, launch: Launch, recorded: Recorded) -> list[Spec]:
+    specs, buffers = {**plan.tensors, **plan.locals}, {a.name: a.buffer for a in launch.arguments}
+    return [
+        specs[buffers[memory.name]]
+        if memory.shape is None
+        else Spec(memory.shape, memory.dtype or ir.UCHAR)
+        for memory in recorded.memories
+    ]
+
+
+def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Recorded]:
+    """Log up to `rows` accesses of IR; or with None, only stray ones, made within the guards."""
+    function, reach = launch.function, None
+    if rows is None:
         reach = {
             argument.name: range(-guard, span_of(plan.tensors[argument.buffer]) + guard)
-            for argument in launch.function.arguments
+            for argument in function.arguments
             if argument.kind != "scalar" and (guard := GUARD_BYTES // argument.dtype.itemsize)
         }
-    capacity = MAX_STRAYS if records is None else records
-    probe = instrument(launch.function, capacity, reach)
+    probe = instrument(function, reach)
     target = replace(plan.target, casts_for_wide_access=False)
-    unroll = must_unroll_recording(launch.function, target)
-    source = listing(probe.function, target, unroll=unroll).text
-    arguments, sizes = launch.function.arguments, (launch.global_size, launch.local_size)
-    shape = (capacity, probe.record_length)
-    return Call(source, probe.function.name, (), arguments, *sizes, log_shape=shape), probe
+    source = listing(probe.function, target, unroll=must_unroll_recording(function, target)).text
+    sites = tuple(site_of(each, launch.listing.line_of[each]) for each in probe.statements)
+    recorded = Recorded(
+        source, function.name, sites, probe.memories, probe.row_length, probe.statements
+    )
+    values = len(probe.function.arguments) - len(function.arguments) - 2
+    logging = Logging(probe.row_length, rows or MAX_STRAYS, rows is None, value_arguments=values)
+    return replace(plain_call(launch), source=source, logging=logging), recorded
 
 
 def plain_job(plan: Plan) -> Job:

@@ -45,7 +45,6 @@ class Transfer:
     shape: Shape
     dilation: tuple[int, int] = (1, 1)
     where: Value | None = None
-    mirrors: Transfer | None = None
 
     @property
     def _inputs(self) -> list[Value]:
@@ -153,11 +152,7 @@ class Transfer:
 
     def _read(self, row: ir.Expr, element: Element) -> ir.Expr:
         kind = self._memory_type._replace(width=element.width)
-        mirrors = None
-        if self.mirrors:
-            index = self.mirrors._element(row, element.start, element.width, range(0)).index
-            mirrors = ir.Load(kind, self.mirrors.sampler.view, index)
-        load = ir.Load(kind, self.sampler.view, element.index, mirrors)
+        load = ir.Load(kind, self.sampler.view, element.index)
         if self.sampler.view.dtype != ir.BOOL:
             return load
         zero = ir.pack([ir.Const(self._memory_type, 0)], element.width)

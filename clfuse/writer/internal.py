@@ -102,12 +102,9 @@ def fill(
     at: Sequence[Index],
     *,
     where: Tile | None = None,
-    mirrors: tuple[Tensor, Sequence[Index]] | None = None,
 ) -> None:
-    """Load all of an unset tile. `mirrors` is where in global memory local cells came from."""
-    origin = w._transfer(*mirrors, tile.shape) if mirrors else None
-    transfer = w._transfer(source, at, tile.shape, where=where)
-    replace(transfer, mirrors=origin).load(tile._value, is_new=True)
+    """Load all of an unset tile."""
+    w._transfer(source, at, tile.shape, where=where).load(tile._value, is_new=True)
 
 
 def value_of(tile: Tile) -> Value:

@@ -94,7 +94,7 @@ def test_a_sound_kernel_passes_and_so_does_its_traced_form():
         when(TRUE, ir.Declare(Y, value=X), ir.Store(OUT, AT, Y)),
     )
     assert verify(function) is function
-    assert len(instrument(function, 8).sites) == 2
+    assert len(instrument(function).statements) == 2
 
 
 @pytest.mark.parametrize(("complaint", "body"), BROKEN, ids=[entry[0] for entry in BROKEN])
@@ -112,7 +112,7 @@ def test_a_finished_kernel_is_verified():
 
 def test_a_traced_kernel_is_verified():
     with pytest.raises(IRError, match="y is not declared"):
-        instrument(kernel(ir.Assign(X, Y)), 8)
+        instrument(kernel(ir.Assign(X, Y)))
 
 
 class Jump(ir.Statement):
@@ -128,7 +128,7 @@ PASSES = {
     "verify": verify,
     "print": lambda function: listing(function, Target()),
     "dry run": lambda function: list(dryrun.visits(function, [range(1)])),
-    "trace": lambda function: instrument(function, 8),
+    "trace": lambda function: instrument(function),
 }
 
 

@@ -12,6 +12,7 @@ from clfuse.analysis.check.cells import UNWRITTEN, WRONG, Cells
 from clfuse.analysis.check.quoting import about_edits, quoted
 from clfuse.analysis.check.regions import items_of_cells, region_of, region_of_cells
 from clfuse.analysis.harness import Evidence, Harness
+from clfuse.analysis.trace.items import number_of, places_of
 from clfuse.analysis.trace.run import trace
 from clfuse.analysis.trace.touches import Touches, all_violations
 from clfuse.core.errors import LimitError
@@ -71,8 +72,9 @@ def _stored_by(
 ) -> tuple[tuple[int, int], int] | None:
     for touched in found:
         if (touched.tensor, touched.kind) == (name, "store"):
-            items, positions = touched.strays() if stray else touched.inside()
-            for _, row, column in items[positions == position][:1].tolist():
+            lanes = touched.strays() if stray else touched.inside()
+            items = np.sort(lanes.of(touched.accesses.items)[lanes.positions == position])
+            for _, row, column in places_of(items[:1], touched.global_size).tolist():
                 return (row, column), touched.line
     return None
 
@@ -115,11 +117,12 @@ def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
 
 def _first_stray(launch: Launch, strays: list[Touches]) -> tuple[str, str | None]:
     """The first of these accesses, and what caused it."""
-    first = all_violations(strays, most=1)[0]
-    touched = next(each for each in strays if each.violations(most=1) == [first])
-    item = (first.batch, *first.work_item)
-    own = touched.of_item(item).coordinates[0].tolist()
-    cause = cause_of_stray(launch, touched.site.statement, item, own)
+    first = all_violations(strays)[0]
+    runs = next(each for each in strays if all_violations([each])[:1] == [first]).accesses
+    item, cause = (first.batch, *first.work_item), None
+    if runs.statement and runs.coordinates is not None:
+        own = runs.coordinates[runs.items == number_of(item, launch.global_size)][0].tolist()
+        cause = cause_of_stray(launch, runs.statement, item, own)
     return f"{first}:{quoted(launch, first.line)}", cause
 
 
@@ -128,12 +131,15 @@ def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> I
     for name, kind in dict.fromkeys((t.tensor, t.kind) for t in strays if t.kind in kinds):
         own = [t for t in strays if (t.tensor, t.kind) == (name, kind)]
         launch = next(
-            k for k in plan.launches if not k.is_text and own[0].site.statement in k.listing.line_of
+            k
+            for k in plan.launches
+            if not k.is_text and own[0].accesses.statement in k.listing.line_of
         )
-        items = np.concatenate([touched.strays()[0] for touched in own])
+        numbers = np.concatenate([t.strays().of(t.accesses.items) for t in own])
+        items = places_of(numbers, launch.global_size)
         region = region_of(launch.schedule.tiling, items[:, 1], items[:, 2])
         first, cause = _first_stray(launch, own)
-        at_least = "At least " * (sum(len(touched.items) for touched in strays) >= MAX_STRAYS)
+        at_least = "At least " * (sum(len(t.accesses.items) for t in strays) >= MAX_STRAYS)
         yield (
             f"{at_least}{counted(len(items), kind)}"
             + f" of {launch.name}" * (len(plan.launches) > 1)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clfuse.analysis.trace.touches import Touches, Violation, all_violations, touches
+from clfuse.analysis.trace.items import extents, number_of
+from clfuse.analysis.trace.record import Accesses
+from clfuse.analysis.trace.touches import Touches, ViewTouches, all_violations
+from clfuse.analysis.trace.violations import Violation
 from clfuse.core.deferred import plots
 from clfuse.core.errors import whole_number
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Array, cells_at
 from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
-from clfuse.ir.instrument import sites_in
+from clfuse.ir.instrument import site_of
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 
@@ -33,7 +36,7 @@ class Footprint:
     loads: dict[str, Array]
     via_local: dict[str, Array]
     stores: dict[str, Array]
-    violations: list[Violation]
+    violations: Sequence[Violation]
     lines: tuple[int, ...]
     _shapes: Mapping[str, Shape]
     _basis: str
@@ -59,12 +62,13 @@ class Footprint:
 
 
 def tensor_shapes(plan: Plan, launch: Launch) -> dict[str, Shape]:
-    return {a.tensor: plan.tensors[a.tensor].shape for a in launch.arguments if a.kind != "scalar"}
+    names = (a.tensor for a in launch.arguments if a.kind in ("in", "out"))
+    return {name: plan.tensors[name].shape for name in names}
 
 
 def item_in(launch: Launch, row: int, col: int, batch: int) -> tuple[int, int, int]:
     """(batch, row, column), if the launch has such a work-item; idle ones count."""
-    columns, rows, batches = (*launch.global_size, 1)[:3]
+    batches, rows, columns = extents(launch.global_size)
     return (
         whole_number("batch", batch, 0, batches - 1),
         whole_number("The work-item's row", row, 0, rows - 1),
@@ -85,36 +89,44 @@ def footprint(
     own: list[Touches],
     lines: Iterable[int],
     basis: str,
+    staged: Mapping[str, list[Array]],
+    violations: Sequence[Violation],
 ) -> Footprint:
-    positions: dict[str, dict[str, list[Array]]] = {"load": {}, "via_local": {}, "store": {}}
+    loaded: dict[str, list[Array]] = {}
+    stored: dict[str, list[Array]] = {}
     for found in own:
-        if not found.view.local and len(inside := found.inside()[1]):
-            positions[found.kind].setdefault(found.tensor, []).append(inside)
+        if not found.is_local and len(inside := found.inside().positions):
+            for kind in {"load": [loaded], "store": [stored]}.get(found.kind, [loaded, stored]):
+                kind.setdefault(found.tensor, []).append(inside)
     loads, via_local, stores = (
         {name: cells_at(plan.tensors[name], _distinct(parts)) for name, parts in kind.items()}
-        for kind in positions.values()
+        for kind in (loaded, staged, stored)
     )
-    shapes, violations = tensor_shapes(plan, launch), all_violations(own)
+    shapes = tensor_shapes(plan, launch)
     return Footprint(
         item[1:], loads, via_local, stores, violations, tuple(sorted(set(lines))), shapes, basis
     )
 
 
 def predict_footprint(plan: Plan, launch: Launch, row: int, col: int, batch: int = 0) -> Footprint:
-    """From a dry run, at any size and with no device. Its lines are all that the item runs."""
+    """From a dry run, at any size and with no device. Its lines are all that the item runs.
+
+    Only a trace can tell what reaches the item through local memory.
+    """
     item = item_in(launch, row, col, batch)
-    own, lines, listing = [], [], launch.listing
+    own: list[Touches] = []
+    lines, listing, number = [], launch.listing, number_of(item, launch.global_size)
+    tensors = {a.name: a.tensor for a in launch.arguments}
     for visit in dryrun.visits(launch.function, [range(n, n + 1) for n in reversed(item)]):
         statement = visit.statement
         lines += [listing.head_of[statement]] if statement in listing.head_of else []
         if not isinstance(statement, ir.If | ir.For):
             lines.append(listing.line_of[statement])
-        for site in sites_in(statement):
-            if (
-                not site.access.view.local
-                and (found := visit.coordinates(site.access.index)) is not None
-            ):
-                own.append(
-                    touches(plan, launch, site, np.broadcast_to(item, (len(found), 3)), found)
-                )
-    return footprint(plan, launch, item, own, lines, "predicted")
+        access = ir.access_in(statement)
+        if not access or access.view.local or (cells := visit.coordinates(access.index)) is None:
+            continue
+        site, name = site_of(statement, listing.line_of[statement]), tensors[access.view.buffer]
+        items, unknown = (np.broadcast_to(n, len(cells)) for n in (number, 0))
+        runs = Accesses(site, name, items, unknown, unknown, unknown, unknown, coordinates=cells)
+        own.append(ViewTouches(runs, plan.tensors[name], launch.global_size, access.view))
+    return footprint(plan, launch, item, own, lines, "predicted", {}, all_violations(own))

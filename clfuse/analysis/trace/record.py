@@ -1,9 +1,12 @@
 """What one launch did to memory, as arrays. All that a trace says is computed from this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from clfuse.core.layout import Array, Spec
+from clfuse.ir import nodes as ir
 from clfuse.ir.record import Site, Space
 
 
@@ -19,6 +22,14 @@ class Accesses:
     paths: Array  # equal for the runs that the items of a warp would make together
     order: Array  # rises through the accesses of one work-item, over all the sites
     values: Array | None = None  # for a store, a row of `site.size` bytes
+    # Only IR has these. Coordinates tell an access off a row's end from one to the next row.
+    statement: ir.Statement | None = None
+    coordinates: Array | None = None
+
+    def only(self, runs: Array) -> "Accesses":
+        """The runs at these places, or under this mask."""
+        arrays = {n: x[runs] for n, x in vars(self).items() if isinstance(x, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

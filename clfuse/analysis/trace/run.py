@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,12 @@ import numpy as np
 
 from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.footprint import Footprint, footprint, item_in, tensor_shapes
-from clfuse.analysis.trace.touches import Touches, Violation, all_violations, read_log
+from clfuse.analysis.trace.items import extents, number_of, places_of
+from clfuse.analysis.trace.log import read_log
+from clfuse.analysis.trace.record import Record
+from clfuse.analysis.trace.staging import via_local
+from clfuse.analysis.trace.touches import touches_in
+from clfuse.analysis.trace.violations import Violation, Violations, in_order
 from clfuse.core.deferred import plots
 from clfuse.core.errors import LimitError
 from clfuse.core.formatting import counted
@@ -22,7 +26,7 @@ from clfuse.core.layout import (
     view_of,
 )
 from clfuse.ir import dryrun
-from clfuse.ir.instrument import sites_in
+from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.guarded import POISONS, run_guarded
@@ -50,30 +54,42 @@ class _ByTensor(dict[str, Array]):
 class Trace:
     """`loads`, `stores` and `owner` hold an array shaped as each tensor, by its name."""
 
-    def __init__(self, plan: Plan, launch: Launch, touches: list[Touches]) -> None:
-        self._plan, self._launch, self.touches = plan, launch, touches
-        counts: dict[str, dict[str, Array]] = {"load": {}, "store": {}}
-        owners: dict[str, Array] = {}
-        nobody = np.iinfo(np.int64).max
-        for argument in launch.arguments:
-            if argument.kind != "scalar":
-                span = span_of(plan.tensors[argument.tensor])
-                counts["load" if argument.kind == "in" else "store"][argument.tensor] = np.zeros(
-                    span, np.int64
-                )
-                owners |= {argument.tensor: np.full(span, nobody)} if argument.kind == "out" else {}
-        for found in touches:
-            if found.kind in counts and not found.view.local:
-                items, positions = found.inside()
-                flat = counts[found.kind].setdefault(
-                    found.tensor, np.zeros(span_of(found.spec), np.int64)
-                )
-                np.add.at(flat, positions, 1)
-                if found.kind == "store":
-                    numbers = items @ np.array([math.prod(launch.grid[:2]), launch.grid[0], 1])
-                    np.minimum.at(owners[found.tensor], positions, numbers)
-        self.loads, self.stores = (self._shaped(flats, 0) for flats in counts.values())
-        self.owner = self._shaped({n: np.where(x == nobody, -1, x) for n, x in owners.items()}, -1)
+    def __init__(self, plan: Plan, launch: Launch, record: Record) -> None:
+        self._plan, self._launch, self.record = plan, launch, record
+        self.touches = touches_in(plan, launch, record)
+
+    def _buffers(self, role: str, other: str, blank: int) -> dict[str, Array]:
+        """For each argument of this role, and each tensor with an access not of the other kind."""
+        names = [a.tensor for a in self._launch.arguments if a.kind == role]
+        names += [t.tensor for t in self.touches if t.kind != other and not t.is_local]
+        spans = {name: span_of(self._plan.tensors[name]) for name in names}
+        return {name: np.full(span, blank, np.int64) for name, span in spans.items()}
+
+    def _counts(self, role: str, other: str) -> dict[str, Array]:
+        flats = self._buffers(role, other, 0)
+        for found in self.touches:
+            if found.kind != other and not found.is_local:
+                np.add.at(flats[found.tensor], found.inside().positions, 1)
+        return self._shaped(flats, 0)
+
+    @cached_property
+    def loads(self) -> dict[str, Array]:
+        return self._counts("in", "store")
+
+    @cached_property
+    def stores(self) -> dict[str, Array]:
+        return self._counts("out", "load")
+
+    @cached_property
+    def owner(self) -> dict[str, Array]:
+        nobody, (_, rows, columns) = np.iinfo(np.int64).max, extents(self._launch.grid)
+        flats = self._buffers("out", "load", nobody)
+        for found in self.touches:
+            if found.kind != "load" and not found.is_local:
+                places, lanes = places_of(found.accesses.items, found.global_size), found.inside()
+                numbers = lanes.of(places @ np.array([rows * columns, columns, 1]))
+                np.minimum.at(flats[found.tensor], lanes.positions, numbers)
+        return self._shaped({n: np.where(x == nobody, -1, x) for n, x in flats.items()}, -1)
 
     def _shaped(self, flats: Mapping[str, Array], blank: int) -> dict[str, Array]:
         shaped = {
@@ -82,20 +98,27 @@ class Trace:
         return _ByTensor(shaped, lambda name: np.full(self._plan.tensors[name].shape, blank))
 
     @cached_property
-    def violations(self) -> list[Violation]:
-        """The accesses outside a tensor. They were recorded, and not made."""
-        return all_violations(self.touches)
+    def _violations(self) -> list[Violations]:
+        return [found.outside() for found in self.touches]
 
     @cached_property
-    def padding(self) -> list[Violation]:
+    def violations(self) -> Sequence[Violation]:
+        """The accesses outside a tensor. They were recorded, and not made."""
+        return in_order(self._violations)
+
+    @cached_property
+    def padding(self) -> Sequence[Violation]:
         """The accesses to the padding that the "pad" strategy adds."""
-        return all_violations(self.touches, padding=True)
+        return in_order(filter(None, (found.padding() for found in self.touches)))
 
     def work_item(self, row: int, col: int, *, batch: int = 0) -> Footprint:
         """One work-item's cells, and the lines on which it touched them."""
         item = item_in(self._launch, row, col, batch)
-        own = [mine for found in self.touches if len((mine := found.of_item(item)).items)]
-        return footprint(self._plan, self._launch, item, own, (t.line for t in own), "measured")
+        number = number_of(item, self._launch.global_size)
+        own = [t.only(mine) for t in self.touches if (mine := t.accesses.items == number).any()]
+        violations = in_order(found.of_item(number) for found in self._violations)
+        staged, lines = via_local(self.record, self.touches, number), (t.line for t in own)
+        return footprint(self._plan, self._launch, item, own, lines, "measured", staged, violations)
 
     def __repr__(self) -> str:
         lines = [f"Trace of {self._launch.name}, measured on the device"]
@@ -127,29 +150,26 @@ class Trace:
         return plots.TraceMaps(self, self._plan, self._launch).draw(kind, tensor, batch, ax)
 
 
-def log_size(plan: Plan, launch: Launch) -> int:
-    """How many records a trace needs, or an error if it is past the limit."""
-    records = cells = 0
+def check_size(plan: Plan, launch: Launch) -> None:
+    """Refuse at once a launch that is known to be past the limit."""
+    cells = 0
     largest = max((span_of(plan.tensors[name]) for name in tensor_shapes(plan, launch)), default=0)
     ids = [range(n) for n in launch.global_size]
     for visit in dryrun.visits(launch.function, ids) if largest <= MAX_TRACED else ():
-        for site in sites_in(visit.statement):
-            if not site.access.view.local:
-                count = visit.count()
-                records, cells = records + count, cells + count * site.access.type.width
+        if access := ir.access_in(visit.statement):
+            cells += visit.count() * access.type.width
     if max(cells, largest) > MAX_TRACED:
         raise LimitError(
             f"{launch.name} touches {'about' if cells else 'at least'} "
             f"{max(cells, largest):,} cells, and a trace holds {MAX_TRACED:,}. Fuse a smaller "
             "shape with the same leftovers: it has the same edges."
         )
-    return records
 
 
 def trace(
     harness: Harness, plan: Plan, launch: Launch, arguments: Callable[[], Mapping[str, Any]]
 ) -> Trace:
-    capacity = log_size(plan, launch) + 1
+    check_size(plan, launch)
     launches = plan.launches
     earlier = launches[: next(place for place, each in enumerate(launches) if each is launch)]
     calls = [
@@ -157,15 +177,9 @@ def trace(
         for each in earlier
     ]
     inputs = job_inputs(plan, arguments())
-    while True:
-        call, probe = logging_call(plan, launch, capacity)
-        job = replace(plain_job(plan), calls=(*calls, call))
-        log = harness.call(plan, run_guarded, job, inputs, POISONS[:1])[0].logs[len(calls)]
-        if len(log) < capacity:
-            return Trace(plan, launch, list(read_log(plan, launch, probe.sites, log)))
-        # The data decided a loop's length, which a dry run cannot know.
-        if capacity >= MAX_TRACED:
-            raise LimitError(
-                f"The kernel makes over {MAX_TRACED:,} accesses to trace. Use less data."
-            )
-        capacity = min(capacity * 16, MAX_TRACED)
+    call, recorded = logging_call(plan, launch, MAX_TRACED)
+    job = replace(plain_job(plan), calls=(*calls, call), results=())
+    log = harness.call(plan, run_guarded, job, inputs, POISONS[:1])[0].logs[len(calls)]
+    if not log.is_whole:  # The data decided a loop's length, which a dry run cannot know.
+        raise LimitError(f"The kernel makes over {MAX_TRACED:,} accesses to trace. Use less data.")
+    return Trace(plan, launch, read_log(plan, launch, recorded, log))

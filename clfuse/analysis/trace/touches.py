@@ -2,120 +2,216 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from clfuse.core.layout import Array, Layout, Spec, cells_at, layout_of
+from clfuse.analysis.trace.record import Accesses, Record
+from clfuse.analysis.trace.violations import Reason, Violation, Violations, in_order
+from clfuse.core.layout import Array, Layout, Spec, cells_at, layout_of, span_of, view_of
 from clfuse.ir import nodes as ir
-from clfuse.ir.instrument import Site
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 
 
-@dataclass(frozen=True)
-class Violation:
-    """One access outside a tensor. `work_item` is (row, column), and `line` counts from 1."""
+class Lanes(NamedTuple):
+    """Accesses cut into equal parts, of which there are `width` to a run."""
 
-    tensor: str
-    index: tuple[int, ...]
-    work_item: tuple[int, int]
-    line: int
-    kind: str  # "load" or "store"
-    batch: int = 0
+    positions: Array  # in the tensor's buffer, counted in such parts
+    width: int
+    kept: Array | None = None  # which of all the parts these are, unless they are all
 
-    def __str__(self) -> str:
-        verb = "loads" if self.kind == "load" else "stores"
-        batch = f" of batch {self.batch}" if self.batch else ""
-        cell = f"{self.tensor}{list(self.index)}"
-        return f"work-item {self.work_item}{batch} {verb} {cell} on line {self.line}"
+    def of(self, column: Array) -> Array:
+        """For each lane, its run's entry."""
+        if self.kept is not None:
+            return np.asarray(column[self.kept // self.width])
+        return np.repeat(column, self.width) if self.width > 1 else column
+
+    def values(self, stored: Array) -> Array:
+        """For each lane, its bits."""
+        bits = np.ascontiguousarray(stored).view(f"u{stored.shape[1] // self.width}").reshape(-1)
+        return bits if self.kept is None else np.asarray(bits[self.kept])
+
+    def where(self, mask: Array) -> Lanes:
+        if mask.all():
+            return self
+        kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
+        return Lanes(self.positions[mask], self.width, kept)
 
 
 @dataclass(frozen=True)
 class Touches:
-    """The runs of one load or store."""
+    """The cells of one site's runs, known by their offsets."""
 
-    tensor: str
-    spec: Spec
-    site: Site
-    line: int
-    items: Array  # for each run, the work-item as (batch, row, column)
-    coordinates: Array  # and the coordinates of its first lane
+    accesses: Accesses
+    spec: Spec  # of the tensor as the user knows it
+    global_size: tuple[int, ...]
 
     @property
-    def view(self) -> ir.BufferView:
-        return self.site.access.view
+    def tensor(self) -> str:
+        return self.accesses.tensor
 
     @property
     def kind(self) -> str:
-        if self.site.through_local:
-            return "via_local"
-        return "store" if isinstance(self.site.access, ir.Store) else "load"
+        return self.accesses.site.kind
 
     @property
-    def layout(self) -> Layout:
+    def line(self) -> int:
+        return self.accesses.site.line
+
+    @property
+    def is_local(self) -> bool:
+        return self.accesses.site.space == "local"
+
+    def only(self, runs: Array) -> Touches:
+        return replace(self, accesses=self.accesses.only(runs))
+
+    @cached_property
+    def unit(self) -> int:
+        """The bytes of an element, or fewer if a cast pointer cuts elements apart."""
+        offsets = int(np.bitwise_or.reduce(self.accesses.offsets))
+        return math.gcd(self.spec.dtype.itemsize, self.accesses.site.size, offsets)
+
+    def _all(self, unit: int) -> Lanes:
+        width, first = self.accesses.site.size // unit, self.accesses.offsets // unit
+        return Lanes((first[:, None] + np.arange(width)).reshape(-1) if width > 1 else first, width)
+
+    def _is_inside(self, elements: Array) -> Array:
+        inside = (elements >= 0) & (elements < span_of(self.spec))
+        if not layout_of(self.spec).is_dense:
+            is_cell = np.zeros(span_of(self.spec), bool)
+            view_of(is_cell, self.spec)[...] = True
+            inside[inside] = is_cell[elements[inside]]
+        return np.asarray(inside)
+
+    def _elements(self) -> Lanes:
+        lanes, parts = self._all(self.unit), self.spec.dtype.itemsize // self.unit
+        if parts == 1:
+            return lanes
+        is_new = lanes.positions % parts == 0
+        is_new[:: lanes.width] = True
+        return lanes._replace(positions=lanes.positions // parts).where(is_new)
+
+    def inside(self, unit: int | None = None) -> Lanes:
+        """The elements that are in the tensor, or their parts of `unit` bytes."""
+        lanes = self._all(unit) if unit else self._elements()
+        parts = self.spec.dtype.itemsize // unit if unit else 1
+        return lanes.where(
+            self._is_inside(lanes.positions // parts if parts > 1 else lanes.positions)
+        )
+
+    def strays(self) -> Lanes:
+        """The elements that are outside it."""
+        lanes = self._elements()
+        return lanes.where(~self._is_inside(lanes.positions))
+
+    def outside(self) -> Violations:
+        lanes = self.strays()
+        return self.violations("outside", lanes, _past_the_edge(self.spec, lanes.positions))
+
+    def padding(self) -> Violations | None:
+        return None
+
+    def violations(self, reason: Reason, lanes: Lanes, indices: Array | None = None) -> Violations:
+        indices = cells_at(self.spec, lanes.positions) if indices is None else indices
+        site, items = self.accesses.site, lanes.of(self.accesses.items)
+        return Violations(self.tensor, site, reason, self.global_size, items, indices)
+
+
+def _past_the_edge(spec: Spec, positions: Array) -> Array:
+    """An index for each of these buffer positions, none of which is a cell's."""
+    layout = layout_of(spec)
+    rest = positions.astype(np.int64) - layout.offset
+    cells = np.zeros((len(rest), len(spec.shape)), np.int64)
+    axes = sorted(enumerate(layout.runs), key=lambda run: -abs(run[1][1]))
+    for _, (size, stride) in axes:
+        rest = rest - (size - 1) * min(stride, 0)
+    for axis, (size, stride) in axes:
+        if stride:
+            steps, rest = np.divmod(rest, abs(stride))
+            cells[:, axis] = steps if stride > 0 else size - 1 - steps
+    if axes:  # What lies between two neighbours has no index, so it is shown at their row's end.
+        cells[rest != 0, -1] = spec.shape[-1]
+    return cells
+
+
+@dataclass(frozen=True)
+class ViewTouches(Touches):
+    """The same, known by their coordinates in the kernel's view of the buffer."""
+
+    view: ir.BufferView
+
+    @property
+    def unit(self) -> int:
+        return self.spec.dtype.itemsize
+
+    @property
+    def _layout(self) -> Layout:
         """Where the coordinates lie in the user's tensor."""
         return self.view.unpadded or self.view.layout
 
-    def of_item(self, item: Sequence[int]) -> Touches:
-        own = (self.items == item).all(axis=1)
-        return Touches(
-            self.tensor, self.spec, self.site, self.line, self.items[own], self.coordinates[own]
-        )
+    @property
+    def _width(self) -> int:
+        return max(self.accesses.site.size // self.unit, 1)
 
-    @cached_property
-    def _lanes(self) -> tuple[Array, Array, Array]:
-        """Each lane's coordinates, whether it is in the tensor, and whether in the buffer."""
-        width = self.site.access.type.width
-        cells = np.repeat(self.coordinates, width, axis=0)
-        if width > 1:
-            cells[:, -1] += np.tile(np.arange(width, dtype=cells.dtype), len(self.coordinates))
-        ahead = (cells >= 0).all(axis=1)
-        inside, held = (
-            ahead & (cells < m.shape).all(axis=1) for m in (self.layout, self.view.layout)
-        )
-        return cells, np.asarray(inside), np.asarray(held)
+    def _cells(self) -> list[Array]:
+        """Each lane's coordinates, an array for each axis."""
+        assert self.accesses.coordinates is not None
+        axes = [*self.accesses.coordinates.T]
+        if self._width > 1:
+            last = (axes[-1][:, None] + np.arange(self._width)).reshape(-1)
+            return [*(np.repeat(axis, self._width) for axis in axes[:-1]), last]
+        return axes
 
-    def _pick(self, mask: Array) -> tuple[Array, Array]:
-        lanes = np.flatnonzero(mask)
-        return self.items[lanes // self.site.access.type.width], self._lanes[0][lanes]
+    def _within(self, cells: list[Array], layout: Layout) -> Array:
+        within = np.ones(len(self.accesses.items) * self._width, bool)
+        for axis, size in zip(cells, layout.shape, strict=True):
+            within &= (axis >= 0) & (axis < int(size))
+        return within
 
-    def _positions(self, cells: Array) -> Array:
-        return np.broadcast_to(self.layout.offsets(list(cells.T)), len(cells))
+    def _pick(self, cells: list[Array], mask: Array) -> Lanes:
+        kept = None if mask.all() else np.flatnonzero(mask)
+        positions = self._layout.offsets(cells if kept is None else [axis[kept] for axis in cells])
+        return Lanes(np.broadcast_to(positions, int(np.count_nonzero(mask))), self._width, kept)
 
-    def inside(self) -> tuple[Array, Array]:
-        """The work-item and buffer position of each lane that is in the tensor."""
-        items, cells = self._pick(self._lanes[1])
-        return items, self._positions(cells)
+    def inside(self, unit: int | None = None) -> Lanes:
+        cells = self._cells()
+        return self._pick(cells, self._within(cells, self._layout))
 
-    def strays(self) -> tuple[Array, Array]:
-        """The same for each lane outside it, had the access been made."""
-        items, cells = self._pick(~self._lanes[2])
-        return items, self._positions(cells)
+    def strays(self) -> Lanes:
+        cells = self._cells()
+        return self._pick(cells, ~self._within(cells, self.view.layout))
 
-    def violations(self, *, padding: bool = False, most: int | None = None) -> list[Violation]:
-        if self.site.through_local:  # A staged zero is no access.
-            return []
-        _, inside, held = self._lanes
-        items, cells = (found[:most] for found in self._pick(held & ~inside if padding else ~held))
-        return [
-            Violation(self.tensor, tuple(index), (row, column), self.line, self.kind, batch)
-            for index, (batch, row, column) in zip(
-                self._indices(cells).tolist(), items.tolist(), strict=True
-            )
-        ]
+    def outside(self) -> Violations:
+        cells = self._cells()
+        return self._listed(cells, ~self._within(cells, self.view.layout))
+
+    def padding(self) -> Violations | None:
+        if not self.view.unpadded:
+            return None
+        cells = self._cells()
+        held = self._within(cells, self.view.layout)
+        return self._listed(cells, held & ~self._within(cells, self._layout))
+
+    def _listed(self, cells: list[Array], mask: Array) -> Violations:
+        picked = np.array([axis[mask] for axis in cells], np.int64)
+        indices = self._indices(picked.reshape(len(cells), np.count_nonzero(mask)).T)
+        return self.violations("outside", self._pick(cells, mask), indices)
 
     def _indices(self, cells: Array) -> Array:
         """Coordinates outside the kernel's view, as an index past the tensor's edge."""
-        nearest = np.clip(cells, 0, np.maximum(np.array(self.layout.shape, int) - 1, 0))
-        indices = cells_at(self.spec, self._positions(nearest))
+        layout = self._layout
+        nearest = np.clip(cells, 0, np.maximum(np.array(layout.shape, int) - 1, 0))
+        indices = cells_at(self.spec, np.broadcast_to(layout.offsets([*nearest.T]), len(cells)))
         if not self.spec.shape:
             return indices
         strides = [stride for _, stride in layout_of(self.spec).runs]
-        for axis, runs in enumerate(self.layout.axes):
-            stride, from_end = runs[-1][1], len(self.layout.axes) - axis
+        for axis, runs in enumerate(layout.axes):
+            stride, from_end = runs[-1][1], len(layout.axes) - axis
             own = min(
                 range(len(strides)),
                 key=lambda n: (
@@ -129,32 +225,34 @@ class Touches:
         return indices
 
 
-def touches(plan: Plan, launch: Launch, site: Site, items: Array, coordinates: Array) -> Touches:
-    view = site.access.view
-    if view.local:
-        name, spec = view.buffer, Spec(view.layout.shape, view.dtype)
-    else:
-        name = next(a.tensor for a in launch.arguments if a.name == view.buffer)
-        spec = plan.tensors[name]
-    return Touches(name, spec, site, launch.listing.line_of[site.statement], items, coordinates)
+def _padded_views(plan: Plan, launch: Launch) -> dict[str, ir.BufferView]:
+    """For edited text, the padded copies that it is given in place of these tensors."""
+    padded = {a.name: a.tensor for a in launch.arguments if a.buffer != a.tensor}
+    if not (padded and launch.is_text):
+        return {}
+    body = plan.unedited.kernels[plan.number_of(launch)].function.body
+    views = (access.view for each in ir.statements(body) if (access := ir.access_in(each)))
+    return {padded[view.buffer]: view for view in views if view.unpadded}
 
 
-def read_log(plan: Plan, launch: Launch, sites: Sequence[Site], log: Array) -> Iterator[Touches]:
-    """Split a log by access. The runs of one work-item stay in their order."""
-    log = log[np.lexsort((log[:, 0], log[:, 1]))]
-    starts = np.searchsorted(log[:, 1], np.arange(len(sites) + 1))
-    for site, start, stop in zip(sites, starts, starts[1:], strict=False):
-        if start < stop:
-            records = log[start:stop]
-            items = np.stack(
-                np.unravel_index(records[:, 0], (*launch.global_size, 1)[2::-1]), axis=1
-            )
-            coordinates = records[:, 2 : 2 + len(site.access.index)]
-            yield touches(plan, launch, site, items.astype(np.int32), coordinates)
+def touches_in(plan: Plan, launch: Launch, record: Record) -> list[Touches]:
+    """One for each of `record.accesses`."""
+    found: list[Touches] = []
+    padded = _padded_views(plan, launch)
+    for each in record.accesses:
+        spec = (record.specs if each.site.space == "local" else plan.tensors)[each.tensor]
+        if each.statement and (access := ir.access_in(each.statement)):
+            found.append(ViewTouches(each, spec, record.global_size, access.view))
+        elif view := padded.get(each.tensor):
+            buffer = Spec([int(n) for n in view.layout.shape], view.dtype)
+            cells = _past_the_edge(buffer, each.offsets // view.dtype.itemsize)
+            placed = replace(each, coordinates=cells)
+            found.append(ViewTouches(placed, spec, record.global_size, view))
+        else:
+            found.append(Touches(each, spec, record.global_size))
+    return found
 
 
-def all_violations(
-    found: Iterable[Touches], *, padding: bool = False, most: int | None = None
-) -> list[Violation]:
-    listed = (each for group in found for each in group.violations(padding=padding, most=most))
-    return sorted(listed, key=lambda v: (v.batch, v.work_item, v.line, v.index))
+def all_violations(found: Iterable[Touches]) -> Sequence[Violation]:
+    """The accesses outside their tensors."""
+    return in_order(each.outside() for each in found)

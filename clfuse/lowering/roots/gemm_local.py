@@ -223,16 +223,15 @@ class _Stage:
                 target, at = internal.with_axes(target, (1, 0)), (slot, half + k)
             self.w.store(target, at, self.w.cast(tile, self.shared.dtype), where=needed)
 
-    def read(self, half: Tile, k: Tile, start: Tile) -> Tile:
-        """The cells of this item's own tile for one k of the block at `start`, as a row."""
-        w, item = self.w, self.w.local_id(self.edge.dimension)
+    def read(self, half: Tile, k: Tile) -> Tile:
+        """The cells of this item's own tile for one k of the block, as a row."""
+        w = self.w
         row = internal.unset_tile(w, f"{self.name}_tile", (1, self.edge.tile), self.shared.dtype)
         for part, first in enumerate(range(0, self.edge.tile, self.chunk)):
             stride = self.items * self._vector if self.is_interleaved else self._vector
             slot = self.own + part * stride
-            origin = (self.frame.batch, start + k, self._start_of(item) + first)
             cells = row[:, first : first + self.chunk]
-            internal.fill(w, cells, self.shared, (half + k, slot), mirrors=(self.by_k, origin))
+            internal.fill(w, cells, self.shared, (half + k, slot))
         return row
 
 
@@ -269,10 +268,10 @@ def _fetch(w: KernelWriter, stages: list[_Stage], k: Tile, end: int, inside: Til
         load(tested=True)
 
 
-def _multiply(frame: Frame, stages: list[_Stage], acc: Tile, half: Tile, start: Tile) -> None:
+def _multiply(frame: Frame, stages: list[_Stage], acc: Tile, half: Tile) -> None:
     with frame.w.for_("j", 0, stages[0].step, unroll=True) as j:
         left, right = (
-            product.converted(frame, f"{stage.name}_rounded", stage.read(half, j, start), acc.dtype)
+            product.converted(frame, f"{stage.name}_rounded", stage.read(half, j), acc.dtype)
             for stage in stages
         )
         acc += left.T @ right
@@ -299,7 +298,7 @@ def _pipeline(frame: Frame, stages: list[_Stage], acc: Tile, end: int, inside: T
                 _fetch(w, stages, k, end, inside)
             w.comment("Multiply the blocks before those: an outer product for each of their k.")
             with w.if_(phase != fill):
-                _multiply(frame, stages, acc, read_half, k - step)
+                _multiply(frame, stages, acc, read_half)
             w.comment("Put the new blocks in the other half, and wait until all items have.")
             with w.if_(phase != drain):
                 for stage in stages:
