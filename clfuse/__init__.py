@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from clfuse.core.buffers import Local, Out
 from clfuse.core.errors import ClfuseError
 from clfuse.core.layout import Spec
 from clfuse.core.tiling import Tiling
@@ -28,6 +29,7 @@ from clfuse.graph.functions import (
 )
 from clfuse.program import Program, compare, fuse, kernel
 from clfuse.runtime.devices import devices
+from clfuse.text import opencl
 from clfuse.writer.writer import KernelWriter
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 __all__ = [
     "ClfuseError",
     "KernelWriter",
+    "Local",
+    "Out",
     "Program",
     "Spec",
     "Tiling",
@@ -57,6 +61,7 @@ __all__ = [
     "leaky_relu",
     "log_softmax",
     "max_pool2d",
+    "opencl",
     "relu",
     "sigmoid",
     "soft_relu",

@@ -11,7 +11,7 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clfuse import export
+from clfuse import binding, export
 from clfuse.analysis import cost, explain, sweep, timing, tune
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.run import check
@@ -28,11 +28,11 @@ from clfuse.core.options import Options
 from clfuse.core.progress import Progress, progress_line
 from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, parameter_names
-from clfuse.graph.meaning import check_meaning
 from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.handwritten import plan_by_hand
-from clfuse.lowering.launch import Launch, Text
-from clfuse.lowering.plan import Generated, HandWritten, Plan, source_of
+from clfuse.lowering.launch import Launch, Text, clean_text
+from clfuse.lowering.launched import returned, with_includes
+from clfuse.lowering.plan import Generated, HandWritten, Launched, Plan, source_of
 from clfuse.lowering.replan import edit, replan
 from clfuse.runtime import arguments as held
 from clfuse.runtime import devices
@@ -57,7 +57,7 @@ class Kernel:
     options: Options = field(repr=False, compare=False)
 
 
-def _seconds(name: str, value: Any) -> float:
+def seconds(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 86_400:
         raise OptionError(
             f"{name} is {value!r}, but must be a number of seconds above 0, up to a day."
@@ -125,21 +125,28 @@ class Program(Immutable):
 
         Text that names none of them stands for `kernel`.
         """
-        if not isinstance(text, str) or not text.strip() or re.search("[\0\ud800-\udfff]", text):
-            raise DTypeError(f"with_source takes OpenCL source as a string, but got {text!r:.60}.")
+        text = clean_text(text, "with_source")
         own, defined = self._plan.kernels, re.findall(r"\bvoid\s+(\w+)\s*\(", text)
         chosen = self._plan.number_of(self._kernel(kernel))
         places = [place for place, launch in enumerate(own) if launch.name in defined] or [chosen]
-        code = Text(text, _seconds("time_limit", time_limit))
+        code = Text(text, seconds("time_limit", time_limit))
+        if isinstance(origin := self._plan.unedited.origin, Launched):
+            code = with_includes(
+                replace(origin.text, source=code.source, time_limit=code.time_limit)
+            )
         return Program(edit(self._plan, dict.fromkeys(places, code)), self._device)
 
     # Running
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         """The result as a new ndarray, or a tuple of them if the function returns one."""
-        plan, arguments = self._plan, self._bind(args, named)
+        if self._plan.is_launched:
+            plan, arguments = binding.bound(self._plan, args, named)
+            found = returned(plan, self._run_guarded(plan, arguments))
+            return tuple(found.values()) if plan.returns_tuple else found[plan.results[0]]
+        plan, arguments = self._plan, binding.checked(self._plan, args, named)
         if plan.may_stray or plan.has_text:
-            results = self._run_guarded(held.on_host(arguments))
+            results = self._run_guarded(plan, held.on_host(arguments))
         else:
             arguments = held.in_fused_layout(arguments, plan.parameters)
             runner = self._runner(held.device_arrays(arguments))
@@ -162,9 +169,9 @@ class Program(Immutable):
             self._runners = dict(list(self._runners.items())[-7:]) | {context: runner}
         return runner
 
-    def _run_guarded(self, arguments: Mapping[str, Any]) -> dict[str, Array]:
+    def _run_guarded(self, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
         with self._harness() as harness:
-            evidence = harness.run_once(self._plan, arguments)
+            evidence = harness.run_once(plan, arguments)
         if not self._plan.is_generated and evidence.strays:
             first = all_violations(evidence.strays)[0]
             warnings.warn(
@@ -175,7 +182,7 @@ class Program(Immutable):
     def check(self, *args: Any) -> Report:
         """Compare with NumPy, cell by cell, within what rounding can explain."""
         with self._harness() as harness:
-            return check(harness, self._plan, self._arguments(args) if args else None)
+            return check(harness, *binding.subject(self._plan, args))
 
     def trace(self, *args: Any, kernel: int = -1) -> Trace:
         """Measure on the device which work-item touches which cell, on which line."""
@@ -185,6 +192,11 @@ class Program(Immutable):
 
     def sweep(self, *, progress: bool | Progress = True) -> sweep.Sweep:
         """Check every leftover size on M, N and K. An interrupt returns what is known so far."""
+        if self._plan.is_launched:
+            raise UnsupportedError(
+                "Only you know how this kernel's arguments and launch follow from its sizes. Use "
+                "cf.sweep(lambda n: cf.opencl(...), n=range(1, 70))."
+            )
         with self._harness() as harness, progress_line(progress) as show:
             return sweep.sweep(harness, self._plan, show)
 
@@ -199,7 +211,7 @@ class Program(Immutable):
     ) -> tune.Tuning[Program]:
         """Search `budget` seconds for a faster schedule. An interrupt returns the best so far."""
         self._needs_ir("tune")
-        budget = _seconds("budget", budget)
+        budget = seconds("budget", budget)
 
         with self._harness() as harness, progress_line(progress) as show:
             search = tune.tune(harness, self._plan, self._arguments(args), budget, show)
@@ -221,17 +233,12 @@ class Program(Immutable):
 
     def export(self, folder: str | os.PathLike[str], *args: Any) -> Path:
         """Write the source, a manifest, test vectors and a C host that runs and verifies them."""
-        arguments = self._arguments(args) if args else None
-        return export.export(self._plan, self._device, folder, arguments)
+        plan, arguments = binding.subject(self._plan, args)
+        return export.export(plan, self._device, folder, arguments)
 
     def _arguments(self, args: Sequence[Any]) -> dict[str, Any]:
-        return held.on_host(self._bind(args)) if args else samples_for(self._plan)
-
-    def _bind(self, args: Sequence[Any], named: Mapping[str, Any] = {}) -> dict[str, Any]:
-        given = held.by_name(self._plan.parameters, args, named)
-        arguments = held.bind(self._plan.parameters, given)
-        _check_meaning(self._plan, given)
-        return arguments
+        arguments = binding.subject(self._plan, args)[1]
+        return samples_for(self._plan) if arguments is None else arguments
 
     def _kernel(self, number: int) -> Launch:
         count = len(self._plan.kernels)
@@ -246,14 +253,9 @@ class Program(Immutable):
     def _needs_ir(self, what: str) -> None:
         if self._plan.has_text:
             raise UnsupportedError(
-                f"Edited source is only text, and {what} needs the generator's IR. Use check() on "
-                "this program, or go back to the one that with_source was called on."
+                f"This kernel is only text, and {what} needs the generator's IR. Use check() on "
+                "this program, or go back to any that with_source was called on."
             )
-
-
-def _check_meaning(plan: Plan, given: Mapping[str, Any], captured_too: bool = False) -> None:
-    if plan.graph and plan.fn is not None and not held.device_arrays(given):
-        check_meaning(plan.fn, plan.graph, given, captured_too)
 
 
 def _prepare(
@@ -278,7 +280,7 @@ def fuse(fn: Callable[..., Any], /, *args: Any, **options: Any) -> Program:
     parameters, checked, device = _prepare(parameter_names(fn, len(args)), args, options)
     origin = Generated(capture(fn, parameters))
     plan = plan_generated(origin, fn, checked, devices.target_of(device))
-    _check_meaning(plan, dict(zip(parameters, args, strict=True)), captured_too=True)
+    binding.check_types(plan, dict(zip(parameters, args, strict=True)), captured_too=True)
     return Program(plan, device)
 
 

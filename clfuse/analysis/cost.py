@@ -95,6 +95,12 @@ def cost(plan: Plan) -> Cost:
                 if view.unpadded:
                     extra = int(math.prod(view.layout.shape)) - math.prod(view.unpadded.shape)
                     padded[id(launch), view.buffer] = extra * view.dtype.itemsize
+    for launch in (each for each in plan.unedited.launches if each.is_text):
+        for argument in launch.arguments:  # With no IR, the least that it can move.
+            if argument.kind in ("in", "out"):
+                moved[ir.Load if argument.kind == "in" else ir.Store] += tensor_bytes(
+                    plan, argument.tensor
+                )
     items = sum(math.prod(launch.global_size) for launch in plan.launches)
     return Cost(
         launches=sum(0 not in launch.global_size for launch in plan.launches),

@@ -22,7 +22,15 @@ class Latitude:
 
     any_order: bool = False  # only the generator promises NumPy's order of arithmetic
     in_half: Container[Node] = ()  # the products of float16 that may be summed in float16
+    in_single: bool = False  # whether steps in float64 may be taken in float32
     flushes: bool = False  # whether the device may take a denormal float for zero
+
+    def precision(self, node: Node) -> DType:
+        """The narrowest type in which a kernel may work out this node."""
+        if node.dtype == np.float64 and self.in_single:
+            return np.dtype(np.float32)
+        is_product = not isinstance(node, Elementwise) and len(node.inputs) == 2
+        return node.dtype if is_product and node in self.in_half else register_type(node.dtype)
 
 
 class _Bounds:
@@ -41,10 +49,11 @@ class _Bounds:
             if isinstance(held, Interval):
                 return held.part(own)
             return self._flushed(Interval.exactly(held[key_of(own)]))
+        precision = latitude.precision(node)
         if isinstance(node, Elementwise):
-            found = elementwise_bounds(node, operands, latitude.any_order)
+            found = elementwise_bounds(node, operands, latitude.any_order, precision)
         else:
-            found = root_bounds(node, own, self.part, node in latitude.in_half, latitude.flushes)
+            found = root_bounds(node, own, self.part, precision, latitude.flushes)
         # A float16 value is rounded if it passes through memory, and NumPy always rounds it.
         return self._flushed(found.maybe_half() if node.dtype == np.float16 else found)
 

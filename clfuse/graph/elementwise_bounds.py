@@ -149,9 +149,9 @@ _RULES: dict[str, Callable[[Operator, Operands, DType], Interval]] = {
 }
 
 
-def _rearranged(result: Interval, node: Elementwise, operands: Operands) -> Interval:
+def _rearranged(result: Interval, node: Elementwise, operands: Operands, dtype: DType) -> Interval:
     """Allow for a sum or product that is worked out in another order, or by fma."""
-    info = np.finfo(node.dtype)
+    info = np.finfo(dtype)
     sizes = [np.fmax(np.abs(x.low), np.abs(x.high)).astype(float) for x in operands]
     size = sizes[0] * sizes[1] if node.name == "multiply" else sizes[0] + sizes[1]
     is_exact = all(x.is_whole for x in operands) & (size <= 2.0 ** (info.nmant + 1))
@@ -160,12 +160,17 @@ def _rearranged(result: Interval, node: Elementwise, operands: Operands) -> Inte
     return result.replaced(np.asarray(np.isfinite(error) & ~is_exact), low, high)
 
 
-def elementwise_bounds(node: Elementwise, operands: Operands, any_order: bool) -> Interval:
+def elementwise_bounds(
+    node: Elementwise, operands: Operands, any_order: bool, precision: DType
+) -> Interval:
     entry = node.operator
     operands = [_converted(x, dtype) for x, dtype in zip(operands, node.operand_types, strict=True)]
     result = _RULES[entry.rule](entry, operands, register_type(node.dtype))
     if any_order and node.dtype.kind == "f" and node.name in ("add", "subtract", "multiply"):
-        result = _rearranged(result, node, operands)
+        result = _rearranged(result, node, operands, min(node.dtype, precision))
+    elif entry.ulps and precision != register_type(node.dtype):
+        ulps = entry.ulps(operands[0].low) if callable(entry.ulps) else entry.ulps
+        result = _widened(result, ulps, precision).map(lambda end: end.astype(node.dtype))
     earlier = _anywhere([operand.on_step for operand in operands])
     is_whole = entry.steps or (not entry.ulps and all(x.is_whole for x in operands))
     on_step = np.asarray(result.low < result.high) if entry.steps else earlier

@@ -151,12 +151,12 @@ def _integer_sum(chunks: Iterator[_Chunk]) -> Interval:
     return Interval(value, value, is_whole=True).unknown(np.asarray(unknown))
 
 
-def root_bounds(node: Node, region: Region, fetch: Fetch, in_half: bool, flushes: bool) -> Interval:
-    """With `in_half`, a product of float16 may be summed in float16."""
+def root_bounds(
+    node: Node, region: Region, fetch: Fetch, accumulator: DType, flushes: bool
+) -> Interval:
     chunks = _chunks(node, region, fetch)
     if node.name in ("max", "min", "max_pool2d"):
         return _extreme(node, chunks)
     if node.dtype.kind != "f":
         return _integer_sum(chunks)
-    in_half &= node.dtype == np.float16 and len(node.inputs) == 2
-    return _sum(node, chunks, node.dtype if in_half else register_type(node.dtype), flushes)
+    return _sum(node, chunks, accumulator, flushes)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import enum
 import hashlib
+import io
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from clfuse.core.errors import UnsupportedError
+from clfuse.core.errors import DTypeError, UnsupportedError
 from clfuse.core.immutable import Immutable
 from clfuse.graph.fusion import Group
 from clfuse.ir import nodes as ir
@@ -46,13 +48,28 @@ class Text:
 
     @property
     def build_options(self) -> tuple[str, ...]:
-        return tuple(f"-D{name}={value}" for name, value in self.defines if _is_word(value))
+        return tuple(
+            f"-D{name}={value}"
+            for name, value in self.defines
+            if _is_word(name) and _is_word(value)
+        )
 
     @property
     def built(self) -> str:
         """What the driver is given. Drivers split their options in ways of their own."""
-        lines = [f"#define {name} {value}\n" for name, value in self.defines if not _is_word(value)]
+        lines = [
+            f"#define {name} {value}\n"
+            for name, value in self.defines
+            if not (_is_word(name) and _is_word(value))
+        ]
         return "".join(lines) + "#line 1\n" * bool(lines) + (self.inlined or self.source)
+
+
+def clean_text(text: object, taker: str) -> str:
+    """Source as editors and Windows leave it, with the same lines and no byte order mark."""
+    if not isinstance(text, str) or not text.strip() or re.search("[\0\ud800-\udfff]", text):
+        raise DTypeError(f"{taker} takes OpenCL source as a string, but got {text!r:.60}.")
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
 
 
 def _is_word(value: str) -> bool:

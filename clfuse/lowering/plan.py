@@ -44,6 +44,19 @@ class Supplied:
 
 
 @dataclass(frozen=True)
+class Launched:
+    """The user gave a kernel as text, and also its arguments and its launch."""
+
+    text: Text
+    name: str | None
+    # In the kernel's order: numbers, arrays, and each `Spec`, `Out` and `Local`.
+    arguments: tuple[Any, ...]
+    global_size: Any
+    local_size: Any
+    reference: Callable[..., Any] | None
+
+
+@dataclass(frozen=True)
 class Edited:
     """Another plan, with the user's text in place of some kernels, by their place in it."""
 
@@ -51,14 +64,14 @@ class Edited:
     texts: Mapping[int, Text]
 
 
-Origin = Generated | HandWritten | Supplied | Edited
+Origin = Generated | HandWritten | Supplied | Launched | Edited
 
 
 @dataclass(frozen=True)
 class Plan(Immutable):
     origin: Origin
-    # The NumPy function that the kernels must agree with, and its graph if it can be recorded.
-    fn: Callable[..., Any]
+    # The NumPy function that the kernels must agree with, if any, and its graph if it has one.
+    fn: Callable[..., Any] | None
     graph: Graph | None
     parameters: Mapping[str, Argument]
     results: tuple[str, ...]
@@ -83,6 +96,8 @@ class Plan(Immutable):
     @property
     def name(self) -> str:
         origin = self.unedited.origin
+        if isinstance(origin, Launched) or self.fn is None:
+            return self.main.name
         return function_name(origin.build if isinstance(origin, HandWritten) else self.fn)
 
     @cached_property
@@ -114,8 +129,12 @@ class Plan(Immutable):
         return isinstance(self.unedited.origin, Generated)
 
     @property
+    def is_launched(self) -> bool:
+        return isinstance(self.unedited.origin, Launched)
+
+    @property
     def has_text(self) -> bool:
-        return isinstance(self.origin, Supplied | Edited)
+        return isinstance(self.origin, Supplied | Launched | Edited)
 
     @property
     def may_stray(self) -> bool:

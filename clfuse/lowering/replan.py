@@ -14,7 +14,8 @@ from clfuse.graph.capture import capture
 from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.handwritten import plan_by_hand
 from clfuse.lowering.launch import Launch, Role, Text
-from clfuse.lowering.plan import Edited, Generated, Plan, Supplied
+from clfuse.lowering.launched import plan_launched
+from clfuse.lowering.plan import Edited, Generated, Launched, Plan, Supplied
 
 Changes = Mapping[str, Any]
 
@@ -107,13 +108,17 @@ def replan(
     target: Target | None = None,
     specs: Mapping[str, Spec] = {},
     sizes: Mapping[str, int] = {},
+    launch: Mapping[str, Any] = {},
 ) -> Plan:
     """`changes` are options, for one `kernel` or for all of them.
 
     `specs` take the place of the tensors with those names, and supplied text has `sizes` defined.
+    `launch` has new fields for a `Launched` origin.
     """
     target = target or plan.target
     if isinstance(plan.origin, Edited):
+        if launch:
+            return edit(replan(plan.unedited, launch=launch), plan.origin.texts)
         if specs:
             new = replan(plan.unedited, changes, kernel=kernel, target=target, specs=specs)
             return _edited_again(plan.origin, new)
@@ -125,6 +130,16 @@ def replan(
         moved = replace(plan.unedited, options=plan.options.updated(changes), target=target)
         return edit(moved, plan.origin.texts)
 
+    if isinstance(plan.origin, Launched):
+        if others := [name for name in changes if name != "device"]:
+            raise UnsupportedError(
+                f"This kernel is text with a launch of its own, so it has no {others[0]} to "
+                "replace. Call cf.opencl again; only device can be replaced."
+            )
+        return plan_launched(replace(plan.origin, **launch), plan.options.updated(changes), target)
+
+    fn = plan.fn
+    assert fn
     plan = (
         _for_all(plan, changes) if kernel is None else _for_one(plan, plan.kernels[kernel], changes)
     )
@@ -138,9 +153,9 @@ def replan(
             stand_ins = [
                 np.resize(copy, specs.get(n.name, n.spec).shape) for n, copy, _ in captured
             ]
-            origin = replace(origin, graph=capture(plan.fn, parameters, stand_ins))
-        return plan_generated(origin, plan.fn, options, target, must_show=not specs)
-    assert not isinstance(origin, Edited)
+            origin = replace(origin, graph=capture(fn, parameters, stand_ins))
+        return plan_generated(origin, fn, options, target, must_show=not specs)
+    assert not isinstance(origin, Edited | Launched)
     if isinstance(origin, Supplied) and sizes:
         origin = replace(origin, text=_with_sizes(origin.text, sizes))
-    return plan_by_hand(origin, plan.fn, parameters, options, target)
+    return plan_by_hand(origin, fn, parameters, options, target)

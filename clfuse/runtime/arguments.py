@@ -146,5 +146,10 @@ def in_fused_layout(
     }
 
 
+def fetched(value: Any) -> Any:
+    """The value itself, unless it is an array on the device."""
+    return _fetched(value, "An argument") if isinstance(value, DeviceArray) else value
+
+
 def on_host(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {n: _fetched(x, n) if isinstance(x, DeviceArray) else x for n, x in arguments.items()}

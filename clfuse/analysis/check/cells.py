@@ -10,7 +10,7 @@ import numpy as np
 
 from clfuse.core.blocks import blocks, key_of
 from clfuse.core.layout import Array
-from clfuse.graph.interval import Interval
+from clfuse.graph.interval import Interval, limits
 from clfuse.runtime.guarded import Outcome
 
 STATUSES = ("right", "on a step", "inconclusive", "wrong", "unwritten")
@@ -122,3 +122,13 @@ def judge(outcomes: Sequence[Outcome], name: str, expected: Array, allowed: Inte
                 np.copyto(shown[key], values[key], where=wrong)
         codes[key][np.logical_and.reduce([o.untouched[name][key] for o in outcomes])] = UNWRITTEN
     return Cells(shown, expected, allowed.low, allowed.high, codes)
+
+
+def judge_writing(outcomes: Sequence[Outcome], name: str) -> Cells:
+    """With no reference, a cell is either unwritten or inconclusive."""
+    got = outcomes[0].results[name]
+    untouched = np.logical_and.reduce([outcome.untouched[name] for outcome in outcomes])
+    low, high = (np.broadcast_to(end, got.shape) for end in limits(got.dtype))
+    return Cells(
+        got, got, low, high, np.where(untouched, np.int8(UNWRITTEN), np.int8(INCONCLUSIVE))
+    )

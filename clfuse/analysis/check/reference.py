@@ -38,6 +38,10 @@ class Reference:
     notes: list[str] = field(default_factory=list)
 
 
+def _name(plan: Plan) -> str:
+    return function_name(plan.fn) if plan.fn else "the reference"
+
+
 def _lent(value: Any, may_change: bool) -> Any:
     if not isinstance(value, np.ndarray):
         return value
@@ -48,14 +52,15 @@ def _lent(value: Any, may_change: bool) -> Any:
 
 def run_numpy(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
     """A function that could be recorded does not change its arguments, so it needs no copies."""
+    if plan.fn is None:
+        return {}
     lent = [_lent(value, may_change=plan.graph is None) for value in arguments.values()]
     with np.errstate(all="ignore"):
-        results = {n: np.asarray(x) for n, x in result_names(plan.fn(*lent))[0].items()}
+        given = result_names(plan.fn(*lent))[0].values()
+    results = {name: np.asarray(x) for name, x in zip(plan.results, given, strict=False)}
     shapes = {name: plan.tensors[name].shape for name in plan.results}
-    if {name: result.shape for name, result in results.items()} != shapes:
-        raise ShapeError(
-            f"{function_name(plan.fn)} no longer returns shapes {list(shapes.values())}."
-        )
+    if [np.shape(result) for result in given] != list(shapes.values()):
+        raise ShapeError(f"{_name(plan)} no longer returns shapes {list(shapes.values())}.")
     # A report must not change when the user's arrays do.
     return {name: x if x.flags.writeable else x.copy() for name, x in results.items()}
 
@@ -73,7 +78,11 @@ def latitude_of(plan: Plan, launches: tuple[Launch, ...]) -> Latitude:
                 else plan.graph.nodes
             )
     any_order = not plan.is_generated or any(launch.is_text for launch in launches)
-    return Latitude(any_order, in_half, flushes=not plan.target.keeps_denormals)
+    # A reference may drift into float64 through a constant, where the kernel has none.
+    is_single = not plan.main.is_tiled and all(s.dtype != np.float64 for s in plan.tensors.values())
+    return Latitude(
+        any_order, in_half, in_single=is_single, flushes=not plan.target.keeps_denormals
+    )
 
 
 def _without_graph(
@@ -132,7 +141,10 @@ def _fingerprint(graph: Graph, arguments: Mapping[str, Any]) -> list[Any]:
 
 def _has_changed(plan: Plan, graph: Graph, arguments: Mapping[str, Any]) -> bool:
     try:
-        again = capture(plan.fn, plan.parameters)
+        assert plan.fn
+        again = capture(
+            plan.fn, {n: p.spec if isinstance(p, Input) else p for n, p in graph.parameters.items()}
+        )
     except Exception:  # It could be recorded once. The user's function may raise anything.
         return True
     return _fingerprint(again, arguments) != _fingerprint(graph, arguments)
@@ -164,7 +176,7 @@ def _compared(
     recorded: dict[str, Array],
 ) -> Answer:
     """Find out why the function and its recorded operators give different results, if they do."""
-    expected, name = answer.expected, function_name(plan.fn)
+    expected, name = answer.expected, _name(plan)
     differing = {n: mask for n in expected if (mask := _unequal(expected[n], recorded[n])).any()}
     types = [
         f"{n} is {plan.tensors[n].dtype} where NumPy has {x.dtype}"
@@ -203,6 +215,8 @@ def _compared(
 
 def numpy_answer(plan: Plan, arguments: Mapping[str, Any]) -> Answer:
     graph = plan.graph
+    if plan.fn is None:
+        return Answer({}, doubts=["there is no reference, so no values were judged"])
     if graph is None:
         return Answer(run_numpy(plan, arguments))
     branches = Branches()
@@ -215,7 +229,7 @@ def numpy_answer(plan: Plan, arguments: Mapping[str, Any]) -> Answer:
     try:
         expected = run_numpy(plan, arguments)
     except Exception as error:  # The user's function may raise anything.
-        doubt = f"{function_name(plan.fn)} failed on NumPy arrays ({error})"
+        doubt = f"{_name(plan)} failed on NumPy arrays ({error})"
         return Answer(recorded, branches, doubts=[doubt])
     return _compared(plan, graph, arguments, Answer(expected, branches), recorded)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from clfuse.analysis.check.cells import Cells, judge
+from clfuse.analysis.check.cells import Cells, judge, judge_writing
 from clfuse.analysis.check.reference import latitude_of, whole_bounds
 from clfuse.core.layout import Array
 from clfuse.graph.bounds import bounds
@@ -85,6 +85,10 @@ def judge_stages(
     """The outcomes must hold the temporaries that are `handed_on`."""
     judged, known = Judged(), dict[Node, Array]()
     stages = stages_of(plan)
+    if plan.fn is None:
+        judged.add(plan, stages[-1], {name: judge_writing(outcomes, name) for name in plan.results})
+        judged.unproved.clear()
+        return judged
     for stage in stages if plan.is_generated else ():
         judged.add(plan, stage, _judge_stage(plan, stage, arguments, known, outcomes, expected))
         group = stage.launches[-1].group

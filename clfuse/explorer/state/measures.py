@@ -56,10 +56,12 @@ def check_size(scene: Scene) -> None:
 def numpy_seconds(program: Program, args: Sequence[Any]) -> float:
     """The median time of the function itself, on the same data."""
     arguments, samples = arguments_for(program, args).values(), list[float]()
+    fn = plan_of(program).fn
+    assert fn
     with np.errstate(all="ignore"):
         while len(samples) < 21 and (len(samples) < 2 or sum(samples) < _NUMPY_SECONDS):
             start = time.perf_counter()
-            plan_of(program).fn(*arguments)
+            fn(*arguments)
             samples.append(time.perf_counter() - start)
     return statistics.median(samples[1:])
 

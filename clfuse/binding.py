@@ -1,0 +1,45 @@
+"""From the arguments of a call, or of a program's methods, to a plan and its inputs by name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from clfuse.graph.meaning import check_meaning
+from clfuse.graph.samples import sample_arguments
+from clfuse.lowering.launched import given_cells, with_arguments
+from clfuse.lowering.plan import Plan
+from clfuse.lowering.replan import replan
+from clfuse.runtime import arguments as held
+
+
+def check_types(plan: Plan, given: Mapping[str, Any], captured_too: bool = False) -> None:
+    if plan.graph and plan.fn is not None and not held.device_arrays(given):
+        check_meaning(plan.fn, plan.graph, given, captured_too)
+
+
+def checked(plan: Plan, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """For a plan of fixed shapes. Arrays on the device stay there."""
+    given = held.by_name(plan.parameters, args, named)
+    arguments = held.bind(plan.parameters, given)
+    check_types(plan, given)
+    return arguments
+
+
+def bound(
+    plan: Plan, args: Sequence[Any], named: Mapping[str, Any] = {}
+) -> tuple[Plan, dict[str, Any]]:
+    """The arguments on the host. A launched plan is made anew: its reference uses the numbers."""
+    if not plan.is_launched:
+        return plan, held.on_host(checked(plan, args, named))
+    if args or named:
+        given = with_arguments(plan, [held.fetched(x) for x in args], held.on_host(named))
+        plan = replan(plan, launch={"arguments": given})
+    known = given_cells(plan)
+    drawn = sample_arguments({n: p for n, p in plan.parameters.items() if n not in known})
+    return plan, {name: (known | drawn)[name] for name in plan.parameters}
+
+
+def subject(plan: Plan, args: Sequence[Any]) -> tuple[Plan, dict[str, Any] | None]:
+    """What a method works on. With no values from the user, now or before, it draws its own."""
+    inputs = plan.parameters.keys() & plan.tensors.keys()
+    has_values = plan.is_launched and (not inputs or inputs & given_cells(plan).keys())
+    return bound(plan, args) if args or has_values else (plan, None)
