@@ -29,7 +29,7 @@ from clfuse.graph.functions import (
 )
 from clfuse.program import Program, compare, fuse, kernel
 from clfuse.runtime.devices import devices
-from clfuse.text import opencl
+from clfuse.text import opencl, sweep
 from clfuse.writer.writer import KernelWriter
 
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ __all__ = [
     "sigmoid",
     "soft_relu",
     "softmax",
+    "sweep",
     "swish",
 ]
 

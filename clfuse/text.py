@@ -1,4 +1,4 @@
-"""`cf.opencl`: a program from OpenCL C that the user already has."""
+"""`cf.opencl`, a program from OpenCL C that the user already has, and `cf.sweep` over its sizes."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.analysis.check.report import Report
+from clfuse.analysis.sweep.family import FamilySweep, sweep_family
 from clfuse.core.errors import DTypeError, OptionError
 from clfuse.core.options import Options
+from clfuse.core.progress import Progress, progress_line
 from clfuse.lowering.launch import Text, clean_text
 from clfuse.lowering.launched import plan_launched
 from clfuse.lowering.plan import Launched
@@ -94,3 +97,28 @@ def opencl(
     given = tuple(x.copy() if isinstance(x, np.ndarray) else x for x in map(held.fetched, args))
     origin = Launched(code, name, given, global_size, local_size, reference)
     return Program(plan_launched(origin, Options(device=device), devices.target_of(chosen)), chosen)
+
+
+def sweep(
+    make: Callable[..., Program], /, *, progress: bool | Progress = True, **sizes: Any
+) -> FamilySweep:
+    """Check `make(**case)` for every combination of the sizes, smallest first.
+
+    An interrupt returns what is known so far.
+    """
+    if not callable(make) or isinstance(make, Program):
+        raise DTypeError(
+            "cf.sweep takes a function that makes a program from its sizes, as in "
+            "cf.sweep(lambda n: cf.opencl(...), n=range(1, 18))."
+        )
+
+    def check(**case: Any) -> Report:
+        program = make(**case)
+        if not isinstance(program, Program):
+            raise DTypeError(
+                f"The function given to cf.sweep returned {program!r:.60}, not a program."
+            )
+        return program.check()
+
+    with progress_line(progress) as show:
+        return sweep_family(check, sizes, show)

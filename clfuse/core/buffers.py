@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib import recfunctions
 from numpy.typing import DTypeLike
 
 from clfuse.core.errors import DTypeError, ShapeError
@@ -28,7 +27,7 @@ def field_type(dtype: DType) -> DType | None:
     """The one type of all a struct's fields, if they have one and no padding lies between them."""
     if not dtype.names:
         return dtype
-    leaves = [leaf for _, leaf in recfunctions.flatten_descr(dtype)]
+    leaves = [dtype[name] for name in dtype.names]
     bases = {field_type(leaf.base) for leaf in leaves}
     is_packed = sum(leaf.itemsize for leaf in leaves) == dtype.itemsize
     return bases.pop() if len(bases) == 1 and is_packed else None

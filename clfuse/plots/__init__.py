@@ -19,7 +19,7 @@ from clfuse.plots.page import html_page
 from clfuse.plots.predicted import KINDS, tiling_map, tiling_maps
 from clfuse.plots.report import error_map, result_map
 from clfuse.plots.speed import roofline, tuning_map, tuning_summary
-from clfuse.plots.sweep import sweep_map
+from clfuse.plots.sweep import family_map, sweep_map
 from clfuse.plots.trace import TraceMaps
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "count_map",
     "count_maps",
     "error_map",
+    "family_map",
     "footprint_map",
     "fusion_map",
     "html_page",

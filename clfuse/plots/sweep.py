@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, product
 from typing import Any, Literal
 
 import numpy as np
@@ -124,7 +124,7 @@ def _scale(
     scale.set_xlabel(name, fontsize=SMALL, labelpad=3, **PLAIN)
 
 
-def _ticks(sizes: Sequence[int], step: float) -> list[tuple[float, str]]:
+def _ticks(sizes: Sequence[Any], step: float) -> list[tuple[float, str]]:
     every = len(sizes) // 25 + 1
     return [((index + 0.5) * step, str(size)) for index, size in enumerate(sizes)][::every]
 
@@ -142,3 +142,30 @@ def _grid(ax: Axes, results: NDArray[Any], span: tuple[float, float], width: flo
         for r, c in np.argwhere(results == code)
     ]
     stamp(surface_of(ax), labels)
+
+
+def family_map(
+    values: Mapping[str, Sequence[Any]], outcomes: Mapping[tuple[Any, ...], str], ax: Axes | None
+) -> Figure:
+    """The last of the named sizes runs across, and each combination of the others has a row."""
+    *outer, (last, columns) = values.items()
+    rows = list(product(*(own for _, own in outer)))
+    codes = {"right": 1, "inconclusive": 2, None: -1}
+    plane = np.array([[codes.get(outcomes.get((*row, x)), 0) for x in columns] for row in rows])
+    width = min(max(0.3, 2.4 / len(columns)) * len(columns), 6.0)
+
+    def draw(ax: Axes) -> None:
+        ax.set(xlim=(0, len(columns)), ylim=(len(rows), 0))
+        ax.spines[:].set_visible(False)
+        _grid(ax, plane, (0, len(rows)), len(columns))
+        set_ticks(ax, [], _ticks([", ".join(map(str, row)) for row in rows], 1) if outer else [])
+        name_axes(ax, "", ", ".join(name for name, _ in outer))
+        _scale(ax, "top", _ticks(columns, 1), last)
+
+    totals = Counter(plane.ravel().tolist())
+    title = f"Sweep: {totals[0] or 'none'} of {plural(len(outcomes), 'shape')} failed"
+    title += f", {totals[2]} inconclusive" * bool(totals[2])
+    keys: list[Key] = [_RESULTS[code + 1] for code in (1, 0, 2, -1) if code in (0, 1, *totals)]
+    return compose(
+        [Panel(title, draw, keys, width, min(0.3 * len(rows), 4.0), top=0.34, bottom=0.1)], ax=ax
+    )
