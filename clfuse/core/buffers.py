@@ -20,7 +20,9 @@ def buffer_type(dtype: DTypeLike, what: str = "The dtype") -> DType:
         return element_type(dtype, what)
     if found.names and found.hasobject:
         raise DTypeError(f"{what} is {found}, which holds Python objects.")
-    return found.newbyteorder("=") if found.names else element_type(found, what)
+    if not found.names:
+        return element_type(found, what)
+    return found if found.isnative else found.newbyteorder("=")
 
 
 def field_type(dtype: DType) -> DType | None:

@@ -167,7 +167,8 @@ def test_2_each_bug_leaves_the_mark_described():
     assert (wrong[:, 0] >= 1).all()
     assert (wrong[:, 1] < 2).all()
 
-    assert s.overread.check(s.x, s.bias)
+    report = s.overread.check(s.x, s.bias)
+    assert (report.ok, report.wrong, report.unwritten) == (False, 0, 0)
     strays = {(v.tensor, v.index, v.work_item) for v in s.trace.violations}
     assert strays == {("bias", (n,), (row, 3)) for n in (14, 15) for row in range(3)}
 
