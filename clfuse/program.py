@@ -29,6 +29,7 @@ from clfuse.core.progress import Progress, progress_line
 from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, parameter_names
 from clfuse.lowering.generated import plan_generated
+from clfuse.lowering.grids import grid_function
 from clfuse.lowering.handwritten import plan_by_hand
 from clfuse.lowering.launch import Launch, Text, clean_text
 from clfuse.lowering.launched import returned, with_includes
@@ -285,19 +286,28 @@ def fuse(fn: Callable[..., Any], /, *args: Any, **options: Any) -> Program:
 
 
 def kernel(
-    build: Callable[..., Any], /, *args: Any, reference: Callable[..., Any], **options: Any
+    build: Callable[..., Any],
+    /,
+    *args: Any,
+    reference: Callable[..., Any],
+    grid: int | Sequence[int] | Callable[..., Any] | None = None,
+    start: float | Sequence[float | None] | None = None,
+    **options: Any,
 ) -> Program:
     """A program from `build(writer, *arguments, *results)`, which writes one kernel by hand.
 
     `reference` is the NumPy function that it must equal, and gives the results' shapes. There is
-    one work-item for each `tile` of the first result. The options are tile, boundary (for the
-    predicted pictures only), accumulate (for the check only), work_group, collapse, out and device.
+    one work-item for each `tile` of the first result, unless `grid` gives their (rows, columns),
+    or is a function of the arguments that does. Results hold `start` at first. The options are
+    tile, boundary (for the predicted pictures only), accumulate (for the check only), work_group,
+    collapse, out and device.
     """
     parameters, checked, device = _prepare(parameter_names(reference, len(args)), args, options)
-    return Program(
-        plan_by_hand(HandWritten(build), reference, parameters, checked, devices.target_of(device)),
-        device,
+    origin, target = (
+        HandWritten(build, grid_function(grid, parameters), start),
+        devices.target_of(device),
     )
+    return Program(plan_by_hand(origin, reference, parameters, checked, target), device)
 
 
 def compare(*programs: Program) -> Comparison:

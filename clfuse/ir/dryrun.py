@@ -153,18 +153,34 @@ class _Walk:
                     self.columns[name] = (loop.counter, value)
         start, stop, step = map(self.evaluate, (loop.start, loop.stop, loop.step))
         trips, counter = 1, None
-        if start is not None and stop is not None and step is not None:
+        if start is None or stop is None or step is None:
+            masks += (_GUESS,)
+        elif loop.advance != Opcode.ADD:
+            rounds = _scaled(loop, start, stop, int(step))
+            trips = len(rounds)
+            if 0 < trips * max(start.size, stop.size) <= _MAX_CELLS:
+                shape = (1,) * (len(extents) - start.ndim) + start.shape
+                counter = np.stack(rounds).reshape(trips, *shape)
+                masks += (counter > stop if loop.descending else counter < stop,)
+        else:
             counts = np.asarray(-((start - stop) // step))
             trips = max(int(counts.max()), 0)
             if trips * max(start.size, counts.size) <= _MAX_CELLS:
                 trip = np.arange(trips).reshape(-1, *[1] * len(extents))
                 counter = start + trip * step
                 masks += (trip < counts,) if counts.min() < trips else ()
-        else:
-            masks += (_GUESS,)
         self.values[loop.counter.name] = counter
         if trips:
             yield from self.visit(loop.body, (trips, *extents), masks)
+
+
+def _scaled(loop: ir.For, start: Array, stop: Array, factor: int) -> list[Array]:
+    """The counter of a loop that multiplies or divides it, in each round that some item runs."""
+    rounds, counter = list[Array](), start.astype(np.int64)
+    while len(rounds) < 32 and np.any(counter > stop if loop.descending else counter < stop):
+        rounds.append(counter)
+        counter = counter // factor if loop.descending else counter * factor
+    return rounds
 
 
 def _may_return_within(statement: ir.Statement) -> bool:

@@ -143,6 +143,7 @@ class For(Statement):
     body: Body
     unroll: bool = False
     descending: bool = False
+    advance: Opcode = Opcode.ADD  # how the step changes the counter; or MUL, or DIV
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,8 @@ class _Printer:
         name, unroll = loop.counter.name, loop.unroll and self.may_unroll
         self.unrolls |= unroll
         test = ir.compare(Opcode.GT if loop.descending else Opcode.LT, loop.counter, loop.stop)
-        step = f"{name}++" if loop.step == ir.ONE else f"{name} += {self.spell(loop.step)}"
+        step = f"{name} {loop.advance.spelling}= {self.spell(loop.step)}"
+        step = f"{name}++" if (loop.advance, loop.step) == (Opcode.ADD, ir.ONE) else step
         head = f"for (int {name} = {self.spell(loop.start)}; {self.spell(test)}; {step})"
         return self._block("UNROLL " * unroll + head, loop, loop.body, depth)
 

@@ -164,6 +164,11 @@ def check_else_is_last(statement: ir.If) -> None:
         raise IRError("an if needs a condition on its first branch, and on all but its last")
 
 
+def check_advance(loop: ir.For) -> None:
+    if loop.advance not in (Opcode.ADD, Opcode.MUL, Opcode.DIV):
+        raise IRError(f"a loop's counter cannot advance by {loop.advance!r}")
+
+
 class _Walk:
     def __init__(self, function: ir.Function, traceable: bool) -> None:
         self.traceable = traceable
@@ -265,6 +270,7 @@ class _Walk:
                     loads += self._typed("a condition", branch.condition, ir.FLAG)
                     self.block(branch.body, set())
             case ir.For():
+                check_advance(statement)
                 check_type("a loop's counter", statement.counter, ir.INDEX)
                 for bound in (statement.start, statement.stop, statement.step):
                     loads += self._typed("a loop's bound", bound, ir.INDEX)

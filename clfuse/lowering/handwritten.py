@@ -4,6 +4,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from clfuse.graph.nodes import COMPUTED, Elementwise, Graph, HostValue, Scalars
 from clfuse.graph.samples import sample_arguments
 from clfuse.graph.symbolic import typed
 from clfuse.ir import nodes as ir
+from clfuse.lowering.grids import grid_sizes, starts_of
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import HandWritten, Plan, Supplied, natural_results, result_specs
 from clfuse.lowering.schedule import Schedule, check_work_group
@@ -50,7 +52,11 @@ def handwritten_extents(
     graph: Graph | None, tensors: Mapping[str, Spec], tiling: Tiling
 ) -> dict[str, Extent]:
     if graph is None:
-        return guessed_extents(tensors, tiling)
+        guessed = guessed_extents(tensors, tiling)
+        if len({name for extent in guessed.values() for name, _ in extent.axes}) > 1:
+            return guessed
+        # The result shares no size with another tensor, as in a histogram.
+        return guessed_extents(tensors, Tiling(next(iter(tensors.values())).shape, tiling.tile))
     found = (n for n in graph.nodes if isinstance(n, COMPUTED) and not isinstance(n, Elementwise))
     return graph_extents(graph, next(iter(graph.outputs.values())), next(found, None), tiling)
 
@@ -66,26 +72,31 @@ def _scalar(name: str, example: Any, has_double: bool) -> HostValue:
     return HostValue(name, (), dtype, (), compute)
 
 
-def _work_group(tiling: Tiling, target: Target) -> tuple[int, int]:
+def _work_group(grid: tuple[int, ...], target: Target) -> tuple[int, int]:
     """One that divides the grid, so that the kernel need not expect idle work-items."""
     side = 1 if target.kind != "gpu" else math.isqrt(min(target.max_work_group, 256))
-    rows, columns = (next(n for n in range(side, 0, -1) if items % n == 0) for items in tiling.grid)
+    columns, rows = (next(n for n in range(side, 0, -1) if items % n == 0) for items in grid[:2])
     return rows, columns
 
 
+def _in_opencl_order(batches: int, rows: int, columns: int) -> tuple[int, ...]:
+    return (columns, rows, batches)[: 2 if batches == 1 else 3]
+
+
 def _grid(tiling: Tiling) -> tuple[int, ...]:
-    return (*tiling.grid[::-1], tiling.batches)[: 2 if tiling.batches == 1 else 3]
+    return _in_opencl_order(tiling.batches, *tiling.grid)
 
 
 def _written(
-    build: Callable[..., Any],
+    origin: HandWritten,
+    grid: tuple[int, ...],
     graph: Graph | None,
     parameters: Mapping[str, Argument],
     results: Mapping[str, Spec],
     schedule: Schedule,
     workspace: Workspace,
 ) -> Launch:
-    tiling, work_group = schedule.tiling, schedule.work_group
+    build, tiling, work_group = origin.build, schedule.tiling, schedule.work_group
     target, tensors = workspace.target, workspace.tensors
     w = internal.new_writer(tiling.tile, work_group, target)
     steps = dict(zip("MN", w.tile_shape, strict=True))
@@ -115,9 +126,13 @@ def _written(
     if build(w, *arguments) is not None:
         raise WriterError(f"{function_name(build)} returned a value. Write results with w.store().")
 
-    grid = _grid(tiling)
     rows, columns = tiling.tile
     summary = f"There is one work-item for each {rows} x {columns} tile of a {tiling.shape} result."
+    if origin.grid:
+        summary = f"There is a grid of {grid[1]} x {grid[0]} work-items"
+        summary += f" for each of {grid[2]} batches." if grid[2:] else "."
+    for name, start in starts_of(origin.start, results).items():
+        summary += f"\nFirst fill {name} with {start.flat[0]}." if start.size else ""
     function = internal.finish(w, function_name(build).strip("<>"), summary, len(grid))
     local_bytes = sum(math.prod(v.layout.shape) * v.dtype.itemsize for v in function.local_arrays)
     if local_bytes > target.local_bytes:
@@ -127,7 +142,8 @@ def _written(
         )
     # Python may have branched on the sizes, so the text is right for these alone.
     schedule = Schedule(tiling, work_group, k0=min(internal.longest_step(w), 16))
-    return workspace.launch(function, schedule, grid, resizing=None)
+    launch = workspace.launch(function, schedule, grid, resizing=None)
+    return replace(launch, is_tiled=origin.grid is None)
 
 
 def _supplied(
@@ -155,7 +171,7 @@ def plan_by_hand(
     options: Options,
     target: Target,
 ) -> Plan:
-    """One kernel, with a work-item for each tile of the reference's first result."""
+    """One kernel, with a work-item for each tile of the first result unless it has a grid."""
     for name in options.keys() - {*OPTIONS}:
         if options[name] is not None:
             raise OptionError(
@@ -167,7 +183,11 @@ def plan_by_hand(
     tensors = {name: p for name, p in parameters.items() if isinstance(p, Spec)} | results
     shape, boundary = next(iter(results.values())).shape, options.boundary or "partial_last"
     tiling = Tiling(shape, options.tile or (1, 1), boundary, collapse=options.collapse or 1)
-    work_group = options.work_group or _work_group(tiling, target)
+    grid, starts = _grid(tiling), {}
+    if isinstance(origin, HandWritten):
+        grid = _in_opencl_order(*grid_sizes(origin.grid, parameters)) if origin.grid else grid
+        starts = starts_of(origin.start, results)
+    work_group = options.work_group or _work_group(grid, target)
     check_work_group(work_group, target)
 
     has_double = any(spec.dtype == ir.DOUBLE for spec in tensors.values())
@@ -180,7 +200,7 @@ def plan_by_hand(
     if isinstance(origin, Supplied):
         launch = _supplied(origin, parameters, results, schedule, workspace)
     else:
-        launch = _written(origin.build, graph, parameters, results, schedule, workspace)
+        launch = _written(origin, grid, graph, parameters, results, schedule, workspace)
     return Plan(
         origin,
         reference,
@@ -194,4 +214,5 @@ def plan_by_hand(
         {},
         scalars,
         (launch,),
+        starts=starts,
     )

@@ -33,6 +33,9 @@ class HandWritten:
     """The user's function wrote one kernel, with a `KernelWriter`."""
 
     build: Callable[..., Any]
+    # The launch, from the arguments' specs. None is one work-item for each tile.
+    grid: Callable[..., Any] | None = None
+    start: Any = None  # what the results hold at first: a number, or one for each
 
 
 @dataclass(frozen=True)

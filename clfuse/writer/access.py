@@ -9,11 +9,13 @@ from functools import partial
 
 from clfuse.core.tiling import REGIONS
 from clfuse.ir import nodes as ir
-from clfuse.ir.opcodes import Opcode
+from clfuse.ir.opcodes import AtomicOp, Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.sampler import Sampler
 from clfuse.writer.value import Shape, Value, Variable, first_lanes, named
+
+_MAY_SKIP = ("skip", "clamp_to_border", "partial_last", "overlapping_min")
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ class Transfer:
             if is_new and not tested and (rows, columns) != self.shape:
                 tile.write(border)
             builder.each_row(rows, rolls, partial(load_row, columns=columns))
-        tile.mark_written(self.sampler.view.local or any(value.varies for value in self._inputs))
+        tile.mark_written(any(value.varies for value in self._inputs))
 
     def store(self, tile: Value) -> None:
         builder = self.builder
@@ -201,3 +203,23 @@ class Transfer:
         rolls = self.shape[0] > 1 and all(value.rolls for value in [tile, *self._inputs])
         for rows, columns in self._branches():
             builder.each_row(rows, rolls, partial(store_row, columns=columns))
+
+    def update(self, op: AtomicOp, operands: Sequence[Value], old: Value) -> None:
+        """One atomic for each cell. Where none is made, `old` holds the border."""
+        builder = self.builder
+        modes = self.sampler.modes
+        if self.where is not None or any(mode.action in _MAY_SKIP for mode in modes):
+            old.write(arithmetic.constant(builder, self.sampler.border, old.dtype))
+
+        def update_row(row: ir.Expr, columns: int) -> None:
+            with builder.only_if(ir.all_of(self._row_tests(row).tests)):
+                for cell in self._elements(row, [(n, 1) for n in range(columns)], columns):
+                    with builder.only_if(ir.all_of(cell.tests)):
+                        given = tuple(value.at(row, cell.start) for value in operands)
+                        target = old.spell(row, cell.start, 1)
+                        builder.emit(ir.Atomic(op, self.sampler.view, cell.index, given, target))
+
+        rolls = self.shape[0] > 1 and all(value.rolls for value in [*operands, *self._inputs])
+        for rows, columns in self._branches():
+            builder.each_row(rows, rolls, partial(update_row, columns=columns))
+        old.mark_written(True)

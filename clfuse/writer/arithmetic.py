@@ -68,6 +68,8 @@ def apply(op: Opcode, *values: Value, dtype: DType | None = None) -> Value:
     signs = [operand.never_negative for operand in values]
     if result.kind == "i":
         value.never_negative = any(signs) if op == Opcode.MAX else op in _KEEPS_SIGN and all(signs)
+        if op == Opcode.MUL and any(factor.is_positive for factor in values):
+            value.is_positive = all(v.is_positive or (v.constant or 0) > 0 for v in values)
     return value
 
 
@@ -120,7 +122,7 @@ def shift(op: Opcode, a: Value, b: Value) -> Value:
 def divide(op: Opcode, a: Value, b: Value) -> Value:
     """NumPy's // (for "/") or % (for "%"): rounded down, with the divisor's sign."""
     require("//" if op == Opcode.DIV else op.spelling, "iuf", a, b)
-    if a.dtype.kind != "f" and a.never_negative and (b.constant or 0) > 0:
+    if a.dtype.kind != "f" and a.never_negative and (b.is_positive or (b.constant or 0) > 0):
         return apply(op, a, b)
     a, b = _reused("dividend", a), _reused("divisor", b)
     if a.dtype.kind == "f":

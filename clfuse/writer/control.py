@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
-from clfuse.core.errors import WriterError
+from clfuse.core.errors import WriterError, whole_number
 from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import Opcode
@@ -89,22 +89,25 @@ class Control:
 
     @contextmanager
     def _loop(
-        self, name: str, start: Index, stop: Index, step: int, unroll: bool
+        self, name: str, start: Index, stop: Index, step: int, unroll: bool, advance: Opcode
     ) -> Iterator[Tile]:
         builder, outer, barriers_before = self._builder, self._guards, len(self._barriers)
         first, last, stride = (self._scalar("for_", n, ir.INT) for n in (start, stop, step))
         if not stride.constant:
             raise misuse(f"The step of for_ is {step!r}, but must be a Python int other than 0.")
         self._guards = [*outer, first, last]
-        self._longest_step = max(self._longest_step, abs(int(stride.constant)))
+        is_scaled = advance != Opcode.ADD
+        if not is_scaled:
+            self._longest_step = max(self._longest_step, abs(int(stride.constant)))
         if last.reads:
             last = named("stop", last)
         bounds = first.at(), last.at(), stride.at()
         with builder.nested(loop=True, divergent=first.varies or last.varies) as block:
             multiple = ir.multiple_of(ir.Op(ir.INDEX, Opcode.ADD, (bounds[0], bounds[2])))
-            counter = ir.Name(ir.INDEX, builder.name(name), multiple)
+            counter = ir.Name(ir.INDEX, builder.name(name), 1 if is_scaled else multiple)
             value = Value(builder, (1, 1), ir.INT, lambda *_: counter)
-            value.never_negative = first.never_negative and stride.constant > 0
+            value.never_negative = is_scaled or (first.never_negative and stride.constant > 0)
+            value.is_positive = is_scaled
             value.varies = first.varies
             yield Tile(value)
         # What came after a barrier in one round comes before it in the next.
@@ -112,21 +115,37 @@ class Control:
             if self._some_returned or any(guard.varies for guard in guards[len(outer) + 2 :]):
                 raise missed
         self._guards = outer
-        builder.emit(ir.For(counter, *bounds, block.body, unroll, stride.constant < 0))
+        descends = stride.constant < 0 or advance == Opcode.DIV
+        builder.emit(ir.For(counter, *bounds, block.body, unroll, descends, advance))
 
     def for_(
         self, name: str, start: Index, stop: Index, step: int = 1, *, unroll: bool = False
     ) -> AbstractContextManager[Tile]:
         """`with w.for_("k", 0, K) as k:` loops on the device over `range(start, stop, step)`."""
-        return self._needing_with("for_", self._loop(name, start, stop, step, unroll))
+        return self._needing_with("for_", self._loop(name, start, stop, step, unroll, Opcode.ADD))
+
+    def halving(self, name: str, start: Index, stop: int = 0) -> AbstractContextManager[Tile]:
+        """`with w.halving("stride", 4) as s:` loops over 4, 2, 1: while `s` is above `stop`."""
+        whole_number("The stop of halving", stop, 0)
+        return self._needing_with("halving", self._loop(name, start, stop, 2, False, Opcode.DIV))
+
+    def doubling(self, name: str, start: int, stop: Index) -> AbstractContextManager[Tile]:
+        """`with w.doubling("stride", 1, 8) as s:` loops over 1, 2, 4: while `s` is below `stop`."""
+        whole_number("The start of doubling", start, 1)
+        if not isinstance(stop, Tile):  # Past this the counter would overflow, and never get there.
+            whole_number("The stop of doubling", stop, 0, 2**30)
+        return self._needing_with("doubling", self._loop(name, start, stop, 2, False, Opcode.MUL))
 
     def return_(self) -> None:
         """End this work-item."""
         self._some_returned |= self._builder.block.divergent
         self._builder.emit(ir.Return())
 
-    def barrier(self) -> None:
-        """Wait for the whole work-group, and make its stores to local memory visible."""
+    def barrier(self, *, global_memory: bool = False) -> None:
+        """Wait for the whole work-group, and show it its own stores to local memory.
+
+        With `global_memory`, its stores to results too. Nothing orders two work-groups.
+        """
         missed = misuse(
             "Every item of a work-group must reach a barrier, but some may miss this one. "
             "Move it out of the branch or loop that differs by item, and ahead of w.return_()."
@@ -134,7 +153,7 @@ class Control:
         if self._builder.block.divergent or self._some_returned:
             raise missed
         self._barriers.append((self._guards, missed))
-        self._builder.emit(ir.Barrier())
+        self._builder.emit(ir.Barrier(bool(global_memory)))
 
     def _close(self) -> None:
         self._builder.block.is_open = False

@@ -10,6 +10,7 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import Opcode
 from clfuse.ir.verify import verify
 from clfuse.writer import arithmetic
+from clfuse.writer.atomics import without_unread
 from clfuse.writer.control import Index
 from clfuse.writer.functions import Operand
 from clfuse.writer.sampler import Sampler, Tensor
@@ -66,7 +67,7 @@ def finish(w: KernelWriter, name: str, summary: str, rank: int) -> ir.Function:
         tuple(sorted(w._arguments, key=lambda argument: argument.kind == "out")),
         tuple(w._builder.defines.values()),
         tuple(w._local_arrays),
-        w._builder.block.body,
+        without_unread(w._builder.block.body, w._old_values),
         (w.work_group[1], w.work_group[0], 1)[:rank],
     )
     return verify(function)

@@ -53,6 +53,7 @@ class Value:
         self.rolls: bool = all(value.rolls or value.shape[0] == 1 for value in operands)
         self._varies: bool = any(value.varies for value in operands)
         self.never_negative = dtype.kind in "ub"
+        self.is_positive = False  # Only known of indices, which need no guard as divisors then.
         self.constant: float | None = None
         self.factors: tuple[Value, Value] | None = None
         # Set for a variable and for its views, with the first row and lane of the view.
@@ -258,6 +259,7 @@ def declare(
         value.reads_at((value.origin, shape))
     elif source:
         value.varies, value.never_negative = source.varies, source.never_negative
+        value.is_positive = source.is_positive
     return value
 
 

@@ -15,6 +15,7 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.access import Transfer
+from clfuse.writer.atomics import Atomics
 from clfuse.writer.builder import misuse
 from clfuse.writer.control import Control, Index
 from clfuse.writer.functions import Functions, Operand
@@ -31,7 +32,7 @@ def _tile_shape(shape: Any) -> Shape:
     return rows, columns
 
 
-class KernelWriter(Functions, Control):
+class KernelWriter(Functions, Control, Atomics):
     """Each call adds statements to one kernel. `cf.kernel` makes a writer and hands it over.
 
     `tile_shape` and `work_group` hold those options, as (rows, columns).
@@ -42,6 +43,7 @@ class KernelWriter(Functions, Control):
         self._arguments: list[ir.Argument] = []
         self._local_arrays: list[ir.BufferView] = []
         self._descriptions: list[str] = []
+        self._old_values = set()
         self.tile_shape = (self.define("M0", tile[0]), self.define("N0", tile[1]))
         self.work_group = work_group
 
@@ -92,7 +94,11 @@ class KernelWriter(Functions, Control):
         number = ir.as_expr(whole_number("The dimension", dimension, 0, 2))
         call = ir.Op(ir.INDEX, op, (number,))
         value = Value(self._builder, (1, 1), ir.INT, lambda *_: call)
-        value.never_negative, value.varies = True, op != Opcode.GROUP_ID and dimension < 2
+        # A group of one item is a CPU's default, and is held to the rules of larger ones.
+        is_spread = (*self.work_group[::-1], 1)[dimension] > 1 or (
+            dimension < 2 and max(self.work_group) == 1
+        )
+        value.never_negative, value.varies = True, op != Opcode.GROUP_ID and is_spread
         return Tile(value)
 
     def global_id(self, dimension: int) -> Tile:
