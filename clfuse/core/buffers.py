@@ -51,7 +51,9 @@ def as_cells(array: Array) -> Array:
 
 
 def from_cells(cells: Array, dtype: DType) -> Array:
-    return np.ascontiguousarray(cells).view(dtype)[..., 0] if dtype.names else cells
+    if not dtype.names:
+        return cells
+    return np.ascontiguousarray(cells, cells_spec((), dtype).dtype).view(dtype)[..., 0]
 
 
 @dataclass(frozen=True, init=False, eq=False)
