@@ -27,6 +27,18 @@ class Expanded:
         after = bisect.bisect_right(self.tokens, offset, key=lambda token: token.start)
         return self.tokens[max(after - 1, 0)].position
 
+    def parentheses(self, start: int) -> tuple[Token, Token]:
+        """The first opening parenthesis from `start` on, and the one that closes it."""
+        opened = []
+        for token in self.between(start):
+            if token.text == "(":
+                opened.append(token)
+            elif token.text == ")" and opened:
+                opening = opened.pop()
+                if not opened:
+                    return opening, token
+        raise self.position(start).error("expected ')'")
+
     def between(self, start: int, end: int | None = None) -> Iterator[Token]:
         """The tokens that begin in a span."""
         first = bisect.bisect_left(self.tokens, start, key=lambda token: token.start)

@@ -10,7 +10,7 @@ from clang import cindex
 from clfuse.core.errors import BuildError
 from clfuse.source import prelude
 from clfuse.source.expanded import Expanded
-from clfuse.source.tree import AddressSpace, CType, Node, Tree
+from clfuse.source.tree import AddressSpace, CType, Syntax, Tree
 
 _MAIN, _HEADER = "/clfuse/kernel.cl", "/clfuse/prelude.h"
 _PROBE = "cl_required_size_"
@@ -124,7 +124,7 @@ class _Copier:
         self._types: dict[int, CType] = {}
         self._open_structs: set[str] = set()
 
-    def copy(self, top: Any) -> Node:
+    def copy(self, top: Any) -> Syntax:
         # Without recursion, as a long sum is a deep tree.
         pairs = [(top, self._node(top))]
         for cursor, node in pairs:
@@ -137,13 +137,13 @@ class _Copier:
             _decay(node)
         return pairs[0][1]
 
-    def _node(self, cursor: Any) -> Node:
+    def _node(self, cursor: Any) -> Syntax:
         try:
             kind = cursor.kind.name
         except ValueError:  # The bindings lack a few attributes.
             kind = "UNEXPOSED_ATTR"
         extent = cursor.extent
-        node = Node(kind, extent.start.offset, extent.end.offset, _NO_TYPE)
+        node = Syntax(kind, extent.start.offset, extent.end.offset, _NO_TYPE)
         if not kind.endswith(("_STMT", "_ATTR", "_REF")):
             node.type = self._type(cursor.result_type if kind == "FUNCTION_DECL" else cursor.type)
         if kind in _DECLARATIONS:
@@ -160,7 +160,7 @@ class _Copier:
             node.name = cursor.spelling
         return node
 
-    def _name_operator(self, node: Node) -> None:
+    def _name_operator(self, node: Syntax) -> None:
         if not node.children or not node.kind.endswith(("_EXPR", "_OPERATOR")):
             return
         first = node.children[0]
@@ -182,7 +182,7 @@ class _Copier:
     def _word(self, start: int, end: int) -> str:
         return next((token.text for token in self._expanded.between(start, end)), "")
 
-    def _close_statement(self, node: Node) -> None:
+    def _close_statement(self, node: Syntax) -> None:
         """Make each statement's span hold its semicolon."""
         count = len(node.children)
         if node.kind in ("COMPOUND_STMT", "IF_STMT"):
@@ -195,7 +195,7 @@ class _Copier:
             child = node.children[index]
             if not child.kind.endswith("_STMT"):
                 end = self._semicolon(child.end)
-                node.children[index] = Node("EXPR_STMT", child.start, end, _NO_TYPE, [child])
+                node.children[index] = Syntax("EXPR_STMT", child.start, end, _NO_TYPE, [child])
         if node.kind in _END_WITH_A_STATEMENT and count:
             node.end = node.children[-1].end
         elif node.kind in _END_WITH_A_SEMICOLON:
@@ -279,7 +279,7 @@ def _as_pointer(found: CType) -> CType:
     return _pointer_to(found.inner, _NO_TYPE) if found.kind == "array" else found
 
 
-def _decay(node: Node) -> None:
+def _decay(node: Syntax) -> None:
     """libclang gives a parameter `x[]`, and all that is computed from it, the type of an array."""
     if node.kind == "PAREN_EXPR":
         node.type = node.children[0].type

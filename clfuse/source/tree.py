@@ -36,7 +36,7 @@ class CType:
 
 
 @dataclass(eq=False)
-class Node:
+class Syntax:
     """`kind` is the name of libclang's CursorKind, or one of three that it lacks: IMPLICIT_CAST,
     SWIZZLE, and EXPR_STMT for an expression and its semicolon."""
 
@@ -44,7 +44,7 @@ class Node:
     start: int  # in the expanded text
     end: int
     type: CType
-    children: list[Node] = field(default_factory=list, repr=False)
+    children: list[Syntax] = field(default_factory=list, repr=False)
     name: str = ""  # what is declared, referred to or called; a swizzle's letters
     # The same number for a declaration and each reference to it. None for a built-in.
     symbol: int | None = None
@@ -53,7 +53,7 @@ class Node:
     is_postfix: bool = False
     required_local_size: tuple[int, ...] | None = None  # for a kernel
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[Syntax]:
         """This node and all below it, in the order of the text, less the operands of `sizeof`."""
         stack = [self]
         while stack:
@@ -63,12 +63,16 @@ class Node:
                 stack += reversed(node.children)
 
     @property
-    def bare(self) -> Node:
+    def bare(self) -> Syntax:
         """Without parentheses and implicit casts."""
         node = self
-        while node.kind in ("PAREN_EXPR", "IMPLICIT_CAST"):
+        while node.is_wrapper:
             node = node.children[0]
         return node
+
+    @property
+    def is_wrapper(self) -> bool:
+        return self.kind in ("PAREN_EXPR", "IMPLICIT_CAST")
 
     @property
     def is_write(self) -> bool:
@@ -84,31 +88,31 @@ class Node:
         return self.kind == "UNARY_OPERATOR" and self.operator == "*"
 
     @property
-    def arguments(self) -> list[Node]:
+    def arguments(self) -> list[Syntax]:
         return self.children[1:]
 
     @property
-    def parameters(self) -> list[Node]:
+    def parameters(self) -> list[Syntax]:
         return [child for child in self.children if child.kind == "PARM_DECL"]
 
     @property
-    def body(self) -> Node:
+    def body(self) -> Syntax:
         """Of a function or a loop."""
         return self.children[0 if self.kind == "DO_STMT" else -1]
 
 
 @dataclass(frozen=True)
 class Tree:
-    declarations: tuple[Node, ...]
-    functions: dict[int, Node]  # the definitions, by symbol
+    declarations: tuple[Syntax, ...]
+    functions: dict[int, Syntax]  # the definitions, by symbol
 
-    def callee(self, node: Node) -> Node | None:
+    def callee(self, node: Syntax) -> Syntax | None:
         """The user's function that `node` calls, if it is such a call."""
         if node.kind != "CALL_EXPR" or node.symbol is None:
             return None
         return self.functions.get(node.symbol)
 
-    def reachable(self, kernel: Node) -> list[Node]:
+    def reachable(self, kernel: Syntax) -> list[Syntax]:
         """`kernel`, then each function that it may call."""
         found = [kernel]
         for function in found:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from clfuse.core.errors import LimitError, one_of
 from clfuse.core.layout import DType
+from clfuse.source import uniformity
 from clfuse.source.expanded import Expanded
-from clfuse.source.tree import AddressSpace, Node, Tree
+from clfuse.source.tree import AddressSpace, Syntax, Tree
 
 CACHED_UNITS = 32
 KERNEL_WORDS = ("kernel", "__kernel")
@@ -42,9 +43,13 @@ class Unit:
     expanded: Expanded = field(repr=False)
     tree: Tree = field(repr=False)
 
-    def definition(self, name: str) -> Node:
+    def definition(self, name: str) -> Syntax:
         one_of("The kernel's name", name, self.kernels)
         return next(node for node in self.tree.functions.values() if node.name == name)
+
+    def barriers_are_uniform(self, name: str) -> bool:
+        """True if no group can miss a barrier in part. False means only that it cannot tell."""
+        return uniformity.barriers_are_uniform(self.tree, self.definition(name))
 
 
 _lock = threading.Lock()  # pcpp's lexer and parser are not safe to share
@@ -84,12 +89,12 @@ def parse(
         return unit
 
 
-def is_kernel(function: Node, expanded: Expanded) -> bool:
+def is_kernel(function: Syntax, expanded: Expanded) -> bool:
     words = expanded.between(function.start, function.name_start)
     return any(token.text in KERNEL_WORDS for token in words)
 
 
-def _signature(kernel: Node, expanded: Expanded) -> Signature:
+def _signature(kernel: Syntax, expanded: Expanded) -> Signature:
     return Signature(
         kernel.name,
         tuple(map(_parameter, kernel.parameters)),
@@ -98,7 +103,7 @@ def _signature(kernel: Node, expanded: Expanded) -> Signature:
     )
 
 
-def _parameter(node: Node) -> Parameter:
+def _parameter(node: Syntax) -> Parameter:
     is_pointer = node.type.kind == "pointer"
     whole = value = node.type.inner if is_pointer else node.type
     while value.kind == "array":
