@@ -1,10 +1,17 @@
 """Counts, sizes, times and tables, as text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+
+
+def on_lines(lines: Iterable[int]) -> str:
+    first, *others = sorted(set(lines))
+    if len(others) > 1:
+        return f"lines {first}–{others[-1]}"
+    return f"lines {first}, {others[0]}" if others else f"line {first}"
 
 
 def in_bytes(count: float) -> str:

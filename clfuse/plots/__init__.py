@@ -7,6 +7,7 @@ from clfuse.plots.draw.figure import to_png
 from clfuse.plots.draw.viewport import Viewport, viewport_of
 from clfuse.plots.footprint import FootprintPanel, footprint_map, work_item_map
 from clfuse.plots.fusion import fusion_map
+from clfuse.plots.group import group_map
 from clfuse.plots.measured import (
     CountPanel,
     count_map,
@@ -37,6 +38,7 @@ __all__ = [
     "family_map",
     "footprint_map",
     "fusion_map",
+    "group_map",
     "html_page",
     "owner_map",
     "packing_map",

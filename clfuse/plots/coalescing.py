@@ -1,4 +1,4 @@
-"""The cache lines that neighbouring work-items touch in one load."""
+"""The cache lines that the lanes of one warp touch in one access."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from clfuse.plots.draw.surface import surface_of
 from clfuse.plots.draw.text import Label, plural, stamp, width_of
 from clfuse.plots.draw.ticks import set_ticks
 
-_ONE = Swatches("used by the numbered work-item", style.ITEM_COLOURS[:2])
-_SHARED = Fill("used by several work-items", style.MINT)
+_ONE = Swatches("used by the numbered lane", style.ITEM_COLOURS[:2])
+_SHARED = Fill("used by several lanes", style.MINT)
 _WASTED = Fill("fetched, but not used", style.PALE)
 
 
@@ -31,19 +31,23 @@ def coalescing_map(
     title: str,
     *,
     ax: Axes | None = None,
+    lanes: Sequence[int] | None = None,
 ) -> Figure:
-    """Draw a row for each cache line fetched when item i loads `nbytes` at `addresses[i]`."""
+    """Draw a row for each cache line fetched when each lane moves `nbytes` at its address.
+
+    Unless `lanes` numbers them, they count from 0.
+    """
     nbytes = whole_number("nbytes", nbytes, 1)
     line_bytes = whole_number("line_bytes", line_bytes, 1)
     offsets = np.asarray(addresses, dtype=np.int64)
     if offsets.ndim != 1:
         raise ShapeError(f"addresses has the shape {offsets.shape}, but must have one axis.")
     users: dict[int, list[int]] = defaultdict(list)
-    for item, address in enumerate(offsets.tolist()):
+    for item, address in zip(lanes or range(len(offsets)), offsets.tolist(), strict=True):
         for byte in range(address, address + nbytes):
             users[byte].append(item)
     lines = sorted({byte // line_bytes for byte in users})
-    summary = f"{plural(len(offsets), 'work-item')} × {nbytes} bytes: "
+    summary = f"{plural(len(offsets), 'lane')} × {nbytes} bytes: "
     summary += plural(len(lines), "cache line")
     if lines:
         summary += f", {len(users) / (len(lines) * line_bytes):.0%} of fetched bytes used"

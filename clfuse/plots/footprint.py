@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from clfuse.analysis.trace.footprint import Footprint
-from clfuse.core.layout import plane_cells, plane_shape
 from clfuse.plots.draw import style
 from clfuse.plots.draw.cells import CellMap, show
+from clfuse.plots.draw.folding import Folding
 from clfuse.plots.draw.layers import Cells, Strays, as_cells
 from clfuse.plots.draw.style import Fill
 from clfuse.plots.draw.viewport import WHOLE, Band, Indices, Viewport
@@ -27,6 +27,7 @@ class FootprintPanel:
     via_local: Cells = ()
     stored: Cells = ()
     outside: Cells = ()
+    length: int | None = None  # of the one axis that the plane wraps, if it does
 
 
 def footprint_map(panels: Mapping[str, FootprintPanel], title: str) -> Figure:
@@ -39,8 +40,8 @@ def _footprint(name: str, panel: FootprintPanel) -> CellMap:
     rows, columns = np.concatenate(touched).T
     strays = Strays(panel.shape, panel.outside)
     window = strays.widen(Viewport(*map(_band, panel.shape, (rows, columns))))
-    title = f"{name}: {panel.shape[0]} × {panel.shape[1]}{strays.note}"
-    cells = CellMap(title, panel.shape, window)
+    size = panel.length or f"{panel.shape[0]} × {panel.shape[1]}"
+    cells = CellMap(f"{name}: {size}{strays.note}", panel.shape, window, panel.length)
     loaded, via_local, stored = map(window.mask, touched)
     cells.fill(cells.inside & ~(loaded | via_local | stored), Fill("not touched", style.PALE))
     cells.fill(loaded & ~via_local, Fill("loaded from global memory", style.BLUE))
@@ -72,10 +73,17 @@ def work_item_map(footprint: Footprint, shapes: Mapping[str, Sequence[int]], bas
     """`basis` says whether the footprint was measured or predicted."""
     panels = {}
     for name, shape in shapes.items():
-        outside = [v.index for v in footprint.violations if v.tensor == name]
+        outside = [
+            v.index for v in footprint.violations if (v.tensor, v.reason) == (name, "outside")
+        ]
         found: list[Any] = [
             kind.get(name, []) for kind in (footprint.loads, footprint.via_local, footprint.stores)
         ]
-        cells = (plane_cells(np.asarray(indices), shape) for indices in (*found, outside))
-        panels[name] = FootprintPanel(plane_shape(shape), *cells)
+        folding = Folding.of(tuple(shape))
+        loaded, via_local, stored, strays = (
+            folding.cells(np.asarray(x)) for x in (*found, outside)
+        )
+        panels[name] = FootprintPanel(
+            folding.plane, loaded, via_local, stored, strays, folding.length
+        )
     return footprint_map(panels, f"Work-item {footprint.work_item}, {basis}")

@@ -25,12 +25,16 @@ _DIFFERS = Stroke("differs from the prediction", style.RED, 2.0)
 
 @dataclass(frozen=True, eq=False)
 class CountPanel:
-    """A plane of counts, the (row, col) cells accessed outside it, and its cells of no element."""
+    """A plane of counts, the (row, col) cells accessed outside it, and its cells of no element.
+
+    `length` is that of the one axis that the plane wraps, if it does.
+    """
 
     counts: NDArray[Any]
     violations: Cells = ()
     padding: Cells = ()
     gaps: NDArray[np.bool_] | None = None
+    length: int | None = None
 
 
 def count_map(
@@ -43,8 +47,11 @@ def count_map(
     gaps: NDArray[np.bool_] | None = None,
 ) -> Figure:
     """Draw how often each cell was accessed. The arguments are those of `CountPanel`."""
-    panel = CountPanel(counts, violations, padding, gaps)
-    return show([_counts(title, panel, count_scale([counts]))], ax=ax)
+    return count_panel_map(title, CountPanel(counts, violations, padding, gaps), ax=ax)
+
+
+def count_panel_map(title: str, panel: CountPanel, *, ax: Axes | None = None) -> Figure:
+    return show([_counts(title, panel, count_scale([panel.counts]))], ax=ax)
 
 
 def count_maps(panels: Mapping[str, CountPanel], title: str = "") -> Figure:
@@ -57,11 +64,16 @@ def count_maps(panels: Mapping[str, CountPanel], title: str = "") -> Figure:
 
 
 def owner_map(
-    owner: NDArray[Any], grid: tuple[int, int], title: str, *, ax: Axes | None = None
+    owner: NDArray[Any],
+    grid: tuple[int, ...],
+    title: str,
+    *,
+    ax: Axes | None = None,
+    length: int | None = None,
 ) -> Figure:
     """Draw which work-item stored each cell, by row-major index over (batch, *grid), or -1."""
     owner = as_plane("owner", owner).astype(np.int64, copy=False)
-    cells = CellMap(title, owner.shape, corners(owner.shape).revealing([owner < 0]))
+    cells = CellMap(title, owner.shape, corners(owner.shape).revealing([owner < 0]), length)
     paint_owners(cells, cells.window.take(owner, -1), grid)
     return show([cells], ax=ax)
 
@@ -113,7 +125,7 @@ def _counts(title: str, panel: CountPanel, scale: Scale) -> CellMap:
     levels = [(counts >= low) & (counts <= high) & ~gaps for low, high, _ in scale]
     touched_gaps = gaps & (counts > 0)
     window = strays.widen(corners(counts.shape)).revealing([*levels, touched_gaps, gaps])
-    cells = CellMap(title + strays.note, counts.shape, window)
+    cells = CellMap(title + strays.note, counts.shape, window, panel.length)
     untouched = window.take(gaps & ~touched_gaps, False)
     paint_counts(cells, np.where(untouched, -1, window.take(counts, -1)), scale)
     cells.fill(untouched, _GAP)

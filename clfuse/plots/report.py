@@ -12,6 +12,7 @@ from clfuse.core.layout import plane_shape
 from clfuse.core.tiling import Tiling
 from clfuse.plots.draw import style
 from clfuse.plots.draw.cells import CellMap, as_plane, show
+from clfuse.plots.draw.folding import Folding
 from clfuse.plots.draw.style import Fill
 from clfuse.plots.draw.viewport import Viewport, corners
 from clfuse.plots.predicted import tiling_band
@@ -61,6 +62,7 @@ def error_cells(
     window: Viewport,
     tiling: Tiling | None,
     error: NDArray[Any] | None,
+    length: int | None = None,
 ) -> CellMap:
     """The layers of the map. The window grows to show the worst cell, and one of each status."""
     ratio = np.where(np.isnan(ratio), np.inf, ratio)
@@ -72,7 +74,7 @@ def error_cells(
     worst = divmod(int(candidates.argmax()), ratio.shape[1]) if candidates.any() else None
     window = (window.including(*worst) if worst else window).revealing(masks)
 
-    cells = CellMap(title, ratio.shape, window)
+    cells = CellMap(title, ratio.shape, window, length)
     right, shown = window.take(masks[_RIGHT], False), window.take(ratio, 0)
     level = np.searchsorted([high for high, _ in _RIGHT_LEVELS], shown)
     for index, (_, fill) in enumerate(_RIGHT_LEVELS):
@@ -86,15 +88,21 @@ def error_cells(
         cells.outline((items + 1) * cells.inside, style.TILE_BORDER)
     if worst:
         size = f"{ratio[worst]:.3g} × its bound" if ratio[worst] < np.inf else "beyond any bound"
-        cells.ring(worst, f"worst: {worst}, {size}")
+        index = worst if length is None else worst[0] * ratio.shape[1] + worst[1]
+        cells.ring(worst, f"worst: {index}, {size}")
     return cells
 
 
-def result_map(name: str, cells: Cells, tiling: Tiling, ax: Axes | None) -> Figure:
+def result_map(name: str, cells: Cells, tiling: Tiling | None, ax: Axes | None) -> Figure:
     """The error map of one result, in the batch with its worst cell."""
     with np.errstate(all="ignore"):
         ratio = np.where(cells.error == 0, 0, cells.error / cells.bound)
     title, maps = f"Error of {name}, measured", (ratio, cells.codes, cells.error)
+    if tiling is None:
+        folding = Folding.of(ratio.shape)
+        ratio, error = folding.values(ratio), folding.values(cells.error)
+        codes, window = folding.values(cells.codes.astype(np.int8), -1), corners(folding.plane)
+        return show([error_cells(ratio, codes, title, window, None, error, folding.length)], ax=ax)
     if tiling.column_axes > 1 or not ratio.size or ratio.size != np.prod(tiling.shape):
         shape = plane_shape(ratio.shape)
         ratio, codes, error = (values.reshape(shape) for values in maps)

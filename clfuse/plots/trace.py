@@ -1,17 +1,18 @@
 """The pictures of a trace."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clfuse.analysis.trace.footprint import tensor_shapes
-from clfuse.analysis.trace.items import groups_of
+from clfuse.analysis.trace.group import group_name
 from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.touches import Touches
-from clfuse.analysis.trace.violations import Violation
+from clfuse.analysis.trace.violations import Violations
+from clfuse.analysis.trace.warps import LANES, Groups
 from clfuse.core.errors import OptionError, one_of, whole_number
 from clfuse.core.layout import (
     Array,
@@ -19,25 +20,23 @@ from clfuse.core.layout import (
     layout_of,
     overlaps_itself,
     plane_cells,
-    plane_shape,
     span_of,
     view_of,
 )
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.plots.coalescing import coalescing_map
+from clfuse.plots.draw.folding import Folding
+from clfuse.plots.draw.sheet import notice
 from clfuse.plots.measured import (
     CountPanel,
-    count_map,
     count_maps,
+    count_panel_map,
     owner_map,
     predicted_and_measured,
 )
+from clfuse.plots.warps import banks_of, coalescing_of, divergence_of
 
-_WARP = 32
-
-
-_KINDS = ("counts", "loads", "stores", "owner", "predicted", "coalescing")
+_KINDS = ("counts", "loads", "stores", "owner", "predicted", "coalescing", "banks", "divergence")
 
 
 def _row_pitch(spec: Spec) -> int | None:
@@ -53,55 +52,112 @@ def _row_pitch(spec: Spec) -> int | None:
 
 
 class TraceMaps:
-    def __init__(self, trace: Trace, plan: Plan, launch: Launch) -> None:
-        self.trace, self._plan, self._launch = trace, plan, launch
-        self._shapes = tensor_shapes(plan, launch)
+    """`group` is the (batch, row, column) of the one to draw, where a picture shows only one."""
 
-    def draw(self, kind: str, tensor: str | None, batch: int, ax: Axes | None) -> Figure:
+    def __init__(
+        self, trace: Trace, plan: Plan, launch: Launch, group: tuple[int, ...] | None = None
+    ) -> None:
+        self.trace, self._plan, self._launch, self._group = trace, plan, launch, group
+        self._groups = Groups.of(launch.global_size, launch.local_size)
+        self._locals = {t.tensor: t.spec for t in trace.touches if t.is_local}
+        self._specs = {n: plan.tensors[n] for n in tensor_shapes(plan, launch)} | self._locals
+
+    def draw(
+        self, kind: str, tensor: str | None, line: int | None, batch: int, ax: Axes | None
+    ) -> Figure:
         one_of("kind", kind, _KINDS)
+        tensor = None if tensor is None else one_of("tensor", tensor, self._specs)
+        line = None if line is None else whole_number("line", line, 1)
         if kind in ("counts", "predicted") and ax is not None:
             raise OptionError(f'{kind!r} has several panels, so it takes no ax=. Use "stores".')
         if kind == "counts":
-            return count_maps(
-                {
-                    f"{verb} of {name}, measured": self.panel(name, counts, verb[:-1].lower())
-                    for verb, found in (("Loads", self.trace.loads), ("Stores", self.trace.stores))
-                    for name, counts in found.items()
-                }
-            )
-        usual = (
-            self.trace.loads
-            if kind in ("loads", "coalescing") and self.trace.loads
-            else self.trace.stores
-        )
-        name = next(iter(usual)) if tensor is None else one_of("tensor", tensor, self._shapes)
-        if kind == "coalescing":
-            return self._coalescing(name, ax)
+            return self._counts(tensor)
+        if kind == "divergence":
+            return divergence_of(self.trace, self._group, ax)
+        if kind in ("banks", "coalescing"):
+            return (banks_of if kind == "banks" else coalescing_of)(self.trace, tensor, line, ax)
+        usual = [*self.trace.loads] * (kind == "loads") + [*self.trace.stores, *self._specs]
+        if not usual:
+            return notice(f"{kind.title()}, measured", "The kernel has no tensor.", ax)
+        name = tensor or usual[0]
         if kind == "predicted":
             return self._beside_prediction(name, batch)
         if kind == "owner":
-            owner = self.trace.owner[name].reshape(plane_shape(self._shapes[name]))
-            grid = (self._launch.grid[1], self._launch.grid[0])
-            return owner_map(owner, grid, f"Owners of {name}, measured", ax=ax)
-        panel = self.panel(
-            name, (self.trace.loads if kind == "loads" else self.trace.stores)[name], kind[:-1]
-        )
-        marks = {"violations": panel.violations, "padding": panel.padding, "gaps": panel.gaps}
-        return count_map(panel.counts, f"{kind.title()} of {name}, measured", ax=ax, **marks)  # type: ignore[arg-type]
+            return self._owners(name, ax)
+        return count_panel_map(*self._titled(name, kind[:-1]), ax=ax)
 
-    def _marked(self, listed: Sequence[Violation], name: str, kind: str) -> Array:
-        found = sorted({v.index for v in listed if (v.tensor, v.kind) == (name, kind)})
-        return np.array(found, np.int64).reshape(len(found), len(self._shapes[name]))
+    def _counts(self, tensor: str | None) -> Figure:
+        """Of the local arrays, only those with a fault come unasked."""
+        faulty = [name for name in self._locals if self._faulty_group(name) is not None]
+        return count_maps(
+            dict(
+                self._titled(name, kind)
+                for kind, found in (("load", self.trace.loads), ("store", self.trace.stores))
+                for name in ([*found, *faulty] if tensor is None else [tensor])
+            )
+        )
+
+    def _titled(self, name: str, kind: str) -> tuple[str, CountPanel]:
+        if name in self._locals:
+            counts = np.zeros(math.prod(self._specs[name].shape), np.int64)
+            for found in self._touches(name, kind):
+                np.add.at(counts, found.inside().positions, 1)
+        else:
+            counts = (self.trace.loads if kind == "load" else self.trace.stores)[name]
+        return self._title(f"{kind.title()}s", name), self.panel(name, counts, kind)
+
+    def _title(self, what: str, name: str) -> str:
+        if name in self._locals:
+            name += f" in {group_name(self._groups.index(self._group_for(name)))}"
+        return f"{what} of {name}, measured"
+
+    def _faulty_group(self, name: str) -> int | None:
+        """The first that reaches outside this local array."""
+        items = [t.outside().items[:1] for t in self.trace.touches if t.tensor == name]
+        places = self._groups.places[np.concatenate(items)]
+        return int(places.min()) // LANES // self._groups.warps if len(places) else None
+
+    def _group_for(self, name: str) -> int:
+        return self._groups.number(self._group) if self._group else self._faulty_group(name) or 0
+
+    def _touches(self, name: str, kind: str) -> list[Touches]:
+        """Each group has a local array of its own, so these are one group's."""
+        own = [t for t in self.trace.touches if t.tensor == name and t.kind in (kind, "atomic")]
+        if name not in self._locals:
+            return own
+        group = self._group_for(name)
+        return [t.only(self._groups.members(group, t.accesses.items)[0]) for t in own]
+
+    def _owners(self, name: str, ax: Axes | None) -> Figure:
+        folding, sizes = Folding.of(self._specs[name].shape), self._launch.grid
+        if name in self._locals:
+            sizes, nobody = self._launch.local_size, self._groups.size
+            owner = np.full(math.prod(folding.shape), nobody)
+            for found in self._touches(name, "store"):
+                lanes = found.inside()
+                members = self._groups.members(self._group_for(name), found.accesses.items)[1]
+                np.minimum.at(owner, lanes.positions, lanes.of(members))
+            owner[owner == nobody] = -1
+        else:
+            owner = self.trace.owner[name]
+        plane, title = folding.values(owner, -1), self._title("Owners", name)
+        return owner_map(plane, sizes[1::-1], title, ax=ax, length=folding.length)
+
+    def _marked(self, found: Iterable[Violations | None], name: str) -> Array:
+        rank = len(self._specs[name].shape)
+        parts = [np.zeros((0, rank), np.int64), *(each.indices for each in found if each)]
+        return np.unique(np.concatenate(parts), axis=0) if rank else np.concatenate(parts)[:1]
 
     def panel(self, name: str, counts: Array, kind: str) -> CountPanel:
-        spec = self._plan.tensors[name]
+        spec, own = self._specs[name], self._touches(name, kind)
         marks = [
-            self._marked(listed, name, kind)
-            for listed in (self.trace.violations, self.trace.padding)
+            self._marked((found.outside() for found in own), name),
+            self._marked((found.padding() for found in own), name),
         ]
         if (pitch := _row_pitch(spec)) is None:
-            cells = (plane_cells(indices, spec.shape) for indices in marks)
-            return CountPanel(counts.reshape(plane_shape(spec.shape)), *cells)
+            folding = Folding.of(spec.shape)
+            strays, padding = map(folding.cells, marks)
+            return CountPanel(folding.values(counts), strays, padding, length=folding.length)
         if layout_of(spec).offset % pitch + spec.shape[-1] > pitch:
             spec = Spec(spec.shape, spec.dtype, spec.strides)  # Its rows would be drawn broken.
         memory: Array = np.full(-(-span_of(spec) // pitch) * pitch, -1)
@@ -114,6 +170,11 @@ class TraceMaps:
         return CountPanel(np.maximum(memory, 0), placed[0], placed[1], memory < 0)
 
     def _beside_prediction(self, name: str, batch: int) -> Figure:
+        if not self._launch.is_tiled:
+            raise OptionError(
+                f"{self._launch.name} has a launch of its own and no tiling, so nothing predicts "
+                'its stores. Plot "owner" or "stores", which are measured.'
+            )
         tiling = self._launch.schedule.tiling
         if (
             name not in self.trace.stores
@@ -129,30 +190,10 @@ class TraceMaps:
         stores, owner = (
             found[name].reshape(planes)[batch] for found in (self.trace.stores, self.trace.owner)
         )
-        own = [v for v in self.trace.violations if v.batch == batch]
-        strays = plane_cells(self._marked(own, name, "store"), self._shapes[name]) - (
-            batch * planes[1],
-            0,
+        outside = [found.outside() for found in self._touches(name, "store")]
+        items = math.prod(self._groups.launch[1:])
+        own = (
+            each._replace(indices=each.indices[each.items // items == batch]) for each in outside
         )
-        return predicted_and_measured(tiling, stores, owner, strays)
-
-    def _neighbours(self, name: str) -> tuple[Touches, Array]:
-        """The tensor's busiest access, and where a group's first items first make it."""
-        own = [t for t in self.trace.touches if t.tensor == name]
-        if not own:
-            raise OptionError(f"The kernel never touches {name}.")
-        found = max(own, key=lambda t: len(t.accesses.items))
-        runs = found.accesses
-        items, first = np.unique(runs.items, return_index=True)
-        groups = groups_of(items, self._launch.global_size, self._launch.local_size)
-        _, number, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-        if sizes.max() > 1:  # With groups of one, the neighbours are those in the grid.
-            first = first[number.ravel() == sizes.argmax()]
-        return found, runs.offsets[first[:_WARP]]
-
-    def _coalescing(self, name: str, ax: Axes | None) -> Figure:
-        found, addresses = self._neighbours(name)
-        size = found.accesses.site.size
-        title = f"One {found.kind} of {name} on line {found.line}, measured"
-        # One line size on every device, so that a class sees one picture.
-        return coalescing_map(addresses, size, 64, title, ax=ax)
+        strays = plane_cells(self._marked(own, name), self._specs[name].shape)
+        return predicted_and_measured(tiling, stores, owner, strays - (batch * planes[1], 0))

@@ -108,6 +108,6 @@ class Report:
         tensors = self.temporaries | self.results
         name = max(tensors, key=lambda name: min(tensors[name].codes.max(initial=0), WRONG))
         name = name if result is None else one_of("result", result, tensors)
-        return plots.result_map(
-            name, tensors[name], writer_of(self._plan, name).schedule.tiling, ax
-        )
+        launch = writer_of(self._plan, name)
+        tiling = launch.schedule.tiling if launch.is_tiled else None
+        return plots.result_map(name, tensors[name], tiling, ax)

@@ -11,14 +11,17 @@ import numpy as np
 
 from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.footprint import Footprint, footprint, item_in, tensor_shapes
+from clfuse.analysis.trace.group import GroupTrace, group_in
 from clfuse.analysis.trace.items import extents, number_of, places_of
 from clfuse.analysis.trace.log import read_log
+from clfuse.analysis.trace.margin import Annotated
 from clfuse.analysis.trace.record import Record
+from clfuse.analysis.trace.sites import AccessSite, SiteCost, site_costs
 from clfuse.analysis.trace.staging import via_local
 from clfuse.analysis.trace.touches import touches_in
 from clfuse.analysis.trace.violations import Violation, Violations, in_order
 from clfuse.core.deferred import plots
-from clfuse.core.errors import LimitError
+from clfuse.core.errors import LimitError, whole_pair
 from clfuse.core.formatting import counted
 from clfuse.core.layout import (
     Array,
@@ -120,6 +123,23 @@ class Trace:
         staged, lines = via_local(self.record, self.touches, number), (t.line for t in own)
         return footprint(self._plan, self._launch, item, own, lines, "measured", staged, violations)
 
+    def group(self, row: int, col: int, batch: int = 0) -> GroupTrace:
+        """One work-group, from barrier to barrier: what it stored where, and who read it."""
+        return GroupTrace(self.record, self.touches, group_in(self.record, row, col, batch))
+
+    @cached_property
+    def site_costs(self) -> tuple[SiteCost, ...]:
+        return site_costs(self.record)
+
+    @property
+    def sites(self) -> list[AccessSite]:
+        """Each access in the text that was made, with its cost by the model of a warp."""
+        return [cost.site for cost in self.site_costs]
+
+    def annotated(self) -> Annotated:
+        """The source, with bank conflicts, scattered accesses and idle lanes in its margin."""
+        return Annotated(self.record.source, self.site_costs)
+
     def __repr__(self) -> str:
         lines = [f"Trace of {self._launch.name}, measured on the device"]
         for verb, found in (("load", self.loads), ("store", self.stores)):
@@ -135,19 +155,28 @@ class Trace:
         )
 
     def _repr_html_(self) -> str:
-        return plots.html_page(repr(self), [self.plot()])
+        return plots.html_page(repr(self), [self.plot()]) + self.annotated().section()
 
     def plot(
         self,
         kind: str = "counts",
         tensor: str | None = None,
         *,
+        line: int | None = None,
+        group: tuple[int, int] | None = None,
         batch: int = 0,
         ax: Axes | None = None,
     ) -> Figure:
-        """Draw "counts" (every tensor), or one tensor's "loads", "stores", "owner", "predicted"
-        (stores and owners beside `Tiling`'s) or "coalescing". `batch` is for "predicted"."""
-        return plots.TraceMaps(self, self._plan, self._launch).draw(kind, tensor, batch, ax)
+        """Draw "counts" (every tensor), or "loads", "stores", "owner", "predicted" (beside
+        `Tiling`'s), "races", "coalescing", "banks" or "divergence".
+
+        `tensor` and `line` choose an access, and `group` and `batch` a work-group.
+        """
+        chosen = (
+            None if group is None else group_in(self.record, *whole_pair("group", group, 0), batch)
+        )
+        maps = plots.TraceMaps(self, self._plan, self._launch, chosen)
+        return maps.draw(kind, tensor, line, batch, ax)
 
 
 def check_size(plan: Plan, launch: Launch) -> None:

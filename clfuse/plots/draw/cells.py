@@ -38,17 +38,29 @@ def as_plane(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None)
 
 
 class CellMap:
-    """The picture of a plane of `shape`. Every array given to it is shaped as the window."""
+    """The picture of a plane of `shape`. Every array given to it is shaped as the window.
 
-    def __init__(self, title: str, shape: tuple[int, ...], window: Viewport) -> None:
-        self.title, self.shape, self.window = title, shape, window
+    With a `length`, the plane is one axis of so many cells, wrapped into rows.
+    """
+
+    def __init__(
+        self, title: str, shape: tuple[int, ...], window: Viewport, length: int | None = None
+    ) -> None:
+        self.title, self.shape, self.window, self.length = title, shape, window, length
         self.inside = window.inside(shape)
+        if length is not None:
+            self.inside &= window.rows.cells[:, None] * shape[1] + window.columns.cells < length
         self.colours = np.ones((*window.shape, 4))
         self.keys: list[Key] = []
         self.hatches: list[tuple[Mask, Fill]] = []
         self.borders: list[tuple[NDArray[Any], Stroke]] = []
         self.rings: list[tuple[tuple[int, int], Stroke]] = []
         self.labels: list[Label] = []
+
+    @property
+    def row_step(self) -> int:
+        """A wrapped row is named by its first cell."""
+        return 1 if self.length is None else self.shape[1]
 
     @property
     def legend(self) -> list[Key]:
@@ -84,8 +96,8 @@ class CellMap:
             for row, column in np.argwhere(mask):
                 self.labels.append(Label(str(values[row, column]), x[column], y[row], ink=ink))
 
-    def name_regions(self, regions: NDArray[Any], grid: tuple[int, int]) -> None:
-        """Write "row,column" into the rectangle of each work-item. Negative regions have none."""
+    def name_regions(self, regions: NDArray[Any], grid: tuple[int, ...]) -> None:
+        """Write its place in `grid` into each work-item's rectangle. Negative regions have none."""
         items, first, area = np.unique(regions, return_index=True, return_counts=True)
         if len(items) > _MAX_LABELS:
             return
@@ -96,7 +108,7 @@ class CellMap:
             height, width = y[bottom] - y[top] + 1, x[right] - x[left] + 1
             if item >= 0 and cells == height * width:
                 comma = ",\n" if max(grid) > 100 and 2 * height >= width else ","
-                text = f"{item // grid[1] % grid[0]}{comma}{item % grid[1]}"
+                text = comma.join(map(str, np.unravel_index(item % np.prod(grid), grid)))
                 centre = x[left] + width / 2, y[top] + height / 2
                 self.labels.append(Label(text, *centre, width, height))
 
@@ -130,7 +142,8 @@ def _panel(cells: CellMap, cell: float) -> Panel:
         cells.legend,
         columns.size * cell,
         rows.size * cell,
-        left=0.4 + max(width_of(str(rows.cells[end])) for end in (0, -1)),
+        left=(0.4 if cells.length is None else 0.52)
+        + max(width_of(str(rows.cells[end] * cells.row_step)) for end in (0, -1)),
         right=0.1 + width_of(str(columns.cells[-1])) / 2,
     )
 
@@ -148,13 +161,14 @@ def _draw(cells: CellMap, ax: Axes) -> None:
     ax.set(xlim=(0, columns.size), ylim=(rows.size, 0), aspect="equal")
     ax.spines[:].set_visible(False)
     draw_cells(cells, surface_of(ax))
-    ticks = band_ticks(columns, cells.shape[1]), band_ticks(rows, cells.shape[0])
+    ticks = band_ticks(columns, cells.shape[1]), band_ticks(rows, cells.shape[0], cells.row_step)
+    names = ("column", "row") if cells.length is None else ("+ offset", "index")
     if isinstance(ax.figure, Plot):
         ax.set_axis_off()
-        stamp_ticks(surface_of(ax), cells.window, *ticks)
+        stamp_ticks(surface_of(ax), cells.window, *ticks, names=names)
     else:
         set_ticks(ax, *ticks)
-        name_axes(ax, "column", "row")
+        name_axes(ax, *names)
 
 
 def draw_cells(cells: CellMap, surface: Surface) -> None:
@@ -173,11 +187,11 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
         surface.draw(PathPatch(path, fill=False, hatch=fill.hatch, edgecolor=fill.ink, lw=0))
     if surface.across >= 4:
         every_cell = np.arange(cells.inside.size).reshape(window.shape)
-        _line(surface, _borders(window, every_cell), _CELL_BORDER)
+        _line(surface, borders(window, every_cell), _CELL_BORDER)
     thin = [layer for layer in cells.borders if layer[1].width < _TENSOR_BORDER.width]
     thick = [layer for layer in cells.borders if layer[1].width >= _TENSOR_BORDER.width]
     for regions, stroke in [*thin, (cells.inside, _TENSOR_BORDER), *thick]:
-        _line(surface, _borders(window, regions), stroke)
+        _line(surface, borders(window, regions), stroke)
     breaks = [[(0, y), (columns.size, y)] for y in _breaks(rows)]
     breaks += [[(x, 0), (x, rows.size)] for x in _breaks(columns)]
     if breaks:
@@ -207,7 +221,7 @@ def _rectangles(window: Viewport, mask: Mask) -> Path:
     return Path.make_compound_path_from_polys(corners.transpose(2, 0, 1))
 
 
-def _borders(window: Viewport, regions: NDArray[Any]) -> NDArray[Any]:
+def borders(window: Viewport, regions: NDArray[Any]) -> NDArray[Any]:
     """The (n, 2, 2) segments between unlike neighbours. Breaks are left open."""
 
     def level(values: NDArray[Any], down: Band, across: Band) -> NDArray[Any]:

@@ -24,14 +24,17 @@ _REACH = max(MAX_TILE)  # An overhanging tile ends within this distance.
 _FAR = Fill("far outside the tensor, drawn at the rim", "#882255", "++", style.WHITE)
 
 
-def paint_owners(cells: CellMap, owner: Indices, grid: tuple[int, int]) -> None:
-    """Colour, border and name the cells of each work-item."""
+def paint_owners(cells: CellMap, owner: Indices, grid: tuple[int, ...]) -> None:
+    """Colour, border and name the cells of each work-item. `grid` has one axis or two."""
     owned = cells.inside & (owner >= 0)
     if owned.any():
-        grid = max(grid[0], 1), max(grid[1], 1)
-        row, column = np.divmod(owner[owned] % (grid[0] * grid[1]), grid[1])
+        grid = tuple(max(size, 1) for size in grid)
+        row, column = np.divmod(owner[owned] % np.prod(grid), grid[-1])
+        row = row if len(grid) > 1 else column // 2
         cells.colours[owned] = to_rgba_array(style.ITEM_COLOURS)[row % 2 * 2 + column % 2]
-        cells.keys.append(Swatches("stored by work-item row,col", style.ITEM_COLOURS))
+        cells.keys.append(
+            Swatches("stored by work-item" + " row,col" * (len(grid) > 1), style.ITEM_COLOURS)
+        )
         cells.outline(np.where(owned, owner + 1, 0), replace(style.TILE_BORDER, label=""))
         cells.name_regions(np.where(owned, owner, -1), grid)
     cells.fill(cells.inside & ~owned, Fill("stored by nobody", style.WHITE, "////", style.GREY))

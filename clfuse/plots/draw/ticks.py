@@ -13,14 +13,14 @@ from clfuse.plots.draw.text import SMALL, joined, width_of
 from clfuse.plots.draw.viewport import Band, Viewport
 
 
-def band_ticks(band: Band, length: int) -> list[tuple[float, str]]:
+def band_ticks(band: Band, length: int, scale: int = 1) -> list[tuple[float, str]]:
     """Candidates, best first: the tensor's ends, the ends of the spans, then round numbers."""
     wanted = [0, length - 1, *(end for span in band.spans for end in (span[0], span[-1]))]
     if len(band.spans) == 1:
         step = next((s for s in (1, 2, 4, 8, 16, 32) if len(band.cells) <= 6 * s), 64)
         wanted += [cell for cell in band.spans[0] if cell % step == 0]
     return [
-        (start + 0.5, str(cell))
+        (start + 0.5, str(cell * scale))
         for cell in wanted
         for start, _ in band.extents(range(cell, cell + 1))
     ]
@@ -52,6 +52,7 @@ def stamp_ticks(
     columns: Sequence[tuple[float, str]],
     rows: Sequence[tuple[float, str]],
     named: bool = True,
+    names: tuple[str, str] = ("column", "row"),
 ) -> None:
     """Like `set_ticks`, and name the axes, on a map whose size is final.
 
@@ -59,7 +60,7 @@ def stamp_ticks(
     """
     across, down = surface.across, surface.down
     right, bottom = window.columns.size, window.rows.size
-    labels = [("column", right / 2, bottom + 20 / down)] * named
+    labels = [(names[0], right / 2, bottom + 20 / down)] * named
     marks = []
     for x, text in spaced(columns, across, True).items():
         labels.append((text, x, bottom + 9 / down))
@@ -70,7 +71,7 @@ def stamp_ticks(
         marks += [(0, y), (-3 / across, y), (np.nan, np.nan)]
     if named:
         widest = 72 * max(map(width_of, shown.values()))
-        labels.append(("row", -(widest + 16) / across, bottom / 2))
+        labels.append((names[1], -(widest + 8 + 36 * width_of(names[1])) / across, bottom / 2))
     if labels:
         texts = joined(labels, (SMALL / across, -SMALL / down))
         surface.draw(PathPatch(texts, fc=INK, lw=0, snap=False))
