@@ -7,6 +7,7 @@ import numpy as np
 from clfuse.export.manifest import Json
 
 _KINDS = {"f": "FLOATING", "i": "SIGNED", "u": "UNSIGNED", "b": "BOOLEAN"}
+_BLANK = "{0}"  # C has no empty arrays, and no empty initialisers.
 
 
 def _string(text: str) -> str:
@@ -19,7 +20,7 @@ def _string(text: str) -> str:
 
 
 def _braces(items: Iterable[object]) -> str:
-    return "{" + (", ".join(map(str, items)) or "0") + "}"  # C has no empty initialiser.
+    return "{" + (", ".join(map(str, items)) or "0") + "}"
 
 
 def _buffer(buffer: Json) -> list[str]:
@@ -35,12 +36,14 @@ def _buffer(buffer: Json) -> list[str]:
 
 def _launch(launch: Json, places: dict[str, int], scalars: dict[str, Json]) -> list[str]:
     def argument(entry: Json) -> str:
+        if entry["kind"] == "local":
+            return f"{{.size = {entry['size']}}}, // {entry['name']}, in local memory"
         if entry["kind"] != "scalar":
             return f"{{.buffer = {places[entry['binds']]}}}, // {entry['name']}"
         scalar = scalars[entry["binds"]]
-        value = bytes.fromhex(scalar["hex"])
+        value = [f"0x{byte:02x}" for byte in bytes.fromhex(scalar["hex"])]
         return (
-            f"{{.size = {len(value)}, .value = {_braces(f'0x{byte:02x}' for byte in value)}}}, "
+            f"{{.size = {len(value)}, .value = (const uint8_t[]){_braces(value)}}}, "
             f"// {entry['name']} = {scalar['text']}"
         )
 
@@ -50,23 +53,24 @@ def _launch(launch: Json, places: dict[str, int], scalars: dict[str, Json]) -> l
         f".rank = {len(launch['global_size'])}, .global_size = {_braces(launch['global_size'])}, "
         f".local_size = {_braces(launch['local_size'])},",
         f" .argument_count = {len(launch['arguments'])}, .arguments = {{",
-        *(f"     {argument(entry)}" for entry in launch["arguments"]),
+        *(f"     {line}" for line in [*map(argument, launch["arguments"])] or [_BLANK]),
         " }},",
     ]
 
 
 def _test(test: Json, places: dict[str, int]) -> list[str]:
-    lines = [f"{{.name = {_string(test['name'])}, .vectors = (const Vectors[BUFFER_COUNT]){{"]
+    lines = []
     for name, file in test["inputs"].items():
         lines.append(f"     [{places[name]}].input = {_string(file)},")
     for name, parts in test["outputs"].items():
         lines += [f"     [{places[name]}].{part} = {_string(parts[part])}," for part in parts]
-    return [*lines, " }},"]
+    opening = f"{{.name = {_string(test['name'])}, .vectors = (const Vectors[BUFFER_ROOM]){{"
+    return [opening, *(lines or [f"     {_BLANK}"]), " }},"]
 
 
 def _table(declaration: str, entries: Iterable[list[str]]) -> str:
     body = "".join(f"    {line}\n" for entry in entries for line in entry)
-    return f"static const {declaration} = {{\n{body}}};\n"
+    return f"static const {declaration} = {{\n{body or _BLANK}}};\n"
 
 
 def header(manifest: Json) -> str:
@@ -78,8 +82,9 @@ def header(manifest: Json) -> str:
             "// The facts of manifest.json, as tables for host.c. Written by clfuse.\n",
             f"enum {{ BUFFER_COUNT = {len(buffers)}, LAUNCH_COUNT = {len(launches)}, "
             f"TEST_COUNT = {len(tests)} }};\n",
+            f"enum {{ BUFFER_ROOM = {len(buffers) or 1} }}; // C has no empty arrays.\n",
             f"static const char FUNCTION[] = {_string(manifest['function'])};\n",
-            _table("Buffer BUFFERS[BUFFER_COUNT]", map(_buffer, buffers)),
+            _table("Buffer BUFFERS[BUFFER_ROOM]", map(_buffer, buffers)),
             _table(
                 "Launch LAUNCHES[LAUNCH_COUNT]", (_launch(x, places, scalars) for x in launches)
             ),

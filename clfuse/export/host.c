@@ -3,7 +3,8 @@
 //     cc host.c -o host -lOpenCL -lm        on macOS: cc host.c -o host -framework OpenCL
 //     ./host [part of a device's name]      in this folder
 //
-// The exit status is 0 if the results are right, 1 if they are wrong, and 2 if it could not run.
+// The exit status is 0 if the results are right, 1 if they are wrong, 2 if it could not run,
+// and 3 if it found no fault, but had no values to judge.
 // This file is the same in every export. What is particular to the program is in program.h.
 // To use the kernels in your own code, build() and launch() are all that you need.
 
@@ -29,13 +30,13 @@ typedef struct {
     size_t item_size, size; // in bytes, as are strides and offset
     int rank;
     int64_t shape[16], strides[16], offset;
-    const char *file; // a constant's contents
+    const char *file; // a constant's contents, or what an output starts as
 } Buffer;
 
 typedef struct {
-    int buffer;  // a place in BUFFERS, if size is 0
-    size_t size; // or else the size of a scalar's value
-    uint8_t value[8];
+    int buffer;           // a place in BUFFERS, if size is 0
+    size_t size;          // or else the size of a scalar, or of a __local array
+    const uint8_t *value; // a scalar's bytes
 } Argument;
 
 typedef struct {
@@ -146,8 +147,8 @@ static cl_kernel build(const Launch *step) {
     const char *cure = can_round ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
     // Oclgrind misreads the vectors of single bits that its optimiser makes of comparisons.
     if (is_oclgrind) cure = "-cl-opt-disable";
-    char options[1024];
-    snprintf(options, sizeof options, "-w %s %s", cure, step->options);
+    char *options = allocate(strlen(cure) + strlen(step->options) + 8);
+    sprintf(options, "-w %s %s", cure, step->options);
 
     cl_int status;
     const char *source = read_file(step->file, ANY_SIZE);
@@ -166,6 +167,7 @@ static cl_kernel build(const Launch *step) {
     if (status != CL_SUCCESS || !kernel) STOP("%s must define %s.", step->file, step->kernel);
     clReleaseProgram(program);
     free((void *)source);
+    free(options);
     return kernel;
 }
 
@@ -187,7 +189,7 @@ static void launch(const Launch *step, cl_kernel kernel, const cl_mem buffers[])
 typedef struct { size_t size; uint8_t *before, *after; } Image;
 
 static void run(const Test *test, uint8_t poison, Image images[]) {
-    cl_mem whole[BUFFER_COUNT], inner[BUFFER_COUNT];
+    cl_mem whole[BUFFER_ROOM], inner[BUFFER_ROOM];
     for (int b = 0; b < BUFFER_COUNT; b++) {
         const Buffer *buffer = &BUFFERS[b];
         cl_buffer_region region = {GUARD, buffer->size ? buffer->size : buffer->item_size};
@@ -284,8 +286,36 @@ static void print_cell(const Buffer *buffer, size_t cell) {
     printf("]");
 }
 
+// A cell that has a start may rightly keep it.
+static int was_written(int b, size_t place, Image images[RUNS][BUFFER_ROOM]) {
+    int is_written = BUFFERS[b].file != NULL;
+    for (int r = 0; r < RUNS; r++) {
+        const Image *image = &images[r][b];
+        is_written |= memcmp(image->before + place, image->after + place, BUFFERS[b].item_size) != 0;
+    }
+    return is_written;
+}
+
+static void print_unwritten(const Test *test, const Buffer *buffer, size_t cell) {
+    printf("%s: ", test->name);
+    print_cell(buffer, cell);
+    printf(" was never written\n");
+}
+
+// With no reference, this is all that can be asked of output `b`.
+static int is_all_written(const Test *test, int b, Image images[RUNS][BUFFER_ROOM]) {
+    const Buffer *buffer = &BUFFERS[b];
+    size_t count = cell_count(buffer), unwritten = 0;
+    for (size_t cell = 0; cell < count; cell++)
+        if (!was_written(b, position(buffer, cell), images) && unwritten++ == 0)
+            print_unwritten(test, buffer, cell);
+    printf("%s: %s has %zu not judged, %zu unwritten\n", test->name, buffer->name,
+           count - unwritten, unwritten);
+    return unwritten == 0;
+}
+
 // Whether every cell of output `b` was written, and is within its bounds in every run.
-static int verify(const Test *test, int b, Image images[RUNS][BUFFER_COUNT]) {
+static int verify(const Test *test, int b, Image images[RUNS][BUFFER_ROOM]) {
     const Buffer *buffer = &BUFFERS[b];
     size_t count = cell_count(buffer), wrong = 0, unwritten = 0, inconclusive = 0;
     uint8_t *expected = read_file(test->vectors[b].expected, count * buffer->item_size);
@@ -295,19 +325,14 @@ static int verify(const Test *test, int b, Image images[RUNS][BUFFER_COUNT]) {
 
     for (size_t cell = 0; cell < count; cell++) {
         size_t place = position(buffer, cell);
-        int is_written = 0, is_right = 1;
+        int is_written = was_written(b, place, images), is_right = 1;
         Number got = {.u = 0};
-        for (int r = 0; r < RUNS; r++) {
-            const uint8_t *after = images[r][b].after + place;
-            is_written |= memcmp(images[r][b].before + place, after, buffer->item_size) != 0;
-            if (!is_right) continue;
-            got = widen(buffer, after);
+        for (int r = 0; r < RUNS && is_right; r++) {
+            got = widen(buffer, images[r][b].after + place);
             is_right = is_allowed(buffer, got, low[cell], high[cell], flags[cell]);
         }
         if (!is_written && unwritten++ == 0) {
-            printf("%s: ", test->name);
-            print_cell(buffer, cell);
-            printf(" was never written\n");
+            print_unwritten(test, buffer, cell);
         } else if (is_written && !is_right && wrong++ == 0) {
             printf("%s: ", test->name);
             print_cell(buffer, cell);
@@ -340,11 +365,12 @@ static int is_damaged(const Buffer *buffer, const Image *image) {
 }
 
 static int passes(const Test *test) {
-    static Image images[RUNS][BUFFER_COUNT];
+    static Image images[RUNS][BUFFER_ROOM];
     for (int r = 0; r < RUNS; r++) run(test, POISONS[r], images[r]);
     int ok = 1;
     for (int b = 0; b < BUFFER_COUNT; b++) {
-        if (BUFFERS[b].role == OUTPUT) ok &= verify(test, b, images);
+        if (test->vectors[b].expected) ok &= verify(test, b, images);
+        else if (BUFFERS[b].role == OUTPUT) ok &= is_all_written(test, b, images);
         int damaged = 0;
         for (int r = 0; r < RUNS; r++) {
             damaged |= is_damaged(&BUFFERS[b], &images[r][b]);
@@ -361,12 +387,15 @@ int main(int argc, char **argv) {
     if (argc > 2) STOP("Usage: %s [part of a device's name]", argv[0]);
     open_device(argc == 2 ? argv[1] : "");
     for (int n = 0; n < LAUNCH_COUNT; n++) kernels[n] = build(&LAUNCHES[n]);
-    int ok = 1;
+    int ok = 1, has_values = 0;
     for (int t = 0; t < TEST_COUNT; t++) ok &= passes(&TESTS[t]);
-    printf("%s\n", ok ? "PASSED" : "FAILED");
+    for (int b = 0; b < BUFFER_COUNT; b++) has_values |= TESTS[0].vectors[b].expected != NULL;
+    if (!ok) printf("FAILED\n");
+    else if (has_values) printf("PASSED\n");
+    else printf("INCONCLUSIVE: no fault was found, but with no reference no values were judged\n");
 
     for (int n = 0; n < LAUNCH_COUNT; n++) clReleaseKernel(kernels[n]);
     clReleaseCommandQueue(queue);
     clReleaseContext(context);
-    return !ok;
+    return !ok ? 1 : has_values ? 0 : 3;
 }

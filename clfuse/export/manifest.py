@@ -10,14 +10,12 @@ from clfuse.analysis.check.reference import reference
 from clfuse.core.layout import Array, span_of
 from clfuse.graph.interval import Interval
 from clfuse.ir.names import identifier
+from clfuse.ir.nodes import Argument
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 from clfuse.runtime import devices
 from clfuse.runtime.guarded import POISONS
 from clfuse.runtime.job import flat_array, scalar_values
-
-# Raise this only when a reader of the old format would misread the new one.
-FORMAT_VERSION = 1
 
 MAY_BE_NAN, MUST_BE_WHOLE, INCONCLUSIVE = 1, 2, 4
 
@@ -63,29 +61,37 @@ def _buffer(plan: Plan, name: str, files: _Files) -> Json:
         "offset": spec.offset,
         "size": span_of(spec) * spec.dtype.itemsize,
     }
-    if name in plan.constants:
-        entry["file"] = files.add("constant.{}.bin", name, _image(plan, name, plan.constants[name]))
+    for pattern, arrays in (("constant.{}.bin", plan.constants), ("start.{}.bin", plan.starts)):
+        if name in arrays:
+            entry["file"] = files.add(pattern, name, _image(plan, name, arrays[name]))
     return entry
 
 
 def _scalar(name: str, value: Any) -> Json:
     # JSON has no NaN or infinity, and many of its readers round 64-bit integers.
-    dtype = np.asarray(value).dtype.name
-    return {"name": name, "dtype": dtype, "hex": _little_endian(value).hex(), "text": str(value)}
+    digits = _little_endian(value).hex()
+    if isinstance(value, np.void):
+        return {"name": name, "dtype": "bytes", "hex": digits, "text": f"{value.nbytes} bytes"}
+    return {"name": name, "dtype": np.asarray(value).dtype.name, "hex": digits, "text": str(value)}
 
 
-def _launch(place: int, launch: Launch, files: _Files) -> Json:
-    source = launch.source.encode(errors="replace")
+def _argument(plan: Plan, argument: Argument) -> Json:
+    entry: Json = {"name": argument.name, "kind": argument.kind}
+    if argument.kind == "local":
+        spec = plan.locals[argument.buffer]
+        return entry | {"size": span_of(spec) * spec.dtype.itemsize}
+    return entry | {"binds": argument.buffer}
+
+
+def _launch(plan: Plan, place: int, launch: Launch, files: _Files) -> Json:
+    source = launch.built.encode(errors="replace")
     return {
         "kernel": launch.name,
         "file": files.add(f"{place}_{{}}.cl", launch.name, source),
         "build_options": list(launch.build_options),
         "global_size": list(map(int, launch.global_size)),
         "local_size": list(map(int, launch.local_size)),
-        "arguments": [
-            {"name": argument.name, "kind": argument.kind, "binds": argument.buffer}
-            for argument in launch.arguments
-        ],
+        "arguments": [_argument(plan, argument) for argument in launch.arguments],
     }
 
 
@@ -111,13 +117,20 @@ def _test(plan: Plan, test: str, arguments: Mapping[str, Any], files: _Files) ->
         if name in plan.tensors
     }
     known, outputs = reference(plan, arguments), {}
-    for name in plan.results:
+    for name in known.expected:
         expected = known.expected[name].astype(plan.tensors[name].dtype)
         outputs[name] = {
             part: files.add(f"{test}.{{}}.{part}.bin", name, _little_endian(values))
             for part, values in _answer(expected, known.allowed[name]).items()
         }
     return {"name": test, "inputs": inputs, "outputs": outputs, "notes": known.notes}
+
+
+def _version(plan: Plan, scalars: Mapping[str, Any]) -> int:
+    """The oldest whose readers would not misread this program."""
+    has_aggregate = any(isinstance(value, np.void) for value in scalars.values())
+    is_unjudged = plan.fn is None and plan.results
+    return 2 if plan.locals or plan.starts or has_aggregate or is_unjudged else 1
 
 
 def describe(
@@ -128,12 +141,12 @@ def describe(
     scalars = scalar_values(plan, next(iter(tests.values())))
     manifest = {
         "format": "clfuse-export",
-        "format_version": FORMAT_VERSION,
+        "format_version": _version(plan, scalars),
         "function": plan.name,
         "made_for": devices.describe(device) if device else None,
         "buffers": [_buffer(plan, name, files) for name in plan.tensors],
         "scalars": [_scalar(name, value) for name, value in scalars.items()],
-        "launches": [_launch(place, launch, files) for place, launch in enumerate(plan.launches)],
+        "launches": [_launch(plan, place, each, files) for place, each in enumerate(plan.launches)],
         "tests": [_test(plan, name, arguments, files) for name, arguments in tests.items()],
     }
     return manifest, files.contents

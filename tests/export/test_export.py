@@ -13,6 +13,8 @@ import pyopencl as cl
 import pytest
 
 import clfuse as cf
+from clfuse import export
+from clfuse.export.header import header
 from clfuse.runtime.oclgrind import library
 
 DTYPES = [np.dtype(code) for code in "?bhiqBHIQefd"]
@@ -248,6 +250,31 @@ def test_names_stay_text(host, tmp_path):
     assert all(re.fullmatch(r"[\w.]+", name, re.ASCII) for name in names)
 
 
+def run_by_manifest(folder, device):
+    """A reader of version 1, as docs/export.md describes it."""
+    manifest = manifest_of(folder)
+    (test,) = manifest["tests"]
+    context = cl.Context([device])
+    queue = cl.CommandQueue(context)
+    bound = {scalar["name"]: bytes.fromhex(scalar["hex"]) for scalar in manifest["scalars"]}
+    for buffer in manifest["buffers"]:
+        bound[buffer["name"]] = cl.Buffer(context, cl.mem_flags.READ_WRITE, buffer["size"])
+        if file := buffer.get("file") or test["inputs"].get(buffer["name"]):
+            cl.enqueue_copy(queue, bound[buffer["name"]], (folder / file).read_bytes())
+    for launch in manifest["launches"]:
+        source = (folder / launch["file"]).read_text()
+        program = cl.Program(context, source).build(launch["build_options"], cache_dir=False)
+        kernel = cl.Kernel(program, launch["kernel"])
+        for place, argument in enumerate(launch["arguments"]):
+            kernel.set_arg(place, bound[argument["binds"]])
+        cl.enqueue_nd_range_kernel(queue, kernel, launch["global_size"], launch["local_size"])
+
+    (result,) = (buffer for buffer in manifest["buffers"] if buffer["role"] == "output")
+    raw = np.empty(result["size"], np.uint8)
+    cl.enqueue_copy(queue, raw, bound["out"])
+    return np.ndarray(result["shape"], result["dtype"], raw, result["offset"], result["strides"])
+
+
 def test_the_manifest_alone_is_enough_to_run_the_program(tmp_path):
     def fn(a, b, scale):
         return a @ b * scale + np.float32([1, 2, 3])
@@ -258,26 +285,7 @@ def test_the_manifest_alone_is_enough_to_run_the_program(tmp_path):
     manifest = manifest_of(prog.export(tmp_path, a, b, 0.5))
     assert (manifest["format"], manifest["format_version"]) == ("clfuse-export", 1)
 
-    (test,) = manifest["tests"]
-    context = cl.Context([prog.options.device])
-    queue = cl.CommandQueue(context)
-    bound = {scalar["name"]: bytes.fromhex(scalar["hex"]) for scalar in manifest["scalars"]}
-    for buffer in manifest["buffers"]:
-        bound[buffer["name"]] = cl.Buffer(context, cl.mem_flags.READ_WRITE, buffer["size"])
-        if file := buffer.get("file") or test["inputs"].get(buffer["name"]):
-            cl.enqueue_copy(queue, bound[buffer["name"]], (tmp_path / file).read_bytes())
-    for launch in manifest["launches"]:
-        source = (tmp_path / launch["file"]).read_text()
-        program = cl.Program(context, source).build(launch["build_options"], cache_dir=False)
-        kernel = cl.Kernel(program, launch["kernel"])
-        for place, argument in enumerate(launch["arguments"]):
-            kernel.set_arg(place, bound[argument["binds"]])
-        cl.enqueue_nd_range_kernel(queue, kernel, launch["global_size"], launch["local_size"])
-
-    (result,) = (buffer for buffer in manifest["buffers"] if buffer["role"] == "output")
-    raw = np.empty(result["size"], np.uint8)
-    cl.enqueue_copy(queue, raw, bound["out"])
-    got = np.ndarray(result["shape"], result["dtype"], raw, result["offset"], result["strides"])
+    got, (test,) = run_by_manifest(tmp_path, prog.options.device), manifest["tests"]
     np.testing.assert_array_equal(got, fn(a, b, 0.5))
     assert (tmp_path / test["outputs"]["out"]["expected"]).read_bytes() == got.tobytes()
 
@@ -360,3 +368,102 @@ def test_the_host_builds_without_oclgrinds_optimiser(compiler, tmp_path):
         ["./host", "oclgrind"], cwd=folder, env=environment, capture_output=True, encoding="utf-8"
     )
     assert_passed(done)
+
+
+SHIFT = """
+#include "shift.h"
+__kernel void shift(__global const float *x, __global float *sums, __local float *mine,
+                    const float4 by, const Range range) {
+    size_t at = (get_global_id(2) * 2 + get_global_id(1)) * 4 + get_global_id(0);
+    size_t l = get_local_id(0);
+    mine[l] = x[at];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (at >= range.first && at < range.last) sums[at] += TWICE(mine[3 - l]) * SCALE + by.w;
+}"""
+
+
+def test_a_launched_kernel_takes_its_includes_defines_locals_starts_and_structs(
+    host, tmp_path, tmp_path_factory
+):
+    home = tmp_path_factory.mktemp("kernels")
+    (home / "shift.h").write_text("typedef struct { long first, last; } Range;\n")
+    x, start = np.arange(24, dtype=np.float32).reshape(6, 4), np.full((6, 4), 7, np.float32)
+    expected = start.copy()
+    expected[1:5] += 6 * x[1:5, ::-1] + 0.5
+    prog = cf.opencl(
+        SHIFT,
+        x,
+        cf.Out((6, 4), start=start),
+        cf.Local(4),
+        (0, 0, 0, 0.5),
+        np.array((4, 20), [("first", "i8"), ("last", "i8")]),
+        global_size=(4, 2, 3),
+        local_size=(4, 1, 1),
+        defines={"SCALE": 3, "TWICE(v)": "(2 * (v))"},
+        include=home,
+        reference=lambda: expected,
+    )
+    (home / "shift.h").unlink()
+    done = host(prog)
+    assert_passed(done)
+    assert "given: sums has 24 right" in done.stdout
+    manifest = manifest_of(tmp_path)
+    assert manifest["format_version"] == 2
+    assert manifest["launches"][0]["arguments"][2] == {"name": "mine", "kind": "local", "size": 16}
+
+    (tmp_path / "start.sums.bin").write_bytes(bytes(96))
+    assert "0 right, 24 wrong" in rerun(tmp_path).stdout
+
+
+def copying(count, out=None, **options):
+    text = (
+        "kernel void copy(global int *x, global int *y) { int i = get_global_id(0); y[i] = x[i]; }"
+    )
+    x = np.arange(4, dtype=np.int32)
+    return cf.opencl(text, x, out or cf.Out(4, np.int32), global_size=count, **options)
+
+
+def test_with_no_reference_the_host_judges_no_values_and_does_not_pass(host):
+    done = host(copying(4))
+    assert (done.returncode, "PASSED" in done.stdout) == (3, False)
+    assert "no values were judged" in done.stdout
+    done = host(copying(3))
+    assert (done.returncode, "y[3] was never written" in done.stdout) == (1, True)
+
+
+def test_a_kernel_with_no_arguments_and_no_results(host):
+    done = host(cf.opencl('kernel void hi() { printf("hello\\n"); }', global_size=1))
+    assert (done.returncode, "hello" in done.stdout) == (3, True)
+
+
+def test_the_version_is_2_only_where_a_reader_of_1_would_go_wrong(tmp_path):
+    def version(prog):
+        return manifest_of(prog.export(tmp_path))["format_version"]
+
+    assert version(copying(4, reference=lambda x: x, defines={"N": 4})) == 1
+    assert version(copying(4, cf.Out(4, np.int32, start=0), reference=lambda x: x)) == 2
+    assert version(copying(4)) == 2
+
+
+def test_a_released_export_still_opens_and_means_the_same(compiler, tmp_path):
+    old, w = Path(__file__).parent / "version1", np.float32([1, 2, 3])
+    manifest = manifest_of(old)
+    folder = shutil.copytree(old, tmp_path / "old")
+    shutil.copy(Path(export.__file__).with_name("host.c"), folder)
+    (folder / "program.h").write_text(header(manifest))
+    subprocess.run(compiler, cwd=folder, check=True)
+    done = rerun(folder)
+    assert_passed(done)
+    assert "out has 6 right" in done.stdout
+
+    def scaled(x, scale):
+        return x * scale + w
+
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    prog = cf.fuse(scaled, x, 0.5, tile=(1, 2))
+    assert np.array_equal(run_by_manifest(old, prog.options.device), scaled(x, 0.5))
+    new = prog.export(tmp_path / "new", x, 0.5)
+    for key in ("format_version", "buffers", "scalars", "tests"):
+        assert manifest_of(new)[key] == manifest[key]
+    for name in ("constant.w.bin", "given.x.bin", "given.out.expected.bin"):
+        assert (new / name).read_bytes() == (old / name).read_bytes()
