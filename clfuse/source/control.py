@@ -68,7 +68,8 @@ class ControlRewriter(Rewriter):
             return self._declaration(node)
         if callee := self.unit.tree.callee(node):
             path = f"cl_trace_mix({self.path(node)}, {node.start})"
-            return f"{callee.name}({', '.join([STATE, path, *map(self.text, node.arguments)])})"
+            arguments = ", ".join([STATE, path, *map(self.text, node.arguments)])
+            return f"{_renamed(callee)}({arguments})"
         return None
 
     def _must_stop(self) -> str:
@@ -131,15 +132,19 @@ class ControlRewriter(Rewriter):
             )
         parameters = ", ".join([f"cl_trace_state *{STATE}, uint {_PATH}", *own])
         if is_kernel(node, expanded):
-            return f"static void {node.name}({parameters})"
+            return f"void {_renamed(node)}({parameters})"
         edits = [
             (token.start, token.end, "")
             for token in expanded.between(node.start, node.name_start)
             if token.text in (*_LINKAGE, *_HINTS)
         ]
-        # A plain `inline` function would have no body to call, were it not inlined.
-        edits.append((opening.end, closing.start, parameters))
-        return "static " + self.edited(node.start, end, edits)
+        edits.append((node.name_start, closing.end, f"{_renamed(node)}({parameters})"))
+        return self.edited(node.start, end, edits)
+
+
+def _renamed(function: Syntax) -> str:
+    """Helpers are made external, as the accessors are, so their names must not be a library's."""
+    return f"cl_trace_call_{function.name}"
 
 
 def _jumps(function: Syntax) -> list[tuple[str, int, int]]:

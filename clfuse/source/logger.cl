@@ -2,7 +2,9 @@
 
 // An event is the number of a copy, which is made at once.
 #define event_t uint
-#define CL_TRACE_CALLED static __attribute__((noinline))
+// Not static: the address of a local array could then be folded into it, where PoCL, which moves
+// local arrays into the kernel's arguments, would miss it.
+#define CL_TRACE_CALLED __attribute__((noinline))
 #define CL_TRACE_MEMORY(s, memory, address, size) \
     (s->starts[memory] = (size_t)(address), s->sizes[memory] = (size))
 #if CL_TRACE_KNOWN > CL_TRACE_RECORDED
