@@ -187,7 +187,6 @@ class Program(Immutable):
 
     def trace(self, *args: Any, kernel: int = -1) -> Trace:
         """Measure on the device which work-item touches which cell, on which line."""
-        self._needs_ir("trace")
         with self._harness() as harness:
             return trace(harness, self._plan, self._kernel(kernel), lambda: self._arguments(args))
 

@@ -4,28 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from clfuse.analysis.cost import flops
 from clfuse.analysis.trace.log import read_log
+from clfuse.analysis.trace.recorder import refuse_divergence
 from clfuse.analysis.trace.touches import Touches, touches_in
-from clfuse.core.errors import DeviceError
 from clfuse.lowering.launch import Text
 from clfuse.lowering.plan import Plan
 from clfuse.runtime import devices
 from clfuse.runtime.child import Child
 from clfuse.runtime.guarded import POISONS, Outcome, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_job
-from clfuse.runtime.oclgrind import Finding, oclgrind
 from clfuse.runtime.pool import borrowed
 from clfuse.runtime.session import session_on
 
 T = TypeVar("T")
-
-# Oclgrind takes a few seconds for this many terms.
-MAX_SIMULATED_TERMS = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,12 +28,6 @@ class Evidence:
     outcomes: list[Outcome]
     # The accesses outside a tensor, as the kernels logged them.
     strays: list[Touches] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def _terms(plan: Plan) -> int:
-    return max(flops(plan) // 2, *(math.prod(spec.shape) for spec in plan.tensors.values()), 0)
 
 
 def _time_limit(plan: Plan) -> float:
@@ -83,16 +72,23 @@ class Harness:
             )
         return self._child.run(function, *args, time_limit=_time_limit(plan), quiet=self._is_quiet)
 
+    @contextlib.contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Hold back what kernels print."""
+        before, self._is_quiet = self._is_quiet, True
+        try:
+            yield
+        finally:
+            self._is_quiet = before
+
     def rehearse(self, plan: Plan, arguments: Mapping[str, Any]) -> Evidence:
         """One contained run that prints nothing, to learn whether the plain text is safe to run."""
-        self._is_quiet = True
-        try:
+        with self.quietly():
             return self.run(plan, arguments, plan.may_stray, POISONS[:1])
-        finally:
-            self._is_quiet = False
 
     def run_once(self, plan: Plan, arguments: Mapping[str, Any]) -> Evidence:
         """Run the text that is shown, unless it strays: then its accesses are contained."""
+        refuse_divergence(self, plan, arguments)
         if plan.is_generated:  # Only a planted mistake strays, and it is meant to.
             return self.run(plan, arguments, plan.may_stray, POISONS[:1])
         if plan.may_stray and (rehearsal := self.rehearse(plan, arguments)).strays:
@@ -126,18 +122,3 @@ class Harness:
             record = read_log(plan, launches[place], recorded[place], log)
             strays += touches_in(plan, launches[place], record)
         return Evidence(outcomes, strays)
-
-    def simulate(self, plan: Plan, arguments: Mapping[str, Any]) -> tuple[list[Finding], list[str]]:
-        """After `run`: what Oclgrind finds in the edited source, or why it is silent."""
-        with oclgrind(_time_limit(plan)) as simulator:
-            if simulator is None:
-                unseen = "reads outside a buffer and races go unseen"
-                return [], [f"Oclgrind is not installed, so {unseen}."]
-            if _terms(plan) > MAX_SIMULATED_TERMS:
-                return [], ["Oclgrind would find bad reads and races, but only on smaller tensors."]
-            try:
-                findings = simulator.findings(plain_job(plan), job_inputs(plan, arguments))
-            except DeviceError as error:
-                return [], [f"Oclgrind gave no answer. {str(error).splitlines()[0]}"]
-        self._may_be_corrupt |= bool(findings)
-        return findings, []

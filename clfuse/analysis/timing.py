@@ -7,6 +7,7 @@ from typing import Any
 
 from clfuse.analysis.cost import flops, least_bytes
 from clfuse.analysis.harness import Harness
+from clfuse.analysis.trace.recorder import refuse_divergence
 from clfuse.analysis.trace.touches import all_violations
 from clfuse.core.errors import UnsupportedError
 from clfuse.core.formatting import in_seconds
@@ -61,6 +62,7 @@ def measure(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats:
 
 
 def time(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: int) -> Timing:
+    refuse_divergence(harness, plan, arguments)
     if (plan.may_stray or plan.has_text) and (strays := harness.rehearse(plan, arguments).strays):
         raise UnsupportedError(
             "Timing runs a kernel without guards, and this one is not safe to: "

@@ -25,7 +25,7 @@ from clfuse.lowering.launch import Text
 from clfuse.lowering.plan import HandWritten, Plan, Supplied
 from clfuse.lowering.replan import replan
 from clfuse.program import Program
-from clfuse.runtime import devices, oclgrind
+from clfuse.runtime import devices
 
 Sizes = Mapping[str, int]  # M and N, and K if there is one
 
@@ -50,8 +50,8 @@ def _counting(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _run(harness: Harness, plan: Plan) -> Report:
-    """Oclgrind has its turn second, so that a plain fault reads the same with or without it."""
-    report = check_once(harness, plan, _counting(plan.parameters), sweeping=True, simulate=False)
+    """Values that can be checked by hand come first, so that a plain fault is told in those."""
+    report = check_once(harness, plan, _counting(plan.parameters), sweeping=True)
     if not report.ok:
         return report
     return check_once(harness, plan, sample_arguments(plan.parameters), sweeping=True)
@@ -110,15 +110,15 @@ class KernelExercise:
                     return unsolved(f"At {_named(sizes)}: {error}", self.hint)
                 report, program = _run(harness, plan), Program(plan, device)
                 if not report.ok:
-                    return self._failure(program, report, sizes)
+                    return self._failure(report, sizes)
+                if report.trace is None:
+                    return unsolved(f"At {_named(sizes)}: {report.headline}", self.hint)
         if self.audit and (fault := self.audit(program.trace(), sizes)):
             text = f"The results are right, but at {_named(sizes)}, {fault.text}"
             return unsolved(text, self.hint, fault.figure)
-        if self.in_opencl and oclgrind.library() is None:
-            accesses = "no stray store. Stray loads go unseen, as Oclgrind is not installed"
-        else:
-            accesses = "no access outside a tensor"
-        return solved(f"Right at all {len(shapes)} shapes, with {accesses}.", self.hint)
+        return solved(
+            f"Right at all {len(shapes)} shapes, with no access outside a tensor.", self.hint
+        )
 
     def _parameters(self, sizes: Sizes) -> dict[str, Spec]:
         inputs = self.inputs(*sizes.values())
@@ -133,14 +133,12 @@ class KernelExercise:
         options = Options(tile=self.tile, work_group=(1, 1))
         return plan_by_hand(origin, self.reference, self._parameters(sizes), options, target)
 
-    def _failure(self, program: Program, report: Report, sizes: Sizes) -> Verdict:
+    def _failure(self, report: Report, sizes: Sizes) -> Verdict:
         head = f"The smallest shape that fails is {_named(sizes)}."
         text = "\n  ".join([head, *report.problems])
-        if not report.results:  # It did not build, crashed or never ended.
+        if not report.results:  # It did not build, crashed, never ended or was not safe to run.
             return unsolved(text, self.hint)
-        if report.wrong or report.unwritten:
+        if report.wrong or report.unwritten or report.trace is None:
             return unsolved(text, self.hint, report.plot())
-        if self.in_opencl:  # Text cannot be traced, but the tiles show where it had to stop.
-            text += "\nThe picture shows what the work-items should touch at this shape."
-            return unsolved(text, self.hint, program.kernels[0].tiling.plot())
-        return unsolved(text, self.hint, program.trace().plot())
+        kind = "races" if report.trace.races else "counts"
+        return unsolved(text, self.hint, report.trace.plot(kind))

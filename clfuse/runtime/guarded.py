@@ -10,14 +10,14 @@ import pyopencl as cl
 from clfuse.core.blocks import blocks
 from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.ir.record import Cursor
-from clfuse.runtime.job import GUARD_BYTES, Call, Job, flat_array
+from clfuse.runtime.job import GUARD_BYTES, MAX_STRAYS, Call, Job, flat_array
 from clfuse.runtime.session import Session
 
 # Every byte of a buffer starts as one of these. The first is NaN in every float type.
 POISONS = (0xFF, 0x5A)
 
 # The rows and bytes that a log has at first. One that needs more is counted, and run again.
-_FIRST_ROOM = (2**16, 2**19)
+_FIRST_ROWS, _FIRST_BYTES = MAX_STRAYS, 2**19
 _MAX_BYTES = 2**31 - 2**10
 
 Room = tuple[int, int]
@@ -167,7 +167,7 @@ def _run_with_room(
     """Run until each log is whole, or known to be past its limit."""
     loggings = {place: call.logging for place, call in enumerate(job.calls) if call.logging}
     rooms = {
-        place: (logging.max_rows, 0) if logging.strays_only else _FIRST_ROOM
+        place: (min(logging.max_rows, _FIRST_ROWS), _FIRST_BYTES * (not logging.strays_only))
         for place, logging in loggings.items()
     }
     largest = min(session.device.max_mem_alloc_size, _MAX_BYTES)
@@ -183,6 +183,11 @@ def _run_with_room(
         if not wider:
             return outcome
         rooms |= wider
+
+
+def build(session: Session, job: Job) -> None:
+    for call in job.calls:
+        session.kernel(call.source, call.name, call.options)
 
 
 def same_bits(a: Array, b: Array) -> bool:

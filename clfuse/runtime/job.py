@@ -89,6 +89,15 @@ def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Re
     return replace(plain_call(launch), source=source, logging=logging), recorded
 
 
+def text_call(plan: Plan, launch: Launch, recorded: Recorded, rows: int | None) -> Call:
+    """Log up to `rows` accesses of recorded text; or with None, only stray ones. None is made."""
+    specs = memory_specs(plan, launch, recorded)
+    sizes = tuple(span_of(spec) * spec.dtype.itemsize for spec in specs)
+    logging = Logging(recorded.row_length, rows or MAX_STRAYS, rows is None, sizes)
+    changes: dict[str, Any] = {"source": recorded.source, "name": recorded.name, "options": ()}
+    return replace(plain_call(launch), **changes, logging=logging)
+
+
 def plain_job(plan: Plan) -> Job:
     return Job(plan.tensors, plan.results, tuple(map(plain_call, plan.launches)), plan.locals)
 

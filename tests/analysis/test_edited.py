@@ -41,12 +41,12 @@ def test_edited_source_runs_with_the_same_arguments(program):
     assert report.ok and report.results["out"].written.all()
 
 
-def test_a_report_has_the_written_cells_and_oclgrinds_findings(program, simulator):
+def test_a_report_has_the_written_cells_and_its_findings(program):
     report = program.with_source(COPY.replace("col < N", "col != 2")).check()
     assert not report.results["out"].written[:, 2].any()
     findings = [(found.message, found.line, found.work_item) for found in report.findings]
     assert ("Invalid write of size 4 at global memory", 12, (4, 3)) in findings
-    assert "must not touch" in repr(report)
+    assert "1 store fell outside out" in repr(report)
 
 
 def test_a_cell_that_holds_a_stray_loads_value_is_wrong_and_not_unwritten(program):
@@ -54,7 +54,7 @@ def test_a_cell_that_holds_a_stray_loads_value_is_wrong_and_not_unwritten(progra
     assert (report.wrong, report.unwritten) == (35, 0)
 
 
-def test_oclgrind_reports_a_race(program, simulator):
+def test_a_race_is_among_the_findings(program):
     report = program.with_source(COPY.replace("out[row * N + col]", "out[col]")).check()
     assert any("race" in found.message and found.line == 12 for found in report.findings)
 
@@ -114,7 +114,7 @@ def test_text_with_its_sizes_built_in_cannot_be_swept(fn, spec, remedy):
 
 def test_what_needs_the_ir_points_to_check(program):
     edited = program.with_source(COPY)
-    for attempt in (edited.trace, edited.tune, lambda: edited.replace(tile=(2, 2))):
+    for attempt in (edited.tune, lambda: edited.replace(tile=(2, 2))):
         with pytest.raises(UnsupportedError, match=r"check\(\)"):
             attempt()
 
@@ -139,7 +139,7 @@ def test_accidents_leave_a_live_kernel_and_no_stray_process():
             program = cf.fuse(lambda x: 2 * x, cf.Spec((5, 7)), tile=(1, 2), work_group=(1, 1))
         """)
         for old, new, limit, message in [
-            ("out[row * N + col]", "out[(long)(col + 1) << 40]", 60, "outside a buffer"),
+            ("out[row * N + col]", "out[(long)(col + 1) << 40]", 60, "fell outside out"),
             ("col++)", "col++) while (((volatile __global float *)x)[0] != 9)", 2, "never ends"),
             ("col++)", "col++", 60, "does not build"),
         ]:

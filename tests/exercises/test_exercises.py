@@ -13,7 +13,6 @@ from clfuse import exercises
 from clfuse.exercises import attempt, excerpt
 from clfuse.exercises.kernels import KERNELS
 from clfuse.exercises.predictions import PREDICTIONS
-from clfuse.runtime import oclgrind
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
@@ -109,7 +108,7 @@ SUM = "\n            const float sum = x[row * N + col] + bias[col];"
 # For each kernel: a line of its solution, what a student might have written, and the reply.
 NEAR_MISSES = {
     "swapped_ids": ("out[row * N + col]", "out[row * M + col]", r"M = 2, N = 1\..*never written"),
-    "missing_guard": (GUARD + SUM, SUM + GUARD, r"M = 1, N = 1\..*Oclgrind: Invalid read"),
+    "missing_guard": (GUARD + SUM, SUM + GUARD, r"M = 1, N = 1\..*fell outside x"),
     "unsigned_shift": (
         "max((int)get_global_id(0) * 4 - SHIFT, 0)",
         "get_global_id(0) * 4",
@@ -151,13 +150,6 @@ def test_the_shapes_meet_every_leftover_from_the_smallest_up(name):
     assert areas == sorted(areas)
     if exercise.k0:
         assert len({s["K"] % exercise.k0 for s in shapes if s["K"] >= exercise.k0}) == exercise.k0
-
-
-def test_a_pass_without_oclgrind_does_not_vouch_for_loads(monkeypatch):
-    monkeypatch.setattr(oclgrind, "library", lambda: None)
-    verdict = attempt("row_stride", dict(SOLUTIONS)["row_stride"])
-    assert verdict
-    assert "Stray loads go unseen" in repr(verdict)
 
 
 def test_source_that_does_not_build_is_a_verdict_that_quotes_the_line():

@@ -2,18 +2,19 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from clfuse.analysis.check.audit import Audit
 from clfuse.analysis.check.causes import cause_of_stray, cause_of_unwritten, never_loaded
 from clfuse.analysis.check.cells import UNWRITTEN, WRONG, Cells
 from clfuse.analysis.check.quoting import about_edits, quoted
 from clfuse.analysis.check.regions import items_of_cells, region_of, region_of_cells
 from clfuse.analysis.harness import Evidence, Harness
 from clfuse.analysis.trace.items import number_of, places_of
-from clfuse.analysis.trace.run import trace
+from clfuse.analysis.trace.run import Trace, trace
 from clfuse.analysis.trace.touches import Touches, all_violations
 from clfuse.core.errors import LimitError
 from clfuse.core.formatting import counted
@@ -22,7 +23,6 @@ from clfuse.lowering.launch import Launch, Role
 from clfuse.lowering.plan import Plan, work_of
 from clfuse.runtime.job import MAX_STRAYS
 
-_MAX_FINDINGS = 5
 _BLOCK = 2**16  # cells that are looked at together
 # A trace of more cells or terms would take far more memory than the check did.
 _MAX_TRACED = 2**20
@@ -71,7 +71,7 @@ def _stored_by(
     found: list[Touches], name: str, position: int, stray: bool
 ) -> tuple[tuple[int, int], int] | None:
     for touched in found:
-        if (touched.tensor, touched.kind) == (name, "store"):
+        if touched.tensor == name and touched.kind != "load":
             lanes = touched.strays() if stray else touched.inside()
             items = np.sort(lanes.of(touched.accesses.items)[lanes.positions == position])
             for _, row, column in places_of(items[:1], touched.global_size).tolist():
@@ -84,10 +84,14 @@ def _blame(
 ) -> str:
     """Who stored a cell, or should have."""
     launch, index = writer_of(plan, name), np.unravel_index(flat, cells.got.shape)
-    batch, row, column = (int(n) for n in items_of_cells(launch.schedule.tiling, np.asarray(flat)))
     position = int(layout_of(plan.tensors[name]).offsets([np.array(n) for n in index]))
     if stray := _stored_by(evidence.strays, name, position, stray=True):
         return f"Work-item {stray[0]} overran its row and stored there, on line {stray[1]}."
+    if stored := _stored_by(touches, name, position, stray=False):
+        return f"Work-item {stored[0]} stored it, on line {stored[1]}:{quoted(launch, stored[1])}"
+    if not launch.is_tiled:
+        return "No work-item stored it." * bool(touches)
+    batch, row, column = (int(n) for n in items_of_cells(launch.schedule.tiling, np.asarray(flat)))
     if cells.codes[index] == UNWRITTEN:
         columns, rows = launch.grid[:2]
         owner = f"It belongs to work-item {(row, column)}"
@@ -96,21 +100,29 @@ def _blame(
         item = (batch, row, column)
         cause = None if launch.is_text else cause_of_unwritten(launch, name, flat, item)
         return f"{owner}, which did not store it." + f" {cause}" * bool(cause)
-    if stored := _stored_by(touches, name, position, stray=False):
-        return f"Work-item {stored[0]} stored it, on line {stored[1]}:{quoted(launch, stored[1])}"
     return f"It belongs to work-item {(row, column)}."
 
 
+def _where(launch: Launch, cells: Cells, code: int) -> str:
+    if launch.is_tiled:
+        region = region_of_cells(launch.schedule.tiling, _places(cells, code))
+        return (
+            f", all in {region}" if region else ", spread over the tensor and not only at its edges"
+        )
+    is_hit, axes = cells.codes == code, range(cells.codes.ndim)
+    hits = [np.flatnonzero(is_hit.any(axis=tuple(n for n in axes if n != a))) for a in axes]
+    box = [
+        ":" if hit[-1] - hit[0] + 1 == size else f"{hit[0]}" + f":{hit[-1] + 1}" * (len(hit) > 1)
+        for hit, size in zip(hits, is_hit.shape, strict=True)
+    ]
+    return f", all within [{', '.join(box)}]" * any(part != ":" for part in box)
+
+
 def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
-    tiling = writer_of(plan, name).schedule.tiling
+    launch = writer_of(plan, name)
     for code, word in ((WRONG, "wrong"), (UNWRITTEN, "unwritten")):
         if count := sum(map(len, _places(cells, code))):
-            region = region_of_cells(tiling, _places(cells, code))
-            where = (
-                f", all in {region}"
-                if region
-                else ", spread over the tensor and not only at its edges"
-            )
+            where = _where(launch, cells, code)
             verb, total = "is" if count == 1 else "are", counted(cells.got.size, "cell")
             yield f"{name}: {count:,} of {total} {verb} {word}{where}."
 
@@ -126,20 +138,20 @@ def _first_stray(launch: Launch, strays: list[Touches]) -> tuple[str, str | None
     return f"{first}:{quoted(launch, first.line)}", cause
 
 
-def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> Iterator[str]:
+def about_strays(plan: Plan, strays: list[Touches], are_all: bool) -> Iterator[str]:
     told: set[str | None] = {None}
-    for name, kind in dict.fromkeys((t.tensor, t.kind) for t in strays if t.kind in kinds):
+    for name, kind in dict.fromkeys((t.tensor, t.kind) for t in strays):
         own = [t for t in strays if (t.tensor, t.kind) == (name, kind)]
-        launch = next(
-            k
-            for k in plan.launches
-            if not k.is_text and own[0].accesses.statement in k.listing.line_of
-        )
+        launch = own[0].launch
+        own = [touched for touched in own if touched.launch is launch]
         numbers = np.concatenate([t.strays().of(t.accesses.items) for t in own])
-        items = places_of(numbers, launch.global_size)
-        region = region_of(launch.schedule.tiling, items[:, 1], items[:, 2])
+        items, region = places_of(numbers, launch.global_size), None
+        if launch.is_tiled:
+            region = region_of(launch.schedule.tiling, items[:, 1], items[:, 2])
         first, cause = _first_stray(launch, own)
-        at_least = "At least " * (sum(len(t.accesses.items) for t in strays) >= MAX_STRAYS)
+        at_least = "At least " * (
+            sum(len(t.accesses.items) for t in strays) >= MAX_STRAYS and not are_all
+        )
         yield (
             f"{at_least}{counted(len(items), kind)}"
             + f" of {launch.name}" * (len(plan.launches) > 1)
@@ -151,10 +163,12 @@ def about_strays(plan: Plan, strays: list[Touches], kinds: tuple[str, ...]) -> I
         told.add(cause)
 
 
-def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> Iterator[str]:
-    """Faults that do not lie in a result's cells. Stray accesses of these `kinds` count."""
-    yield from about_strays(plan, evidence.strays, kinds)
-    logged = {touched.tensor for touched in evidence.strays if touched.kind == "store"}
+def about_evidence(plan: Plan, evidence: Evidence, traces: Sequence[Trace]) -> Iterator[str]:
+    """Stray accesses, and any damage that they and the traces do not explain."""
+    are_all = bool(traces) and all(touched.launch.is_text for touched in evidence.strays)
+    yield from about_strays(plan, evidence.strays, are_all)
+    logged = {touched.tensor for touched in evidence.strays if touched.kind != "load"}
+    logged |= {part.tensor for t in traces for part in t.faults if part.reason == "read-only"}
     damage = {
         name: found for outcome in evidence.outcomes for name, found in outcome.damage.items()
     }
@@ -165,11 +179,6 @@ def about_evidence(plan: Plan, evidence: Evidence, kinds: tuple[str, ...]) -> It
             f"The kernel wrote {counted(len(found), 'element')} that it must not touch, at "
             f"{where} of the buffer of {name}, which has shape {plan.tensors[name].shape}."
         )
-    edited = [launch for launch in plan.kernels if launch.is_text]
-    is_one_text = len({launch.source for launch in edited}) == 1
-    for finding in evidence.findings[:_MAX_FINDINGS]:
-        quote = f":{quoted(edited[0], finding.line)}" if finding.line and is_one_text else "."
-        yield f"Oclgrind: {finding}{quote}"
 
 
 def _with_preparation(plan: Plan, launch: Launch) -> list[Launch]:
@@ -188,7 +197,8 @@ def diagnose(
     arguments: Mapping[str, Any],
     judged: Mapping[str, Cells],
     evidence: Evidence,
-    use_trace: bool,
+    audit: Audit,
+    sweeping: bool,
 ) -> Iterator[str]:
     """What is wrong with the cells of these tensors."""
     sizes = [math.prod(spec.shape) for spec in plan.tensors.values()]
@@ -210,7 +220,9 @@ def diagnose(
         causes += found
         touches: list[Touches] = []
         # The store is seldom at fault, so it is looked up only if nothing better is known.
-        if use_trace and is_small and is_wrong and not (plan.has_text or found):
+        if own := [each for each in audit.traces if each.launch is launch]:
+            touches = [] if found else own[0].touches
+        elif is_small and is_wrong and not (sweeping or plan.has_text or found):
             with contextlib.suppress(LimitError):
                 touches = trace(harness, plan, launch, lambda: arguments).touches
         got, expected = cells.got[index], cells.expected[index]
@@ -219,5 +231,5 @@ def diagnose(
             f"The worst, {name}{list(index)}, {f'is {got!s}' if is_wrong else 'was never written'}"
             f"; expected {expected!s} ± {bound:.2g}. "
             + _blame(plan, name, flat, cells, evidence, touches)
-        )
+        ).rstrip()
     yield from dict.fromkeys(causes)

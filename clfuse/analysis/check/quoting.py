@@ -11,9 +11,9 @@ from clfuse.lowering.plan import Plan, source_of
 _MAX_CHANGES = 6
 
 
-def quoted(launch: Launch, line: int) -> str:
-    lines = launch.source.splitlines()
-    return f"\n      {lines[line - 1].strip()}" if 0 < line <= len(lines) else ""
+def quoted(launch: Launch, line: int, numbered: bool = False) -> str:
+    lines, number = launch.source.split("\n"), f"{line}: " * numbered
+    return f"\n      {number}{lines[line - 1].strip()}" if 0 < line <= len(lines) else ""
 
 
 def _code(text: str) -> dict[int, str]:

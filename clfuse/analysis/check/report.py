@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from clfuse.analysis.check.cells import WRONG, Cells
 from clfuse.analysis.check.diagnosis import writer_of
+from clfuse.analysis.trace.run import Trace
 from clfuse.core.deferred import plots
 from clfuse.core.errors import CheckError, one_of
 from clfuse.core.formatting import counted
@@ -23,6 +24,7 @@ class Report:
 
     `kernel` is the place of the first kernel whose values are wrong, and `temporaries` has the
     cells of those that it stored. `doubts` say why finding nothing may prove nothing.
+    `trace` is that of a kernel that the user wrote: the first with a fault, or else the last.
     """
 
     def __init__(
@@ -37,8 +39,11 @@ class Report:
         kernel: int | None = None,
         temporaries: Mapping[str, Cells] = {},
         has_right_values: bool = False,
+        has_failed: bool = False,
+        trace: Trace | None = None,
     ) -> None:
         self._plan, self._notes, self._has_right_values = plan, notes, has_right_values
+        self._has_failed, self.trace = has_failed, trace
         self.results, self.problems, self.findings = results, problems, findings
         self.doubts, self.kernel, self.temporaries = list(doubts), kernel, dict(temporaries)
 
@@ -68,7 +73,7 @@ class Report:
     @property
     def outcome(self) -> Literal["right", "wrong", "inconclusive", "failed"]:
         if self.problems:
-            return "wrong" if self.results else "failed"
+            return "failed" if self._has_failed else "wrong"
         return "inconclusive" if self.doubts else "right"
 
     @property
@@ -99,7 +104,8 @@ class Report:
         return "\n  ".join([self.headline, *self.details])
 
     def _repr_html_(self) -> str:
-        return plots.html_page(repr(self), [self.plot()] if self._cells else [])
+        figures = [self.trace.plot("races")] if self.trace and self.trace.races else []
+        return plots.html_page(repr(self), figures + ([self.plot()] if self._cells else []))
 
     def plot(self, result: str | None = None, *, ax: Axes | None = None) -> Figure:
         """The error map of one tensor, by default the first to go wrong or else the worst."""

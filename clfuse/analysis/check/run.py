@@ -6,26 +6,34 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.analysis.check.audit import Audit, audit_of
 from clfuse.analysis.check.cells import WRONG
 from clfuse.analysis.check.diagnosis import about_evidence, diagnose
 from clfuse.analysis.check.doubts import Doubts
+from clfuse.analysis.check.hazards import about_hazards, findings_of
 from clfuse.analysis.check.reference import numpy_answer
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.samples import Sample, telling_samples
 from clfuse.analysis.check.stages import Stage, handed_on, judge_stages
 from clfuse.analysis.harness import Evidence, Harness
-from clfuse.core.errors import CrashError, DeviceError
+from clfuse.core.errors import DeviceError
 from clfuse.lowering.plan import HandWritten, Plan
 
 
-def _gather(harness: Harness, plan: Plan, arguments: Mapping[str, Any], sweeping: bool) -> Evidence:
-    kept = handed_on(plan)
-    evidence = harness.run(plan, arguments, plan.may_stray or sweeping, temporaries=kept)
-    if isinstance(plan.origin, HandWritten) and not (evidence.strays or sweeping):
-        # It has proved safe on this data, so judge the very source that the user reads.
+def _gather(
+    harness: Harness, plan: Plan, arguments: Mapping[str, Any], sweeping: bool, audit: Audit
+) -> Evidence:
+    if audit.outcomes:
+        return Evidence(audit.outcomes, audit.strays)
+    # What has proved safe on this data is judged by the very source that the user reads.
+    is_safe = bool(audit.traces) and not audit.strays and not plan.is_generated
+    kept, contain = handed_on(plan), (plan.may_stray or sweeping) and not is_safe
+    evidence = harness.run(plan, arguments, contain, temporaries=kept)
+    if isinstance(plan.origin, HandWritten) and contain and not (evidence.strays or sweeping):
         del evidence
         return harness.run(plan, arguments, contain=False)
-    return evidence
+    of_text = [touched for touched in audit.strays if touched.launch.is_text]
+    return replace(evidence, strays=evidence.strays + of_text)
 
 
 def _placed(plan: Plan, stage: Stage) -> Iterator[str]:
@@ -41,26 +49,30 @@ def check_once(
     arguments: Mapping[str, Any],
     *,
     sweeping: bool = False,
-    simulate: bool = True,
+    audit: Audit | None = None,
     doubts: Doubts | None = None,
     remark: str | None = None,
 ) -> Report:
     """In a sweep, every kernel logs its stray accesses.
 
-    `doubts` are those of earlier runs, and a `remark` is added to the report's notes.
+    `audit` is one already made on these arguments, `doubts` are those of earlier runs, and
+    a `remark` is added to the report's notes.
     """
+    audit = audit or audit_of(harness, plan, arguments, sweeping)
+    hazards, findings = list(about_hazards(plan, audit.traces)), findings_of(audit)
+    trace = audit.faulty or next(reversed(audit.traces), None)
+    evidence, failure = Evidence([], audit.strays), None
     try:
-        evidence, failure = _gather(harness, plan, arguments, sweeping), None
+        if not audit.diverges:
+            evidence = _gather(harness, plan, arguments, sweeping, audit)
     except DeviceError as error:
         if not plan.has_text:
             raise
-        evidence, failure = Evidence([]), error
-    if plan.has_text and simulate and (failure is None or isinstance(failure, CrashError)):
-        findings, notes = harness.simulate(plan, arguments)
-        evidence = replace(evidence, findings=findings, notes=notes)
-    others = list(about_evidence(plan, evidence, ("store", "load")))
-    if failure:
-        return Report(plan, {}, [str(failure), *others], evidence.notes, evidence.findings)
+        failure = str(error)
+    others = list(about_evidence(plan, evidence, audit.traces))
+    if not evidence.outcomes:
+        problems = [*filter(None, [failure]), *hazards, *others]
+        return Report(plan, {}, problems, [], findings, trace=trace, has_failed=bool(failure))
 
     answer = numpy_answer(plan, arguments)
     judged = judge_stages(plan, arguments, evidence.outcomes, answer.expected)
@@ -68,7 +80,7 @@ def check_once(
     if judged.culprit:
         culprit = plan.number_of(judged.culprit.suspects[0])
         problems += _placed(plan, judged.culprit)
-        problems += diagnose(harness, plan, arguments, judged.faulty, evidence, not sweeping)
+        problems += diagnose(harness, plan, arguments, judged.faulty, evidence, audit, sweeping)
     if answer.mismatch:
         problems.append(answer.mismatch)
         for name, mask in answer.differing.items():
@@ -79,13 +91,14 @@ def check_once(
     return Report(
         plan,
         judged.results,
-        problems + others,
-        [*evidence.notes, *answer.notes * (not sweeping), *filter(None, [remark])],
-        evidence.findings,
-        doubts=list(doubts),
+        hazards + problems + others,
+        [*answer.notes * (not sweeping), *filter(None, [remark])],
+        findings,
+        doubts=[*doubts, *audit.doubts],
         kernel=culprit,
         temporaries={n: cells for n, cells in judged.faulty.items() if n not in plan.results},
-        has_right_values=not problems,
+        has_right_values=not problems and plan.fn is not None,
+        trace=trace,
     )
 
 
@@ -103,20 +116,21 @@ def check(
     first, *others = telling_samples(plan, seed, thorough=not sweeping)
     doubts = Doubts(ties_count=True)
 
+    audit = Audit()
+    if not plan.is_generated or plan.has_text:
+        audit = audit_of(harness, plan, first.arguments(plan), sweeping)
+
     def run(sample: Sample) -> Report:
-        remark = (
-            None if sample is first else f"This showed on {sample.name}, and not on {first.name}."
-        )
+        given, own, remark = sample.arguments(plan), audit, None
+        if sample is not first:
+            own = audit_of(harness, plan, given, sweeping, audit.next_limit)
+            remark = f"This showed on {sample.name}, and not on {first.name}."
         return check_once(
-            harness,
-            plan,
-            sample.arguments(plan),
-            sweeping=sweeping,
-            simulate=sample is first,
-            doubts=doubts,
-            remark=remark,
+            harness, plan, given, sweeping=sweeping, audit=own, doubts=doubts, remark=remark
         )
 
+    if audit.faulty or audit.strays:
+        return run(first)
     # The first sample is run last, so that only one report is held at a time.
     for sample in others:
         if not (report := run(sample)).ok:

@@ -128,5 +128,5 @@ def predict_footprint(plan: Plan, launch: Launch, row: int, col: int, batch: int
         site, name = site_of(statement, listing.line_of[statement]), tensors[access.view.buffer]
         items, unknown = (np.broadcast_to(n, len(cells)) for n in (number, 0))
         runs = Accesses(site, name, items, unknown, unknown, unknown, unknown, coordinates=cells)
-        own.append(ViewTouches(runs, plan.tensors[name], launch.global_size, access.view))
+        own.append(ViewTouches(runs, plan.tensors[name], launch, access.view))
     return footprint(plan, launch, item, own, lines, "predicted", {}, all_violations(own))

@@ -3,44 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clfuse.analysis.harness import Harness
-from clfuse.analysis.trace.footprint import Footprint, footprint, item_in, tensor_shapes
+from clfuse.analysis.trace.barriers import Divergence, find_divergence, missed_barriers
+from clfuse.analysis.trace.footprint import Footprint, footprint, item_in
 from clfuse.analysis.trace.group import GroupTrace, group_in
-from clfuse.analysis.trace.items import extents, number_of, places_of
-from clfuse.analysis.trace.log import read_log
+from clfuse.analysis.trace.items import extents, groups_of, number_of, places_of
 from clfuse.analysis.trace.margin import Annotated
+from clfuse.analysis.trace.races import Race, Races, all_races, find_races
 from clfuse.analysis.trace.record import Record
+from clfuse.analysis.trace.recorder import record_of
 from clfuse.analysis.trace.sites import AccessSite, SiteCost, site_costs
 from clfuse.analysis.trace.staging import via_local
-from clfuse.analysis.trace.touches import touches_in
+from clfuse.analysis.trace.touches import Touches, touches_in
+from clfuse.analysis.trace.unset import unset_reads
 from clfuse.analysis.trace.violations import Violation, Violations, in_order
 from clfuse.core.deferred import plots
-from clfuse.core.errors import LimitError, whole_pair
+from clfuse.core.errors import whole_pair
 from clfuse.core.formatting import counted
 from clfuse.core.layout import (
     Array,
     span_of,
     view_of,
 )
-from clfuse.ir import dryrun
-from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.runtime.guarded import POISONS, run_guarded
-from clfuse.runtime.job import job_inputs, logging_call, plain_call, plain_job
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# On the cells that one kernel loads and stores, and on the size of each of its tensors.
-MAX_TRACED = 2**25
+
+_FAULTS = (
+    ("outside", "access", "outside a tensor"),
+    ("read-only", "store", "to an input"),
+    ("unset", "read", "of unset local memory"),
+    ("divergent", "work-group", "with a barrier that some items miss"),
+)
 
 
 class _ByTensor(dict[str, Array]):
@@ -100,14 +103,53 @@ class Trace:
         }
         return _ByTensor(shaped, lambda name: np.full(self._plan.tensors[name].shape, blank))
 
+    @property
+    def launch(self) -> Launch:
+        return self._launch
+
     @cached_property
-    def _violations(self) -> list[Violations]:
-        return [found.outside() for found in self.touches]
+    def _divergence(self) -> Divergence | None:
+        return find_divergence(self.record)
+
+    @cached_property
+    def _ordered(self) -> list[Touches]:
+        """Less the runs of groups that missed a barrier, in which intervals mean nothing."""
+        if self._divergence is None:
+            return self.touches
+        sizes, lost = (self.record.global_size, self.record.local_size), self._divergence.groups
+        return [t.only(~np.isin(groups_of(t.accesses.items, *sizes), lost)) for t in self.touches]
+
+    @cached_property
+    def faults(self) -> list[Violations]:
+        """`violations`, as arrays."""
+        arguments, touches = self._launch.arguments, self.touches
+        inputs = {a.tensor for a in arguments if a.kind == "in"}
+        inputs -= {a.tensor for a in arguments if a.kind == "out"}
+        changes = (t for t in touches if t.kind != "load" and t.tensor in inputs)
+        found = [
+            *(each.outside() for each in touches),
+            *(each.violations("read-only", each.inside()) for each in changes),
+            *unset_reads(self.record, self._ordered),
+            *(missed_barriers(self.record, self._divergence) if self._divergence else ()),
+        ]
+        return [part for part in found if len(part.items)]
 
     @cached_property
     def violations(self) -> Sequence[Violation]:
-        """The accesses outside a tensor. They were recorded, and not made."""
-        return in_order(self._violations)
+        """Accesses outside a tensor or local array, which were recorded and not made; stores to
+        an input; reads of local memory that nothing stored; and barriers that some items missed."""
+        return in_order(self.faults)
+
+    @cached_property
+    def racing(self) -> list[Races]:
+        """`races`, as arrays."""
+        return find_races(self.record, self._ordered)
+
+    @cached_property
+    def races(self) -> Sequence[Race]:
+        """One for each cell of a tensor that has any. For a local array, one for each cell in
+        each work-group, between each two barriers."""
+        return all_races(self.record, self.racing)
 
     @cached_property
     def padding(self) -> Sequence[Violation]:
@@ -119,7 +161,7 @@ class Trace:
         item = item_in(self._launch, row, col, batch)
         number = number_of(item, self._launch.global_size)
         own = [t.only(mine) for t in self.touches if (mine := t.accesses.items == number).any()]
-        violations = in_order(found.of_item(number) for found in self._violations)
+        violations = in_order(found.of_item(number) for found in self.faults)
         staged, lines = via_local(self.record, self.touches, number), (t.line for t in own)
         return footprint(self._plan, self._launch, item, own, lines, "measured", staged, violations)
 
@@ -149,10 +191,14 @@ class Trace:
                 lines.append(f"  {name}: {counted(int(counts.sum()), verb)}, {each} a cell")
         if self.padding:
             lines.append(f"  {counted(len(self.padding), 'access')} to padding")
-        first = f". First: {self.violations[0]}" if self.violations else ""
-        return "\n".join(
-            [*lines, f"  {counted(len(self.violations), 'access')} outside a tensor{first}"]
-        )
+        for reason, noun, what in _FAULTS:
+            faults = in_order(part for part in self.faults if part.reason == reason)
+            if faults or reason == "outside":
+                first = f". First: {faults[0]}" if faults else ""
+                lines.append(f"  {counted(len(faults), noun)} {what}{first}")
+        if self.races:
+            lines.append(f"  {counted(len(self.races), 'race')}. First: {self.races[0]}")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return plots.html_page(repr(self), [self.plot()]) + self.annotated().section()
@@ -179,36 +225,7 @@ class Trace:
         return maps.draw(kind, tensor, line, batch, ax)
 
 
-def check_size(plan: Plan, launch: Launch) -> None:
-    """Refuse at once a launch that is known to be past the limit."""
-    cells = 0
-    largest = max((span_of(plan.tensors[name]) for name in tensor_shapes(plan, launch)), default=0)
-    ids = [range(n) for n in launch.global_size]
-    for visit in dryrun.visits(launch.function, ids) if largest <= MAX_TRACED else ():
-        if access := ir.access_in(visit.statement):
-            cells += visit.count() * access.type.width
-    if max(cells, largest) > MAX_TRACED:
-        raise LimitError(
-            f"{launch.name} touches {'about' if cells else 'at least'} "
-            f"{max(cells, largest):,} cells, and a trace holds {MAX_TRACED:,}. Fuse a smaller "
-            "shape with the same leftovers: it has the same edges."
-        )
-
-
 def trace(
     harness: Harness, plan: Plan, launch: Launch, arguments: Callable[[], Mapping[str, Any]]
 ) -> Trace:
-    check_size(plan, launch)
-    launches = plan.launches
-    earlier = launches[: next(place for place, each in enumerate(launches) if each is launch)]
-    calls = [
-        logging_call(plan, each, None)[0] if plan.may_stray else plain_call(each)
-        for each in earlier
-    ]
-    inputs = job_inputs(plan, arguments())
-    call, recorded = logging_call(plan, launch, MAX_TRACED)
-    job = replace(plain_job(plan), calls=(*calls, call), results=())
-    log = harness.call(plan, run_guarded, job, inputs, POISONS[:1])[0].logs[len(calls)]
-    if not log.is_whole:  # The data decided a loop's length, which a dry run cannot know.
-        raise LimitError(f"The kernel makes over {MAX_TRACED:,} accesses to trace. Use less data.")
-    return Trace(plan, launch, read_log(plan, launch, recorded, log))
+    return Trace(plan, launch, record_of(harness, plan, launch, arguments))

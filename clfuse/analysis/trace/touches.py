@@ -49,7 +49,11 @@ class Touches:
 
     accesses: Accesses
     spec: Spec  # of the tensor as the user knows it
-    global_size: tuple[int, ...]
+    launch: Launch
+
+    @property
+    def global_size(self) -> tuple[int, ...]:
+        return self.launch.global_size
 
     @property
     def tensor(self) -> str:
@@ -242,14 +246,14 @@ def touches_in(plan: Plan, launch: Launch, record: Record) -> list[Touches]:
     for each in record.accesses:
         spec = (record.specs if each.site.space == "local" else plan.tensors)[each.tensor]
         if each.statement and (access := ir.access_in(each.statement)):
-            found.append(ViewTouches(each, spec, record.global_size, access.view))
+            found.append(ViewTouches(each, spec, launch, access.view))
         elif view := padded.get(each.tensor):
             buffer = Spec([int(n) for n in view.layout.shape], view.dtype)
             cells = _past_the_edge(buffer, each.offsets // view.dtype.itemsize)
             placed = replace(each, coordinates=cells)
-            found.append(ViewTouches(placed, spec, record.global_size, view))
+            found.append(ViewTouches(placed, spec, launch, view))
         else:
-            found.append(Touches(each, spec, record.global_size))
+            found.append(Touches(each, spec, launch))
     return found
 
 
