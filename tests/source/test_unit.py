@@ -1,0 +1,142 @@
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from clfuse.core.errors import BuildError, UnsupportedError
+from clfuse.source.recording import record
+from clfuse.source.unit import Parameter, parse
+
+
+def lines(text, **options):
+    return [site.line for site in record(parse(text, **options), "k").sites]
+
+
+def test_a_signature():
+    text = """\
+typedef float real;
+typedef struct { float3 at; int id; } Body;
+void helper(void) {}
+__attribute__((reqd_work_group_size(TS * 2, (TS), 1)))
+kernel void k(global const real x[], constant half *h, local Body *b, uint2 n, global void *v) {}
+"""
+    (signature,) = parse(text, (("TS", "4"),)).kernels.values()
+    assert (signature.required_local_size, signature.line) == ((8, 4, 1), 5)
+    assert signature.parameters == (
+        Parameter("x", "global", "float", np.dtype("f4"), 1, 4, True, True),
+        Parameter("h", "constant", "half", np.dtype("f2"), 1, 2, True, True),
+        Parameter("b", "local", "Body", None, 1, 32, True, False),
+        Parameter("n", "private", "uint2", np.dtype("u4"), 2, 8, False, False),
+        Parameter("v", "global", "void", None, 1, 1, True, False),
+    )
+
+
+TEXT = """\
+/* Größe \u2028 \x0c
+   两行 */
+#define PUT(i, f) \\
+\tx[i] = f * 1.0f
+__kernel void k(__global float *x) { // goes on \\
+   x[9] = 9;
+\t_Pragma("unroll") for (int i = 0; i < 2; i++) PUT(i,
+\t    FLT_MAX);
+\tfloat a = 1; \\
+\tx[2] = M_P\\
+I_F;
+}
+"""
+
+
+@pytest.mark.parametrize("text", [TEXT, "\ufeff" + TEXT.replace("\n", "\r\n")])
+def test_lines_are_the_users(text):
+    assert lines(text) == [7, 10]
+
+
+def test_a_syntax_error_has_a_caret_under_the_users_text():
+    with pytest.raises(BuildError) as caught:
+        parse("#define LONG_NAME 1\n__kernel void k() {\n\t/* é */ int a = LONG_NAME + b;\n}")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.line, error.column) == (3, 30)
+    *_, line, caret = str(error).splitlines()
+    assert line[caret.index("^") :] == "b;"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('\n#include "absent.h"', "absent.h"),
+        ("#ifndef TS\n#error Define TS\n#endif", "Define TS"),
+        ("#define F(a, b) a\nint F(1);", "2 arguments"),
+        ("\n#if 1\n", "Unterminated"),
+        ("\n#ifdef\n#endif", "needs an argument"),
+        ("\n#inclde <a>", "not a directive"),
+        ("\n__kernel void k() { int\u00a0a = “1”; }", "character"),
+        ("\n__kernel void k() {", "expected"),
+    ],
+)
+def test_bad_text_is_named_by_line(text, message):
+    with pytest.raises(BuildError, match=message) as caught:
+        parse(text)
+    assert caught.value.line == 2
+
+
+def test_predefined_macros_follow_the_device():
+    text = """
+#if defined(cl_khr_fp64) && __OPENCL_VERSION__ >= CL_VERSION_1_1 && defined M_PI_F
+typedef double real;
+#else
+typedef float real;
+#endif
+__kernel void k(real x) {}"""
+    sizes = [parse(text, has_double=has).kernels["k"].parameters[0].size for has in (True, False)]
+    assert sizes == [8, 4]
+
+
+def test_includes_are_carried_and_read_again(tmp_path):
+    (tmp_path / "lib").mkdir()
+    outer = '#pragma once\n#include "real.h"\nreal get(__global real *x) { return *x; }\n'
+    (tmp_path / "lib/get.h").write_text(outer)
+    (tmp_path / "lib/real.h").write_text("#define real float")
+    text = '\n#include "lib/get.h"\n#include <lib/get.h>\nkernel void k(global real *x)\n{*x=get(x);}'
+    include = (str(tmp_path),)
+    unit = parse(text, include=include)
+    assert parse(text, include=include) is unit
+    assert unit.files == {"lib/get.h": outer, "real.h": "#define real float"}
+    assert lines(text, include=include) == [2, 5]
+    assert "#define real float" in unit.self_contained
+    assert parse(unit.self_contained).kernels["k"].parameters == unit.kernels["k"].parameters
+    (tmp_path / "lib/real.h").write_text("#define real short")
+    assert parse(text, include=include).kernels["k"].parameters[0].size == 2
+    (tmp_path / "lib/real.h").write_text('#include "real.h"')
+    with pytest.raises(BuildError, match="nested"):
+        parse(text, include=include)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("kernel void k(read_only image2d_t a) {}", "images"),
+        ("constant sampler_t s = CLK_FILTER_NEAREST;", "samplers"),
+        ("kernel void k(read_only pipe int p) {}", "pipes"),
+        ("kernel void k() { enqueue_kernel(get_default_queue(), 0, 0, ^{}); }", "device-side"),
+    ],
+)
+def test_later_features_are_refused_by_name_and_line(text, named):
+    with pytest.raises(UnsupportedError, match=f"line 2: .*{named}"):
+        parse("\n" + text)
+
+
+def test_threads_may_parse_at_once():
+    def names(n):
+        return list(parse("#if N >= 0\nkernel void NAME() {}\n#endif", (("NAME", f"k{n}"),)).kernels)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(names, range(8))) == [[f"k{n}"] for n in range(8)]
+
+
+def test_the_parser_is_loaded_only_to_parse():
+    code = "import sys, clfuse.source.recording; print({'clang', 'pcpp'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
