@@ -107,10 +107,11 @@ class ControlRewriter(Rewriter):
                 self._goto_loops[label] = (end, start + 1)
         self._declarations += [f" uint cl_trace_round_{label} = 0;" for label in self._goto_loops]
         body = self.text(node.body)
-        opening = self._start() if node is self.kernel else ""
-        return (
-            f"{self._head(node, node.body.start)}{{{opening}{''.join(self._declarations)}{body[1:]}"
-        )
+        added = (self._start() if node is self.kernel else "") + "".join(self._declarations)
+        # A pragma such as FP_CONTRACT must stay first in the body.
+        first = node.body.children[0].start if node.body.children else node.end - 1
+        at = first - node.body.start
+        return f"{self._head(node, node.body.start)}{body[:at]}{added} {body[at:]}"
 
     def _start(self) -> str:
         known = [*self.memories.arguments, *self.memories.earlier_tables]

@@ -1,5 +1,8 @@
 // What every recorded kernel begins with. logger.py defines the CL_TRACE_ numbers above it.
 
+// The plain text has had its warnings, and no one wrote what is added here.
+#pragma clang diagnostic ignored "-Weverything"
+
 // An event is the number of a copy, which is made at once.
 #define event_t uint
 // Not static: the address of a local array could then be folded into it, where PoCL, which moves

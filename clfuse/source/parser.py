@@ -10,7 +10,7 @@ from clang import cindex
 from clfuse.core.errors import BuildError
 from clfuse.source import prelude
 from clfuse.source.expanded import Expanded
-from clfuse.source.tree import AddressSpace, CType, Syntax, Tree
+from clfuse.source.tree import LOOPS, AddressSpace, CType, Syntax, Tree
 
 _MAIN, _HEADER = "/clfuse/kernel.cl", "/clfuse/prelude.h"
 _PROBE = "cl_required_size_"
@@ -132,9 +132,12 @@ class _Copier:
                 node.children.append(self._node(child))
                 pairs.append((child, node.children[-1]))
         for _, node in reversed(pairs):
+            self._close_splat(node)
             self._name_operator(node)
             self._close_statement(node)
             _decay(node)
+            if node.kind in LOOPS:
+                node.condition = self._condition(node)
         return pairs[0][1]
 
     def _node(self, cursor: Any) -> Syntax:
@@ -159,6 +162,14 @@ class _Copier:
         elif kind in ("MEMBER_REF_EXPR", "LABEL_STMT", "LABEL_REF"):
             node.name = cursor.spelling
         return node
+
+    def _close_splat(self, node: Syntax) -> None:
+        """libclang leaves the last parenthesis of `(float4)(x)` out of it, and of its parents."""
+        node.end = max([node.end, *(child.end for child in node.children)])
+        if node.kind == "CSTYLE_CAST_EXPR" and node.type.kind == "vector":
+            words = [token.text for token in self._expanded.between(node.start, node.end)]
+            if words.count("(") > words.count(")"):
+                node.end = next(self._expanded.between(node.end)).end
 
     def _name_operator(self, node: Syntax) -> None:
         if not node.children or not node.kind.endswith(("_EXPR", "_OPERATOR")):
@@ -200,6 +211,13 @@ class _Copier:
             node.end = node.children[-1].end
         elif node.kind in _END_WITH_A_SEMICOLON:
             node.end = self._semicolon(node.end)
+
+    def _condition(self, loop: Syntax) -> Syntax | None:
+        head = [child for child in loop.children if child is not loop.body]
+        if loop.kind == "FOR_STMT":  # Any of its three parts may be missing.
+            first = self._semicolon(loop.start)
+            head = [child for child in head if first <= child.start < self._semicolon(first)]
+        return head[0] if head else None
 
     def _semicolon(self, start: int) -> int:
         return next(token.end for token in self._expanded.between(start) if token.text == ";")

@@ -51,6 +51,7 @@ class Syntax:
     name_start: int = 0  # for a declaration
     operator: str = ""  # also "." or "->", for a member or a swizzle
     is_postfix: bool = False
+    condition: Syntax | None = field(default=None, repr=False)  # of a loop, if it has one
     required_local_size: tuple[int, ...] | None = None  # for a kernel
 
     def walk(self) -> Iterator[Syntax]:

@@ -61,7 +61,7 @@ class _Taint:
             if self._varies(node.children[0]):
                 self.parted.update(node.children[1:])
         elif node.kind in LOOPS:
-            if any(self._varies(child) for child in node.children if child is not node.body):
+            if node.condition and self._varies(node.condition):
                 self.parted.add(node)
         elif node in self.parted:
             loops = [outer for outer in around if outer.kind in LOOPS]

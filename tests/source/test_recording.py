@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -7,6 +9,8 @@ from clfuse.core.errors import UnsupportedError
 from clfuse.ir.record import Cursor, Field
 from clfuse.source.recording import record
 from clfuse.source.unit import parse
+
+GOLDEN = Path(__file__).parent.parent / "golden"
 
 
 def floats(count):
@@ -275,3 +279,65 @@ def test_what_cannot_be_recorded_is_refused_by_name_and_line(statement, named):
     text = f"void unseen(__global int *);\n__kernel void k(__global int *x) {{\n{statement}\n}}"
     with pytest.raises(UnsupportedError, match=f"line 3: .*{named}"):
         record(parse(text), "k")
+
+
+def test_older_and_stranger_styles():
+    text = """
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define JOIN(a, b) a##b
+#define VECTOR(type, n) JOIN(type, n)
+#define NEGATIVE -1
+#define CALL(f, ...) f(__VA_ARGS__)
+typedef unsigned int uint;
+typedef struct { union { float4 all; struct { float a, b, c, d; }; float each[4]; }; } Quad;
+typedef struct { __global double *cells; int pitch; } Matrix;
+__constant int STEP = 2, OFFSETS[2][2] = {{0, 1}, {2, 3}};
+__attribute__((overloadable)) int twice(int a) { return 2 * a; }
+__attribute__((overloadable)) float twice(__local float *a) { return 2 * *a; }
+static inline __attribute__((always_inline)) __global double *at(const Matrix *m, int r, int c)
+{ return &m->cells[r * m->pitch + c]; }
+static float total(__local float tile[][2]) {
+    float sum = 0;
+    for (__local float *p = tile[0]; p != tile[2];) sum += twice(p++);
+    return sum;
+}
+__kernel void unused(__global int *x) { __local int own; own = *x; };
+__kernel __attribute__((reqd_work_group_size(2, 2, 1)))
+void k(__global Quad *q, __global double *m, __global void *raw, const int n)
+{
+    #pragma OPENCL FP_CONTRACT OFF
+    __local float tile[2][2];
+    __local bool flag;
+    __local union { uint bits; float real; } cell;
+    __constant float WEIGHTS[] = {0.5f, 1e-1f, 0x1p-2f, .25f};
+    const size_t r = get_local_id(1), c = get_local_id(0), i = OFFSETS[r][c];
+    Matrix matrix = {m, STEP};
+    tile[r][c] = q[i].b * WEIGHTS[i] + q[i].each[3] + (*(q + i)).all.x;
+    if (!i) flag = true, cell.bits = as_uint(1.0f);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < n) *CALL(at, &matrix, r, c) -= total(tile) + total(tile) + cell.real;
+    else ;
+    __global uchar *bytes = (__global uchar *)((size_t)raw + i * 4);
+    *(__global VECTOR(uchar, 4) *)bytes += (uchar4)(twice(1-NEGATIVE) + flag);
+}"""
+    arguments = [floats(16), np.ones(4), ints(4), np.int32(3)]
+    assert run_both(text, arguments, (2, 2), (2, 2)).counts() == {
+        "load q": 12, "store tile": 4, "store flag": 1, "store cell": 1, "barrier": 4,
+        "load m": 3, "store m": 3, "load tile": 24, "load cell": 3,
+        "load raw": 4, "store raw": 4, "load flag": 4,
+    }  # fmt: skip
+
+
+def test_a_long_sum_is_not_too_deep():
+    terms = " + ".join(f"x[{i}]" for i in range(1500))
+    unit = parse(f"__kernel void k(__global float *x) {{ x[0] = {terms}; barrier(1); }}")
+    assert len(record(unit, "k").sites) == 1502
+    assert unit.barriers_are_uniform("k")
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.cl")), ids=lambda path: path.stem)
+def test_generated_text_is_recorded_in_one_build(path):
+    unit = parse(path.read_text())
+    for name in unit.kernels:
+        assert {"load", "store"} <= {site.kind for site in record(unit, name).sites}
+        assert unit.barriers_are_uniform(name)

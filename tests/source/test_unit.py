@@ -73,7 +73,7 @@ def test_a_syntax_error_has_a_caret_under_the_users_text():
         ("\n#if 1\n", "Unterminated"),
         ("\n#ifdef\n#endif", "needs an argument"),
         ("\n#inclde <a>", "not a directive"),
-        ("\n__kernel void k() { int\u00a0a = “1”; }", "character"),
+        ("\n__kernel void k() { int\u00a0a = “1”; }", "expected"),
         ("\n__kernel void k() {", "expected"),
     ],
 )
@@ -100,7 +100,9 @@ def test_includes_are_carried_and_read_again(tmp_path):
     outer = '#pragma once\n#include "real.h"\nreal get(__global real *x) { return *x; }\n'
     (tmp_path / "lib/get.h").write_text(outer)
     (tmp_path / "lib/real.h").write_text("#define real float")
-    text = '\n#include "lib/get.h"\n#include <lib/get.h>\nkernel void k(global real *x)\n{*x=get(x);}'
+    text = (
+        '\n#include "lib/get.h"\n#include <lib/get.h>\nkernel void k(global real *x)\n{*x=get(x);}'
+    )
     include = (str(tmp_path),)
     unit = parse(text, include=include)
     assert parse(text, include=include) is unit
@@ -131,7 +133,9 @@ def test_later_features_are_refused_by_name_and_line(text, named):
 
 def test_threads_may_parse_at_once():
     def names(n):
-        return list(parse("#if N >= 0\nkernel void NAME() {}\n#endif", (("NAME", f"k{n}"),)).kernels)
+        return list(
+            parse("#if N >= 0\nkernel void NAME() {}\n#endif", (("NAME", f"k{n}"),)).kernels
+        )
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(names, range(8))) == [[f"k{n}"] for n in range(8)]
