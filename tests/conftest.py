@@ -1,6 +1,8 @@
 import pytest
+from float64 import is_for_lack_of_float64
 from hypothesis import HealthCheck, settings
 
+from clfuse.core.errors import UnsupportedError
 from clfuse.runtime.oclgrind import oclgrind
 
 pytest.register_assert_rewrite("support")
@@ -19,3 +21,14 @@ def simulator():
     with oclgrind(time_limit=300) as found:
         assert found, "These tests need Oclgrind: `apt install oclgrind`, or pyopencl[oclgrind]."
         yield found
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test that needs float64 is skipped, with that reason, on a device that lacks it."""
+    try:
+        return (yield)
+    except UnsupportedError as refusal:
+        if is_for_lack_of_float64(refusal):
+            pytest.skip("The device lacks float64.")
+        raise

@@ -1,0 +1,9 @@
+"""Some devices have no float64."""
+
+from clfuse.runtime import devices
+
+
+def is_for_lack_of_float64(refusal):
+    """Never true on a device that has it."""
+    target = devices.target_of(devices.choose(None))
+    return not target.has_float64 and f"float64, which {target.name} lacks" in str(refusal)
