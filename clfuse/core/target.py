@@ -19,12 +19,14 @@ class Target:
     has_fma: bool = True  # in hardware; emulated, it is many times slower than a * b + c
     keeps_denormals: bool = False  # OpenCL lets a device take a denormal float for zero.
 
-    # Workarounds, each explained in runtime/quirks.py. Those for wrong results are on by default,
-    # since source made for no device may be run on any.
+    # Workarounds, each explained in runtime/quirks.py. Most of those for wrong results are on by
+    # default, since source made for no device may be run on any.
     separates_huge_angles: bool = True  # in sin and cos of a vector
     max_half_lanes: int = 4  # in one load or store of float16
     extends_sign_by_hand: bool = True  # from a signed integer to a wider unsigned one
-    zeroes_nan_before_saturating: bool = True  # with 64 bits on either side
+    zeroes_nan_from_bytes: int = 8  # before saturating to an integer this wide, or from float64
+    widens_int32_by_hand: bool = False  # to int64, and likewise a mask that selects 64-bit values
+    hides_float_zeros: bool = False  # a constant zero in arithmetic is worked out at run time
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack

@@ -25,6 +25,8 @@ class Driver(Enum):
     POCL = "portable computing language"
     NVIDIA = "nvidia"
     OCLGRIND = "oclgrind"
+    INTEL = "intel"
+    RUSTICL = "rusticl"
 
 
 def driver_of(device: cl.Device) -> Driver | None:
@@ -79,8 +81,29 @@ QUIRKS = (
     Quirk(
         Driver.NVIDIA,
         "With 64 bits on either side, a saturating conversion does not turn NaN into 0.",
-        {"zeroes_nan_before_saturating": True},
+        {"zeroes_nan_from_bytes": 8},
         everywhere=True,
+    ),
+    Quirk(
+        Driver.INTEL,
+        "A saturating conversion to uint turns NaN into 2³¹.",
+        {"zeroes_nan_from_bytes": 4},
+    ),
+    Quirk(
+        Driver.RUSTICL,
+        "A saturating conversion to int or uint turns NaN into ±2³¹.",
+        {"zeroes_nan_from_bytes": 4},
+    ),
+    Quirk(
+        Driver.RUSTICL,
+        "An int converted to long is never less than a constant. So a mask, converted to choose "
+        "between 64-bit lanes, is never set.",
+        {"widens_int32_by_hand": True},
+    ),
+    Quirk(
+        Driver.RUSTICL,
+        "With a constant zero, x * 0 is 0 even for NaN and infinity, and -0 + 0 is -0.",
+        {"hides_float_zeros": True},
     ),
     Quirk(
         Driver.POCL,
@@ -97,8 +120,9 @@ QUIRKS = (
 
 
 def _has_quirks_of(driver: Driver, device: cl.Device) -> bool:
-    """PoCL can drive GPUs too, but its quirks are those of its code for CPUs."""
-    return driver_of(device) is driver and (driver is not Driver.POCL or kind_of(device) == "cpu")
+    """PoCL and Intel can drive GPUs too, but their quirks are those of their code for CPUs."""
+    is_for_cpus = driver in (Driver.POCL, Driver.INTEL)
+    return driver_of(device) is driver and (not is_for_cpus or kind_of(device) == "cpu")
 
 
 def target_fields(device: cl.Device) -> dict[str, Any]:
@@ -127,9 +151,11 @@ def group_stack_bytes(device: cl.Device) -> int | None:
 def understates_limits(device: cl.Device) -> bool:
     """NVIDIA runs kernels past the limits that it reports, such as 48 KiB of local memory.
 
-    It refuses a launch that really does not fit, so it is left to judge.
+    It refuses a launch that really does not fit, so it is left to judge. On a CPU, rusticl reports
+    groups of 32 for every kernel, and runs any that the device allows.
     """
-    return driver_of(device) is Driver.NVIDIA
+    driver = driver_of(device)
+    return driver is Driver.NVIDIA or (driver is Driver.RUSTICL and kind_of(device) == "cpu")
 
 
 def has_begun(device: cl.Device, launch: cl.Event) -> bool:

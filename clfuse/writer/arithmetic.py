@@ -13,6 +13,7 @@ from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.value import Value, named
 
 _KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
+_ROUNDED = (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.DIV)
 _KEEPS_SIGN = (Opcode.ADD, Opcode.MUL, Opcode.DIV, Opcode.MOD, Opcode.MIN)
 
 
@@ -51,7 +52,7 @@ def require(what: str, kinds: str, *values: Value) -> None:
 def apply(op: Opcode, *values: Value, dtype: DType | None = None) -> Value:
     """C's `op` on each cell, with broadcasting."""
     builder = values[0].builder
-    values = tuple(value.ready(builder, as_operand=True) for value in values)
+    values = tuple(value.ready(builder, as_operand=True) for value in _steered(op, values))
     shape = (max(v.shape[0] for v in values), max(v.shape[1] for v in values))
     if any(n not in (1, full) for v in values for n, full in zip(v.shape, shape, strict=True)):
         shapes = " and ".join(f"{v.shape[0]}×{v.shape[1]}" for v in values)
@@ -71,6 +72,26 @@ def apply(op: Opcode, *values: Value, dtype: DType | None = None) -> Value:
         if op == Opcode.MUL and any(factor.is_positive for factor in values):
             value.is_positive = all(v.is_positive or (v.constant or 0) > 0 for v in values)
     return value
+
+
+def _steered(op: Opcode, values: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The same operands, in a form that the target's driver does not get wrong."""
+    target, dtype = values[0].builder.target, values[-1].dtype
+    if target.widens_int32_by_hand and op == Opcode.SELECT and dtype.itemsize == 8:
+        wide = cast(cast(values[0], np.dtype(np.uint32)), np.dtype(np.uint64))
+        # Named, so that the test is short enough to stay inside the selection.
+        return _test(named("wide_mask", wide), Opcode.NE, 0), *values[1:]
+    if target.hides_float_zeros and op in _ROUNDED and dtype.kind == "f":
+        return tuple(_hidden(value) if value.constant == 0 else value for value in values)
+    return values
+
+
+def _hidden(zero: Value) -> Value:
+    """A zero that the compiler cannot foresee: no launch has a negative size."""
+    size = ir.Op(ir.INDEX, Opcode.GLOBAL_SIZE, (ir.ZERO,))
+    is_never = ir.Op(ir.FLAG, Opcode.LT, (size, ir.ZERO))
+    flag = Value(zero.builder, (1, 1), ir.BOOL, lambda *_: is_never)
+    return apply(Opcode.SELECT, flag, _like(zero, 1), zero)
 
 
 def _like(value: Value, number: float) -> Value:
@@ -223,8 +244,10 @@ def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
     widens_sign = (a.dtype.kind, dtype.kind) == ("i", "u") and a.dtype.itemsize < dtype.itemsize
     if target.extends_sign_by_hand and widens_sign and not (saturate or a.never_negative):
         return _sign_extended(a, dtype)
-    is_wide_float = a.dtype.kind == "f" and 8 in (a.dtype.itemsize, dtype.itemsize)
-    if target.zeroes_nan_before_saturating and saturate and is_wide_float:
+    if target.widens_int32_by_hand and a.dtype == ir.INT and dtype == np.int64:
+        return cast(_sign_extended(a, np.dtype(np.uint64)), dtype)
+    keeps_nan = a.dtype == ir.DOUBLE or dtype.itemsize >= target.zeroes_nan_from_bytes
+    if saturate and a.dtype.kind == "f" and keeps_nan:
         a = _reused("unbounded", a)
         a = apply(Opcode.SELECT, apply(Opcode.ISNAN, a), _like(a, 0), a)
     # Out of range, a plain float-to-integer conversion is undefined, so these always saturate.

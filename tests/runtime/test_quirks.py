@@ -8,10 +8,15 @@ import pytest
 import clfuse as cf
 from clfuse.core.target import Target
 from clfuse.ir.printer import listing
-from clfuse.runtime import quirks
+from clfuse.runtime import devices, quirks
 from clfuse.writer import internal
 
 POCL, CPU, GPU = "Portable Computing Language", cl.device_type.CPU, cl.device_type.GPU
+RUSTICL_CURES = {
+    "zeroes_nan_from_bytes": 4,
+    "widens_int32_by_hand": True,
+    "hides_float_zeros": True,
+}
 
 
 def device(platform, kind):
@@ -24,11 +29,13 @@ def device(platform, kind):
         (POCL, CPU, {"needs_branch_before_loop": True}),
         (POCL, GPU, {}),
         ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True}),
-        ("Intel(R) OpenCL", CPU, {}),
+        ("Intel(R) OpenCL", CPU, {"zeroes_nan_from_bytes": 4}),
+        ("Intel(R) OpenCL Graphics", GPU, {}),
+        ("rusticl", CPU, RUSTICL_CURES),
         ("Oclgrind", CPU | GPU, {}),
     ],
 )
-def test_a_driver_differs_from_the_default_target_only_in_cures_for_speed(platform, kind, own):
+def test_a_driver_differs_from_the_default_target_only_in_its_own_cures(platform, kind, own):
     assert Target(**quirks.target_fields(device(platform, kind))) == Target(**own)
 
 
@@ -55,12 +62,49 @@ def source_on(target):
         ("separates_huge_angles", False, "sin_float8("),
         ("max_half_lanes", 16, "vload_half4("),
         ("extends_sign_by_hand", False, "4294967040u"),
-        ("zeroes_nan_before_saturating", False, "isnan("),
+        ("zeroes_nan_from_bytes", 16, "isnan("),
     ],
 )
 def test_a_field_of_the_target_decides_each_cure(field, off, cure):
     assert cure in source_on(Target())
     assert cure not in source_on(replace(Target(), **{field: off}))
+
+
+@pytest.fixture(params=["its own cures", "rusticl's too"])
+def cures(request, monkeypatch):
+    """On a driver that needs none, the second shows that they keep the meaning."""
+    if request.param != "its own cures":
+        own = devices.target_of
+        monkeypatch.setattr(devices, "target_of", lambda d: replace(own(d), **RUSTICL_CURES))
+
+
+@pytest.mark.usefixtures("cures")
+def test_a_saturating_cast_makes_nan_zero_at_32_bits():
+    def fn(x):
+        return cf.cast(x, np.uint32, saturate=True), cf.cast(x, np.int32, saturate=True)
+
+    x = np.float32([np.nan, np.inf, -1, 7, np.nan])
+    unsigned, signed = cf.fuse(fn, x, tile=(1, 5))(x)
+    assert unsigned.tolist() == [0, 2**32 - 1, 0, 7, 0]
+    assert signed.tolist() == [0, 2**31 - 1, -1, 7, 0]
+
+
+@pytest.mark.usefixtures("cures")
+def test_an_int32_widened_to_64_bits_compares_and_selects():
+    def fn(x, y):
+        return x.astype(np.int64) < 3, np.where(x > 0, y, 7), x % y
+
+    x, y = np.int32([-(2**31), 5, 0, 5, 2]), np.int64([2**40, -4, 3, 0, -(2**40)])
+    with np.errstate(divide="ignore"):
+        np.testing.assert_equal(cf.fuse(fn, x, y, tile=(1, 5))(x, y), fn(x, y))
+
+
+@pytest.mark.usefixtures("cures")
+def test_arithmetic_with_a_constant_zero_is_not_skipped():
+    x = np.float32([np.inf, np.nan, -2, -0.0, 3])
+    product, total = cf.fuse(lambda x: (x * 0, x + 0), x, tile=(1, 5))(x)
+    assert list(map(str, product)) == ["nan", "nan", "-0.0", "-0.0", "0.0"]
+    assert list(map(str, total)) == ["inf", "nan", "-2.0", "0.0", "3.0"]
 
 
 def test_a_handwritten_cast_keeps_the_sign_bits_on_the_way_to_float():
