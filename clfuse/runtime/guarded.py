@@ -177,6 +177,8 @@ def _run_with_room(
             logging = loggings[place]
             # With a margin, as a kernel that races or retries may do more the next time.
             rows, size = (n + n // 16 for n in log.needed)
+            if not logging.counts_all:
+                rows, size = min(8 * rows, logging.max_rows + rows // 16), 8 * size
             fits = max(4 * rows * logging.row_length, size) <= largest
             if fits and log.needed[0] <= logging.max_rows and not log.is_whole:
                 wider[place] = rows, size

@@ -29,6 +29,7 @@ class Logging:
     strays_only: bool
     sizes: tuple[int, ...] = ()  # for text, the bytes of each memory
     value_arguments: int = 1  # how many times it takes VALUES
+    counts_all: bool = True  # Text that skips barriers leaves its loops when the log is full.
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,15 @@ def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Re
     return replace(plain_call(launch), source=source, logging=logging), recorded
 
 
-def text_call(plan: Plan, launch: Launch, recorded: Recorded, rows: int | None) -> Call:
+def text_call(
+    plan: Plan, launch: Launch, recorded: Recorded, rows: int | None, barriers: int | None = None
+) -> Call:
     """Log up to `rows` accesses of recorded text; or with None, only stray ones. None is made."""
     specs = memory_specs(plan, launch, recorded)
     sizes = tuple(span_of(spec) * spec.dtype.itemsize for spec in specs)
-    logging = Logging(recorded.row_length, rows or MAX_STRAYS, rows is None, sizes)
+    logging = Logging(
+        recorded.row_length, rows or MAX_STRAYS, rows is None, sizes, counts_all=barriers is None
+    )
     changes: dict[str, Any] = {"source": recorded.source, "name": recorded.name, "options": ()}
     return replace(plain_call(launch), **changes, logging=logging)
 

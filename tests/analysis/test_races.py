@@ -88,6 +88,32 @@ def test_a_barrier_that_some_items_miss_is_never_waited_at():
             attempt()
 
 
+def test_a_barrier_that_only_looks_divergent_without_those_before_it_is_right():
+    shared = """__local int go; if (!l) go = 0; barrier(CLK_LOCAL_MEM_FENCE);
+        if (l == 3) go = 1; barrier(CLK_LOCAL_MEM_FENCE); if (go) barrier("""
+    report = edited("barrier(", shared).check()
+    assert report.outcome == "right", report
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        "for (int j = 0; j <= 1 - l % 2; j++)",
+        "barrier(CLK_LOCAL_MEM_FENCE); if (l == 3) return;",
+        "barrier(CLK_LOCAL_MEM_FENCE); for (int s = 8; s > l; s /= 2)",
+        "barrier(CLK_LOCAL_MEM_FENCE); if (x[i] > 3)",
+    ],
+)
+def test_a_later_barrier_that_some_items_miss_is_the_only_problem(around):
+    (problem,) = edited("barrier(", f"{around} barrier(").check().problems
+    assert "miss a barrier" in problem
+
+
+def test_a_barrier_that_items_miss_by_what_others_stored_is_never_right():
+    program = edited("out[i] =", "if (block[7 - l] > 3) barrier(CLK_LOCAL_MEM_FENCE); out[i] =")
+    assert program.check().outcome != "right"
+
+
 def test_a_store_to_an_input_names_start():
     text = REVERSE.replace("const ", "").replace("out[i] =", "x[i] = out[i] =")
     assert "start=" in str(launched(text).trace().violations[0])

@@ -77,14 +77,15 @@ def _recorded(
         if limit and _is_users(plan, launch):
             traces.append(Trace(plan, launch, record))
         strays += [t for t in touches_in(plan, launch, record) if len(t.strays().positions)]
-    audit = Audit(traces, strays)
-    if not all(_is_near(each) for each in strays if each.launch.is_text) and not audit.diverges:
+    if Audit(traces).diverges:  # It ran with too few barriers, so its strays prove nothing.
+        return Audit(traces)
+    if not all(_is_near(each) for each in strays if each.launch.is_text):
         outcomes = outcomes if sweeping else recorder.run(POISONS, results)[0]
     elif strays or not sweeping:
         outcomes = []
     rows = sum(len(each.items) for record in records.values() for each in record.accesses)
     is_needed = limit and (rows <= _CHEAP or any(may_diverge(plan, k) for k in plan.kernels))
-    return Audit(traces, strays, outcomes, next_limit=limit if is_needed else 0)
+    return Audit(traces, strays, outcomes, recorder.doubts, limit if is_needed else 0)
 
 
 def audit_of(

@@ -51,6 +51,10 @@ def about_hazards(plan: Plan, traces: Sequence[Trace]) -> Iterator[str]:
                 f"which may hang a device. First, {found[0]}:"
                 + _quotes(trace, found[0].line, found[0].other_line)
             )
+        if _grouped(
+            trace, "divergent"
+        ):  # All else in its record may come of the barriers it skipped.
+            continue
         kinds = list(_kinds_of_race(trace))
         for race, count in kinds[:_MAX_TOLD]:
             yield (

@@ -23,6 +23,7 @@ from clfuse.lowering.plan import Plan, work_of
 from clfuse.runtime.guarded import POISONS, Outcome, build, run_guarded
 from clfuse.runtime.job import Call, job_inputs, logging_call, plain_call, plain_job, text_call
 from clfuse.source.recording import record
+from clfuse.source.steering import Steering, steering_of
 from clfuse.source.unit import Signature, Unit, parse
 
 if TYPE_CHECKING:
@@ -84,12 +85,16 @@ def _parsed(plan: Plan, launch: Launch) -> tuple[Unit, Signature]:
     return unit, kernel
 
 
-def may_diverge(plan: Plan, launch: Launch) -> bool:
+def _steering(plan: Plan, launch: Launch) -> Steering:
     """The writer refuses a barrier that some items may miss, so only text can have one."""
     if not launch.is_text:
-        return False
+        return Steering.UNIFORM
     unit, kernel = _parsed(plan, launch)
-    return not unit.barriers_are_uniform(kernel.name)
+    return steering_of(unit, kernel.name)
+
+
+def may_diverge(plan: Plan, launch: Launch) -> bool:
+    return _steering(plan, launch) is not Steering.UNIFORM
 
 
 def _recorded_text(plan: Plan, launch: Launch, barriers: int | None) -> Recorded:
@@ -106,6 +111,7 @@ class Recorder:
 
     def __init__(self, harness: Harness, plan: Plan, arguments: Mapping[str, Any]) -> None:
         self._harness, self._plan, self._inputs = harness, plan, job_inputs(plan, arguments)
+        self.doubts: list[str] = []
         self._calls: list[Call] = []
         self._recorded: dict[int, Recorded] = {}
 
@@ -132,8 +138,9 @@ class Recorder:
         _check_size(self._plan, launch, limit)
         if not launch.is_text:
             return self._add(*logging_call(self._plan, launch, limit))
-        recorded = _recorded_text(self._plan, launch, self._safe_barriers(launch, limit))
-        return self._add(text_call(self._plan, launch, recorded, limit), recorded)
+        barriers = self._safe_barriers(launch, limit)
+        recorded = _recorded_text(self._plan, launch, barriers)
+        return self._add(text_call(self._plan, launch, recorded, limit, barriers), recorded)
 
     def add_earlier(self, launch: Launch) -> None:
         """Add all the launches before this one, as safely as each can be run."""
@@ -149,9 +156,9 @@ class Recorder:
     def _safe_barriers(self, launch: Launch, limit: int) -> int | None:
         """How many barriers each item can really wait at, or None for all.
 
-        A barrier that some items miss may hang the device, so the first run waits at none. Its
-        items may then disagree only because they read too early, so a disagreement is believed
-        when all the barriers before it were real.
+        A barrier that some items miss may hang the device, so the first run waits at none. If
+        what items share may steer them, they may then disagree only because they read too early,
+        so a disagreement is believed when all the barriers before it were real.
         """
         if not limit or not may_diverge(self._plan, launch):
             return None
@@ -159,13 +166,23 @@ class Recorder:
         real, place = 0, len(self._calls)
         while True:
             recorded = _recorded_text(self._plan, launch, real)
-            calls = [*self._calls, text_call(self._plan, launch, recorded, limit)]
+            calls = [*self._calls, text_call(self._plan, launch, recorded, limit, real)]
             outcome = self._run(calls, POISONS[:1], ())[0]
-            found = find_divergence(self._read(outcome, place, calls[place], recorded))
-            if found is None:
+            trial = self._read(outcome, place, calls[place], recorded)
+            if (found := find_divergence(trial)) is None:
                 return None
-            if (agreed := int(found.passed.min())) <= real:
-                return agreed
+            agreed = int(found.passed.min())
+            if agreed <= real or _steering(self._plan, launch) is Steering.OWN:
+                return real
+            if self._plan.target.kind == "cpu":
+                # Its compiler makes a group take one way round any barrier in the text, even one
+                # that is skipped. That hides what is sought, but neither can it hang.
+                first = in_order(missed_barriers(trial, found))[0]
+                self.doubts.append(
+                    f"some work-items may miss the barrier on line {first.line}, which this "
+                    "driver would hide"
+                )
+                return None
             real = agreed
 
     def _run(
