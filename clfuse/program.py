@@ -16,7 +16,7 @@ from clfuse.analysis import cost, explain, sweep, timing, tune
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.run import check
 from clfuse.analysis.check.samples import samples_for
-from clfuse.analysis.compare import Comparison
+from clfuse.analysis.compare import Compared, Comparison
 from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.run import Trace, trace
 from clfuse.analysis.trace.touches import all_violations
@@ -309,13 +309,17 @@ def kernel(
     return Program(plan_by_hand(origin, reference, parameters, checked, target), device)
 
 
-def compare(*programs: Program) -> Comparison:
-    """Set programs side by side, with their maps, their costs and the differences in source."""
-    if len(programs) < 2 or not all(isinstance(program, Program) for program in programs):
+def compare(*programs: Program, **named: Program) -> Comparison:
+    """Set programs side by side, with their maps, their costs and the differences in source.
+
+    Keywords name them, as in `cf.compare(naive=p, tiled=q)`.
+    """
+    given = [*((None, program) for program in programs), *named.items()]
+    if len(given) < 2 or not all(isinstance(program, Program) for _, program in given):
         raise DTypeError(
             "compare takes two or more programs, as in cf.compare(prog, prog.replace(tile=(2, 4)))."
         )
-    return Comparison([program._plan for program in programs])
+    return Comparison([Compared(name, each._plan, each.trace) for name, each in given])
 
 
 def plan_of(program: Program) -> Plan:

@@ -21,6 +21,7 @@ from clfuse.plots.predicted import KINDS, tiling_map, tiling_maps
 from clfuse.plots.report import error_map, result_map
 from clfuse.plots.speed import roofline, tuning_map, tuning_summary
 from clfuse.plots.sweep import family_map, sweep_map
+from clfuse.plots.totals import totals_map
 from clfuse.plots.trace import TraceMaps
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "tiling_map",
     "tiling_maps",
     "to_png",
+    "totals_map",
     "tuning_map",
     "tuning_summary",
     "viewport_of",

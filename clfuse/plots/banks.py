@@ -59,7 +59,7 @@ def banks_sheet(
             sheet.lines(ends, Stroke("", "#D9731A" if turn else style.BLUE, 0.8))
     looks |= dict.fromkeys(waiting, _WAITS)
     x, y, colours = zip(*words, strict=True)
-    sheet.boxes(_LEFT, top, step * BANKS, depth * height, "#F6F6F6")
+    sheet.boxes(_LEFT, top, step * BANKS, depth * height, "#ECECEC")
     sheet.boxes(x, y, step, height, colours)
     sheet.boxes(left, 0, step, _LANE, [look.colour for look in looks.values()], style.GREY)
     shades = [style.NAVY if bank in asked else "#AEB8C4" for bank in range(BANKS)]

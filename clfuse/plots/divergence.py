@@ -13,7 +13,7 @@ from clfuse.plots.draw.sheet import Sheet
 from clfuse.plots.draw.style import Fill, Stroke
 
 _FILLS = (
-    Fill("the whole warp skips it", "#F3F3F3"),
+    Fill("the whole warp skips it", "#ECECEC"),
     Fill("idle, while its warp runs", "#FBDDB5"),
     Fill("active", "#1F6FB2"),
 )

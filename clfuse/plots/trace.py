@@ -34,9 +34,20 @@ from clfuse.plots.measured import (
     owner_map,
     predicted_and_measured,
 )
+from clfuse.plots.races import races_map
 from clfuse.plots.warps import banks_of, coalescing_of, divergence_of
 
-_KINDS = ("counts", "loads", "stores", "owner", "predicted", "coalescing", "banks", "divergence")
+_KINDS = (
+    "counts",
+    "loads",
+    "stores",
+    "owner",
+    "predicted",
+    "races",
+    "coalescing",
+    "banks",
+    "divergence",
+)
 
 
 def _row_pitch(spec: Spec) -> int | None:
@@ -72,6 +83,9 @@ class TraceMaps:
             raise OptionError(f'{kind!r} has several panels, so it takes no ax=. Use "stores".')
         if kind == "counts":
             return self._counts(tensor)
+        if kind == "races":
+            group = self._groups.number(self._group) if self._group else None
+            return races_map(self.trace.record, self.trace.racing, tensor, line, group, ax)
         if kind == "divergence":
             return divergence_of(self.trace, self._group, ax)
         if kind in ("banks", "coalescing"):

@@ -129,10 +129,10 @@ def show(
         cell = min(cell, width / max(window.columns.size, 1), height / max(window.rows.size, 1))
     if cell > 0.06:
         cell = int(cell * 100 + 1e-6) / 100  # Whole pixels keep the cells even.
-    return compose([_panel(cells, cell) for cells in maps], title, ax=ax, per_row=per_row)
+    return compose([cell_panel(cells, cell) for cells in maps], title, ax=ax, per_row=per_row)
 
 
-def _panel(cells: CellMap, cell: float) -> Panel:
+def cell_panel(cells: CellMap, cell: float) -> Panel:
     rows, columns = cells.window.rows, cells.window.columns
     if 0 in cells.window.shape:
         return Panel(cells.title, partial(_draw_empty, cells), [Fill("no cells", WHITE)], 1.6, 0.6)

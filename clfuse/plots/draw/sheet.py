@@ -118,6 +118,6 @@ def notice(title: str, text: str, ax: Axes | None = None) -> Figure:
     """A figure that says why there is nothing to draw."""
     text = wrap(text, 5.2, TITLE)
     sheet = Sheet(max(width_of(text, TITLE), 4.4) + 0.3, height_of(text, TITLE) + 0.4)
-    sheet.boxes(0, 0, sheet.width, sheet.height, "#F3F3F3")
+    sheet.boxes(0, 0, sheet.width, sheet.height, "#ECECEC")
     sheet.text(text, sheet.width / 2, sheet.height / 2, size=TITLE)
     return sheet.figure(title, ax)

@@ -8,7 +8,7 @@ from clfuse.core.layout import Array
 from clfuse.plots.draw import style
 from clfuse.plots.draw.style import Fill, Key, Swatches
 
-UNTOUCHED = Fill("not touched", "#EFEFEF")
+UNTOUCHED = Fill("not touched", "#ECECEC")
 COMPUTED = Fill("a value that the kernel made", style.ORANGE)
 # Each from light to dark.
 _HUES = (
