@@ -9,7 +9,7 @@ from clfuse.source import places
 from clfuse.source.control import ControlRewriter
 from clfuse.source.logger import STATE
 from clfuse.source.places import Piece
-from clfuse.source.pointers import PointsTo, Target
+from clfuse.source.pointers import Pointee, PointsTo
 from clfuse.source.tree import AddressSpace, CType, Syntax
 from clfuse.source.unit import Unit
 
@@ -69,7 +69,7 @@ class AccessRewriter(ControlRewriter):
             raise LimitError(f"A recorded kernel may have {MAX_SITES} accesses in its text.")
         return f"{STATE}, {first}, {self.path(node)}"
 
-    def memory(self, node: Syntax, targets: set[Target], space: AddressSpace) -> int:
+    def memory(self, node: Syntax, targets: set[Pointee], space: AddressSpace) -> int:
         code = self.memories.code(targets, space)
         if code is None:
             raise self.refusal(

@@ -4,7 +4,7 @@ import numpy as np
 
 from clfuse.ir.record import CURSORS, Cursor, Memory
 from clfuse.source.logger import STATE
-from clfuse.source.pointers import ANYWHERE, LITERAL, Target, buffer, variable
+from clfuse.source.pointers import ANYWHERE, LITERAL, Pointee, buffer, variable
 from clfuse.source.tree import AddressSpace, Syntax, Tree
 
 
@@ -23,7 +23,7 @@ class Memories:
         ]
         tables = self.earlier_tables + [node for node in declared if node.type.space == "constant"]
         self.recorded = (*map(_argument, self.arguments), *map(_local_array, arrays))
-        self._spaces: dict[Target, AddressSpace] = {
+        self._spaces: dict[Pointee, AddressSpace] = {
             **{buffer(node): node.type.inner.space for node in self.arguments},
             **{variable(node): node.type.space for node in arrays + tables},
         }
@@ -40,13 +40,13 @@ class Memories:
         is_needed = any(max(choice) >= len(self.recorded) for choice in self.choices)
         return len(self._spaces) if is_needed else len(self.recorded)
 
-    def are_tables(self, targets: set[Target], space: AddressSpace) -> bool:
+    def are_tables(self, targets: set[Pointee], space: AddressSpace) -> bool:
         if space != "constant":
             return False
         has_arguments = any(node.type.inner.space == space for node in self.arguments)
         return not has_arguments or (bool(targets) and targets <= self._all_tables)
 
-    def code(self, targets: set[Target], space: AddressSpace) -> int | None:
+    def code(self, targets: set[Pointee], space: AddressSpace) -> int | None:
         """A memory's number, or -1 less a place in `choices`. None if it can be no known memory."""
         if space == "constant" and (targets & self._all_tables) - self._spaces.keys():
             return None

@@ -10,22 +10,22 @@ _CARRIERS = ("pointer", "array", "struct")
 
 
 @dataclass(frozen=True)
-class Target:
+class Pointee:
     """A variable, or the buffer that a kernel's parameter first points to."""
 
     symbol: int
     is_buffer: bool = False
 
 
-ANYWHERE = Target(-1)  # for a pointer made from an integer
-LITERAL = Target(-2)  # a string, or a compound literal
+ANYWHERE = Pointee(-1)  # for a pointer made from an integer
+LITERAL = Pointee(-2)  # a string, or a compound literal
 
 
 class PointsTo:
     def __init__(self, tree: Tree, functions: list[Syntax]) -> None:
         self._tree = tree
         # What the pointers within each target point to. A function holds its result.
-        self._held: defaultdict[Target, set[Target]] = defaultdict(set)
+        self._held: defaultdict[Pointee, set[Pointee]] = defaultdict(set)
         for parameter in functions[0].parameters:
             if parameter.type.kind == "pointer":
                 self._held[variable(parameter)].add(buffer(parameter))
@@ -36,7 +36,7 @@ class PointsTo:
             for top, node in nodes:
                 self._flow(top, node)
 
-    def of_place(self, node: Syntax) -> set[Target]:
+    def of_place(self, node: Syntax) -> set[Pointee]:
         """What the lvalue `node` may be part of."""
         whole = places.root(node)
         if places.is_through_pointer(whole):
@@ -45,7 +45,7 @@ class PointsTo:
             return {variable(whole)}
         return {LITERAL}
 
-    def of_value(self, node: Syntax) -> set[Target]:
+    def of_value(self, node: Syntax) -> set[Pointee]:
         """What the pointers in the value of `node` may point to."""
         if node.type.kind not in _CARRIERS and node.kind != "UNEXPOSED_EXPR":
             return set()
@@ -65,7 +65,7 @@ class PointsTo:
         operands = node.children[1:] if node.kind == "CONDITIONAL_OPERATOR" else node.children
         return set().union(*map(self.of_value, operands))
 
-    def _within(self, targets: set[Target]) -> set[Target]:
+    def _within(self, targets: set[Pointee]) -> set[Pointee]:
         if ANYWHERE in targets:
             return {ANYWHERE}
         return self._held[ANYWHERE].union(*(self._held[target] for target in targets))
@@ -86,11 +86,11 @@ class PointsTo:
                 self._held[variable(parameter)] |= self.of_value(argument)
 
 
-def variable(node: Syntax) -> Target:
+def variable(node: Syntax) -> Pointee:
     assert node.symbol is not None
-    return Target(node.symbol)
+    return Pointee(node.symbol)
 
 
-def buffer(parameter: Syntax) -> Target:
+def buffer(parameter: Syntax) -> Pointee:
     assert parameter.symbol is not None
-    return Target(parameter.symbol, is_buffer=True)
+    return Pointee(parameter.symbol, is_buffer=True)
