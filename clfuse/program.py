@@ -18,9 +18,19 @@ from clfuse.analysis.check.run import check
 from clfuse.analysis.check.samples import samples_for
 from clfuse.analysis.compare import Compared, Comparison
 from clfuse.analysis.harness import Harness
+from clfuse.analysis.steps.result import Steps
+from clfuse.analysis.steps.run import steps
+from clfuse.analysis.trace.footprint import item_in
 from clfuse.analysis.trace.run import Trace, trace
 from clfuse.analysis.trace.touches import all_violations
-from clfuse.core.errors import DeviceError, DTypeError, OptionError, UnsupportedError, whole_number
+from clfuse.core.errors import (
+    DeviceError,
+    DTypeError,
+    OptionError,
+    UnsupportedError,
+    whole_number,
+    whole_pair,
+)
 from clfuse.core.formatting import counted
 from clfuse.core.immutable import Immutable
 from clfuse.core.layout import Array
@@ -189,6 +199,15 @@ class Program(Immutable):
         """Measure on the device which work-item touches which cell, on which line."""
         with self._harness() as harness:
             return trace(harness, self._plan, self._kernel(kernel), lambda: self._arguments(args))
+
+    def steps(
+        self, *args: Any, work_item: tuple[int, int], batch: int = 0, kernel: int = -1
+    ) -> Steps:
+        """One work-item's statements in the order run, with its variables after each."""
+        launch = self._kernel(kernel)
+        item = item_in(launch, *whole_pair("work_item", work_item, 0), batch)
+        with self._harness() as harness:
+            return steps(harness, self._plan, launch, self._arguments(args), item)
 
     def sweep(self, *, progress: bool | Progress = True) -> sweep.Sweep:
         """Check every leftover size on M, N and K. An interrupt returns what is known so far."""

@@ -20,7 +20,7 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.record import Recorded
 from clfuse.lowering.launch import Launch, Text
 from clfuse.lowering.plan import Plan, work_of
-from clfuse.runtime.guarded import POISONS, Outcome, build, run_guarded
+from clfuse.runtime.guarded import POISONS, Log, Outcome, build, run_guarded
 from clfuse.runtime.job import Call, job_inputs, logging_call, plain_call, plain_job, text_call
 from clfuse.source.recording import record
 from clfuse.source.steering import Steering, steering_of
@@ -66,7 +66,7 @@ def _check_size(plan: Plan, launch: Launch, limit: int) -> None:
         raise too_large(launch, count, limit)
 
 
-def _parsed(plan: Plan, launch: Launch) -> tuple[Unit, Signature]:
+def parsed(plan: Plan, launch: Launch) -> tuple[Unit, Signature]:
     """The kernel that the launch runs: the one of its name, or else the only one."""
     text = launch.code
     assert isinstance(text, Text)
@@ -89,7 +89,7 @@ def _steering(plan: Plan, launch: Launch) -> Steering:
     """The writer refuses a barrier that some items may miss, so only text can have one."""
     if not launch.is_text:
         return Steering.UNIFORM
-    unit, kernel = _parsed(plan, launch)
+    unit, kernel = parsed(plan, launch)
     return steering_of(unit, kernel.name)
 
 
@@ -98,9 +98,12 @@ def may_diverge(plan: Plan, launch: Launch) -> bool:
 
 
 def _recorded_text(plan: Plan, launch: Launch, barriers: int | None) -> Recorded:
+    unit, kernel = parsed(plan, launch)
+    return with_launch_names(record(unit, kernel.name, barriers=barriers), kernel, launch)
+
+
+def with_launch_names(recorded: Recorded, kernel: Signature, launch: Launch) -> Recorded:
     """Its memories have the names of the launch's arguments, whatever the text calls them."""
-    unit, kernel = _parsed(plan, launch)
-    recorded = record(unit, kernel.name, barriers=barriers)
     names = {p.name: a.name for p, a in zip(kernel.parameters, launch.arguments, strict=True)}
     memories = (replace(m, name=names[m.name]) if m.shape is None else m for m in recorded.memories)
     return replace(recorded, memories=tuple(memories))
@@ -126,11 +129,7 @@ class Recorder:
         """It logs only its strays. Up to `limit` accesses are spent on trying its barriers."""
         if not launch.is_text:
             return self._add(*logging_call(self._plan, launch, None))
-        try:
-            barriers = self._safe_barriers(launch, limit)
-        except LimitError:
-            barriers = None
-        recorded = _recorded_text(self._plan, launch, barriers)
+        recorded = _recorded_text(self._plan, launch, self.barriers_to_keep(launch, limit))
         return self._add(text_call(self._plan, launch, recorded, None), recorded)
 
     def add_recorded(self, launch: Launch, limit: int) -> None:
@@ -152,6 +151,17 @@ class Recorder:
                 (self.add_contained if contain else self.add_plain)(each)
             except UnsupportedError:
                 self.add_plain(each)
+
+    def barriers_to_keep(self, launch: Launch, limit: int = _MAX_TRIED) -> int | None:
+        """Those that are safe to wait at; or None for all, also if it is too large to try."""
+        try:
+            return self._safe_barriers(launch, limit)
+        except LimitError:
+            return None
+
+    def log_of(self, call: Call) -> Log:
+        """Run what has been added, and then this call."""
+        return self._run([*self._calls, call], POISONS[:1], ())[0].logs[len(self._calls)]
 
     def _safe_barriers(self, launch: Launch, limit: int) -> int | None:
         """How many barriers each item can really wait at, or None for all.
