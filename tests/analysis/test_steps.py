@@ -185,3 +185,30 @@ def test_edited_source_is_stepped_by_its_own_lines_and_names():
     assert steps[140].values["rows"].count() == 70
     assert steps[0].values["p"] == Address("x", 0)
     assert "153 steps more" in repr(steps)
+
+
+def test_an_included_function_is_stepped_over_and_its_writes_are_kept(tmp_path):
+    (tmp_path / "get.h").write_text("void get(global const float *x, float *to) { *to = x[1]; }\n")
+    (tmp_path / "k.cl").write_text(
+        '#include "get.h"\nkernel void k(global const float *x, global float *y) {\n'
+        "float v;\nget(x, &v);\ny[0] = v;\n"
+        "size_t place = get_num_groups(0) * 100 + get_global_size(0) + get_group_id(0);\n}"
+    )
+    x = np.float32([3, 4])
+    prog = cf.opencl(tmp_path / "k.cl", x, cf.Out(1), global_size=(12,), local_size=(4,))
+    steps = prog.steps(work_item=(0, 9))
+    assert [(step.line, step.values["v"]) for step in steps] == [(3, None), (4, 4), (5, 4), (6, 4)]
+    assert cells(steps[1].loads) == {"x": [[1]]}
+    assert steps[-1].values["place"] == 300 + 12 + 2
+    assert steps.index(steps[2]) == 2
+
+
+def test_steps_say_when_part_of_the_group_misses_a_barrier():
+    text = """kernel void k(global float *y) {
+        if (get_local_id(0) < 2) barrier(CLK_LOCAL_MEM_FENCE);
+        y[get_local_id(0)] = 1;
+    }"""
+    prog = cf.opencl(text, cf.Out(4), global_size=(4,), local_size=(4,))
+    steps = prog.steps(work_item=(0, 3))
+    assert [step.condition for step in steps] == [False, None]
+    assert "misses a barrier" in repr(steps)

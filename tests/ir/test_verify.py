@@ -9,7 +9,7 @@ from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
 from clfuse.ir.errors import IRError
 from clfuse.ir.instrument import instrument
-from clfuse.ir.opcodes import Opcode
+from clfuse.ir.opcodes import AtomicOp, Opcode
 from clfuse.ir.printer import listing
 from clfuse.ir.verify import verify
 from clfuse.writer import internal
@@ -137,3 +137,19 @@ PASSES = {
 def test_an_unknown_node_is_an_error_in_every_pass(name, statement):
     with pytest.raises(cf.ClfuseError, match=r"(Jump|Guess) is not a kind of IR node"):
         PASSES[name](kernel(when(TRUE, statement)))
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        (ir.Atomic(AtomicOp.MIN, OUT, AT, (X,)), "cannot change a cell of float32"),
+        (ir.Atomic(AtomicOp.ADD, OUT, AT, (X, X)), "takes 1 operands"),
+        (ir.Atomic(AtomicOp.ADD, SOURCE, AT, (X,)), "may store to"),
+        (ir.Atomic(AtomicOp.ADD, OUT, AT, (N,)), "operand is int32"),
+        (ir.Atomic(AtomicOp.ADD, OUT, AT, (X,), V), "target is float32×4"),
+        (replace(loop(), advance=Opcode.SUB), "cannot advance"),
+    ],
+)
+def test_a_malformed_atomic_or_loop_is_refused(statement, words):
+    with pytest.raises(IRError, match=words):
+        verify(kernel(statement))

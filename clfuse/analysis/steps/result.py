@@ -73,6 +73,12 @@ class Step:
         """Its accesses outside a tensor, which were not made."""
         return self._run.cells.violations(self.number)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and other._run is self._run and other.number == self.number
+
+    def __hash__(self) -> int:
+        return self.number
+
     def __repr__(self) -> str:
         written = self.written
         rows = [f"{'*' if n in written else ' '} {n} = {spelt(x)}" for n, x in self.values.items()]
@@ -148,7 +154,7 @@ class Steps(Sequence[Step]):
         def cell(text: str, tag: str = "td", is_marked: bool = False) -> str:
             shown = html.escape(_cut(text))
             shown = f"<mark>{shown}</mark>" if is_marked else shown
-            style = "text-align: left; white-space: pre; font-family: monospace"
+            style = "text-align: left; white-space: pre; font-family: monospace; padding: 0 .6em"
             return f'<{tag} style="{style}" title="{html.escape(text)}">{shown}</{tag}>'
 
         def row(step: Step) -> str:

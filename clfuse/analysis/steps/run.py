@@ -28,7 +28,7 @@ from clfuse.source.steps import NOTE, Stepped, stepped
 
 MAX_STEPS = 100_000
 _MAX_ROWS = 16 * MAX_STEPS  # A step also has a row for each write and each access.
-_DIVERGES = "Part of its group misses a barrier. From there on, nothing waits at any."
+_DIVERGES = "part of a group misses a barrier, so the work-items did not all wait"
 
 
 def _as_text(plan: Plan, launch: Launch) -> tuple[Plan, Launch]:
@@ -106,5 +106,6 @@ def steps(
     )
     touches = touches_in(plan, launch, record) if len(ends) else []
     cells = Touched(_with_steps(touches, ends, replay.statements, text))
-    title = f"{who}, measured on the device" + f". {_DIVERGES}" * (barriers is not None)
+    doubts = [*recorder.doubts, *[_DIVERGES] * (barriers is not None)]
+    title = "; but ".join([f"{who}, measured on the device", *doubts])
     return Steps(Run(title, clean(launch.source).split("\n"), replay, cells), range(len(ends)))
