@@ -139,7 +139,7 @@ def test_accidents_leave_a_live_kernel_and_no_stray_process():
             program = cf.fuse(lambda x: 2 * x, cf.Spec((5, 7)), tile=(1, 2), work_group=(1, 1))
         """)
         for old, new, limit, message in [
-            ("out[row * N + col]", "out[(long)(col + 1) << 40]", 60, "fell outside out"),
+            ("out[row * N + col]", "((volatile int *)&col)[(col + 1L) << 40]", 60, "crashed"),
             ("col++)", "col++) while (((volatile __global float *)x)[0] != 9)", 2, "never ends"),
             ("col++)", "col++", 60, "does not build"),
         ]:

@@ -85,8 +85,8 @@ def test_each_common_slip_has_its_own_reply(name):
 
 STARTER_FAULTS = {
     "swapped_ids": r"M = 1, N = 2\..*out\[0, 1\], was never written",
-    "missing_guard": r"M = 1, N = 1\..*must not touch",
-    "unsigned_shift": r"M = 1, N = 1\..*never written.*position -3",
+    "missing_guard": r"M = 1, N = 1\..*stores out\[1, 0\]",
+    "unsigned_shift": r"M = 1, N = 1\..*never written.*stores out\[0, -3\]",
     "k_tail": r"M = 1, N = 1, K = 1\..*is 0.0; expected 101",
     "row_stride": r"M = 2, N = 1\..*out\[1, 0\], is nan",
     "clamp_edges": r"M = 1, N = 1\..*is nan",

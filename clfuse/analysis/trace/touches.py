@@ -140,6 +140,10 @@ def _past_the_edge(spec: Spec, positions: Array) -> Array:
             cells[:, axis] = steps if stride > 0 else size - 1 - steps
     if axes:  # What lies between two neighbours has no index, so it is shown at their row's end.
         cells[rest != 0, -1] = spec.shape[-1]
+    if len(axes) > 1 and layout.is_dense:  # Just before the start is also left of the first row.
+        is_left = (positions < 0) & (positions >= cells.min(axis=1))
+        cells[is_left] = 0
+        cells[is_left, -1] = positions[is_left]
     return cells
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from clfuse.analysis.trace.footprint import Footprint
 from clfuse.analysis.trace.run import Trace
 from clfuse.core.layout import Array
 from clfuse.explorer.maps.planes import Plane, planes_of
@@ -96,9 +98,17 @@ class Canvas:
         ]
         return Strays(plane.shape, plane.cells(own))
 
+    @cached_property
+    def _footprint(self) -> Footprint | None:
+        """Measured if there is a trace, which alone knows what came through local memory."""
+        state, predicted = self.scene.state, self.scene.footprint
+        if self._trace is None or predicted is None:
+            return predicted
+        return self._trace.work_item(*state.work_item, batch=state.batch)
+
     def _touched(self, plane: Plane) -> list[Array]:
         """The cells that the selected item loads, reads from local memory, and stores."""
-        found = self.scene.footprint
+        found = self._footprint
         kinds = (found.loads, found.via_local, found.stores) if found else ({}, {}, {})
         return [plane.cells(kind.get(plane.tensor, ())) for kind in kinds]
 
