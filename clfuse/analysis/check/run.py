@@ -124,6 +124,7 @@ def check(
         given, own, remark = sample.arguments(plan), audit, None
         if sample is not first:
             own = audit_of(harness, plan, given, sweeping, audit.next_limit)
+            audit.doubts.extend(doubt for doubt in own.doubts if doubt not in audit.doubts)
             remark = f"This showed on {sample.name}, and not on {first.name}."
         return check_once(
             harness, plan, given, sweeping=sweeping, audit=own, doubts=doubts, remark=remark
