@@ -145,7 +145,8 @@ def test_accidents_leave_a_live_kernel_and_no_stray_process():
         ]:
             edit = f"text.replace({old!r}, {new!r}), time_limit={limit}"
             assert message in run(f"print(program.with_source({edit}).check())")
-            assert psutil.Process(manager.provisioner.pid).children(recursive=True) == []
+            children = psutil.Process(manager.provisioner.pid).children(recursive=True)
+            assert len(children) == (message == "does not build")  # That one is kept warm.
         assert run("print(program.check().ok)").endswith("True\n")
     finally:
         client.stop_channels()
