@@ -80,6 +80,18 @@ def test_a_result_starts_from_a_number_or_an_array_and_the_reference_may_take_it
     assert program.check(X, 0.5, 3).outcome == "right"  # The reference has the new numbers.
 
 
+def test_a_parameter_with_the_name_of_a_python_keyword_gains_an_underscore():
+    text = "kernel void f(global float *in, float lambda, global float *y) { *y = *in * lambda; }"
+
+    def made(reference):
+        return cf.opencl(text, X[:1], 2, cf.Out(1), global_size=1, reference=reference)
+
+    assert made(lambda in_, lambda_: in_ * lambda_).check().outcome == "right"
+    assert made(lambda **given: given["in_"] * 3).check().outcome == "wrong"
+    with pytest.raises(cf.ClfuseError, match="lambda in_, lambda_: "):
+        made(lambda x: x)
+
+
 def test_with_no_reference_no_values_are_judged():
     report = gemm(reference=None).check()
     assert (report.ok, report.outcome) == (True, "inconclusive")

@@ -1,6 +1,7 @@
 """The reference of an OpenCL kernel, whose parameters are matched to the kernel's by name."""
 
 import inspect
+import keyword
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +11,14 @@ import numpy as np
 from clfuse.core.buffers import Local, Out, as_cells, field_type, from_cells
 from clfuse.core.errors import DTypeError, ShapeError, UnsupportedError
 from clfuse.graph.capture import function_name
+
+
+def _in_python(name: str, taken: Mapping[str, Any]) -> str:
+    """Kernels often have a parameter `in`, which a Python function can only call `in_`."""
+    spelt = name.replace("$", "_")
+    while keyword.iskeyword(spelt) or (spelt != name and spelt in taken):
+        spelt += "_"
+    return spelt
 
 
 def _wanted(fn: Callable[..., Any], arguments: Mapping[str, Any]) -> list[inspect.Parameter]:
@@ -42,6 +51,8 @@ class NamedReference:
     def __init__(
         self, fn: Callable[..., Any], arguments: Mapping[str, Any], tensors: list[str]
     ) -> None:
+        tensors = [_in_python(name, arguments) for name in tensors]
+        arguments = {_in_python(name, arguments): value for name, value in arguments.items()}
         self._fn, self._arguments, self._tensors = fn, arguments, tensors
         self._wanted, self.__name__ = _wanted(fn, arguments), function_name(fn)
         self._outs = {name: value for name, value in arguments.items() if isinstance(value, Out)}
