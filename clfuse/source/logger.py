@@ -118,13 +118,11 @@ class Accessors:
         parameters = (
             f"int to_memory, __{to_space} {ctype.name} *to, int from_memory, "
             f"const __{from_space} {ctype.name} *from, size_t count, size_t stride, "
-            "uint event, size_t item, size_t items"
+            "uint event, size_t first, size_t items"
         )
         body = f"""\
     to_memory = CL_TRACE_FIND(s, to_memory, (size_t)to);
     from_memory = CL_TRACE_FIND(s, from_memory, (size_t)from);
-    // Not the element that the item is likely to read, or a missing wait would show no race.
-    size_t first = (item + items / 3 + 1) % items;
     uint round = 0;
     for (size_t i = first; i < count; i += items) {{
         uint now = cl_trace_mix(path, round++);

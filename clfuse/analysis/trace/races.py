@@ -2,11 +2,12 @@
 
 A race is two work-items at one cell, at least one storing and not both atomic, with no barrier for
 that address space between them. Nothing orders two groups. Two stores of the same bits are none.
+Any work-item of a group may do any part of an asynchronous copy, so that is a party of its own.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,13 @@ class Racer:
     line: int
     kind: str  # "load", "store" or "atomic"
     batch: int = 0
+    is_copy: bool = field(default=False, repr=False)  # an asynchronous one, by this item's group
+
+    @property
+    def who(self) -> str:
+        return "the asynchronous copy in the group of " * self.is_copy + named(
+            self.work_item, self.batch
+        )
 
 
 @dataclass(frozen=True)
@@ -47,14 +55,15 @@ class Race:
     def __str__(self) -> str:
         a, b = self.first, self.second
         other = " other bits to" * (a.kind == b.kind)
+        wait = "wait or " * (a.is_copy or b.is_copy)
         why = (
-            f"with no barrier for {self.space} memory between them"
+            f"with no {wait}barrier for {self.space} memory between them"
             if self.same_group
             else "and nothing orders two work-groups"
         )
         return (
-            f"{named(a.work_item, a.batch)} {VERBS[a.kind]} {self.tensor}{list(self.index)} on "
-            f"line {a.line}, and {named(b.work_item, b.batch)} {VERBS[b.kind]}{other} it on line "
+            f"{a.who} {VERBS[a.kind]} {self.tensor}{list(self.index)} on "
+            f"line {a.line}, and {b.who} {VERBS[b.kind]}{other} it on line "
             f"{b.line}, {why}"
         )
 
@@ -132,6 +141,8 @@ def _search(
         runs, lanes = each.accesses, each.inside(unit)
         keys, items = lanes.positions, lanes.of(runs.items)
         parties = items
+        if runs.site.is_copy and math.prod(sizes[1]) > 1:
+            parties = math.prod(sizes[0]) + np.int64(site) * groups + groups_of(items, *sizes)
         if within_groups:
             first = (groups_of(runs.items, *sizes) * np.int64(rounds) + runs.intervals) * cells
             keys = keys + lanes.of(first)
@@ -188,7 +199,7 @@ def race_at(record: Record, races: Races, place: int) -> Race:
     items, sizes = races.items[:, place], (record.global_size, record.local_size)
     sites = [record.accesses[site].site for site in races.sites[:, place]]
     first, second = (
-        Racer((row, column), site.line, site.kind, batch)
+        Racer((row, column), site.line, site.kind, batch, site.is_copy)
         for site, (batch, row, column) in zip(
             sites, places_of(items, sizes[0]).tolist(), strict=True
         )
