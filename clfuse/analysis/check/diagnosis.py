@@ -16,6 +16,7 @@ from clfuse.analysis.harness import Evidence, Harness
 from clfuse.analysis.trace.items import number_of, places_of
 from clfuse.analysis.trace.run import Trace, trace
 from clfuse.analysis.trace.touches import Touches, all_violations
+from clfuse.analysis.trace.violations import named
 from clfuse.core.errors import LimitError
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Array, layout_of
@@ -69,13 +70,13 @@ def worst_cell(cells: Cells) -> int:
 
 def _stored_by(
     found: list[Touches], name: str, position: int, stray: bool
-) -> tuple[tuple[int, int], int] | None:
+) -> tuple[str, int] | None:
     for touched in found:
         if touched.tensor == name and touched.kind != "load":
             lanes = touched.strays() if stray else touched.inside()
             items = np.sort(lanes.of(touched.accesses.items)[lanes.positions == position])
-            for _, row, column in places_of(items[:1], touched.global_size).tolist():
-                return (row, column), touched.line
+            for batch, row, column in places_of(items[:1], touched.global_size).tolist():
+                return named((row, column), batch).capitalize(), touched.line
     return None
 
 
@@ -86,9 +87,9 @@ def _blame(
     launch, index = writer_of(plan, name), np.unravel_index(flat, cells.got.shape)
     position = int(layout_of(plan.tensors[name]).offsets([np.array(n) for n in index]))
     if stray := _stored_by(evidence.strays, name, position, stray=True):
-        return f"Work-item {stray[0]} overran its row and stored there, on line {stray[1]}."
+        return f"{stray[0]} overran its row and stored there, on line {stray[1]}."
     if stored := _stored_by(touches, name, position, stray=False):
-        return f"Work-item {stored[0]} stored it, on line {stored[1]}:{quoted(launch, stored[1])}"
+        return f"{stored[0]} stored it, on line {stored[1]}:{quoted(launch, stored[1])}"
     if not launch.is_tiled:
         return "No work-item stored it." * bool(touches)
     batch, row, column = (int(n) for n in items_of_cells(launch.schedule.tiling, np.asarray(flat)))

@@ -36,6 +36,15 @@ def _gather(
     return replace(evidence, strays=evidence.strays + of_text)
 
 
+def _credit_stores(plan: Plan, evidence: Evidence, audit: Audit) -> None:
+    """A cell may hold poison because it was stored there, from a stray load."""
+    for outcome in evidence.outcomes:
+        for name in (name for name, mask in outcome.untouched.items() if mask.any()):
+            stored = [each.stores[name] > 0 for each in audit.traces]
+            is_set = np.any(stored, axis=0) | (name in plan.starts)
+            outcome.untouched[name] = outcome.untouched[name] & ~is_set
+
+
 def _placed(plan: Plan, stage: Stage) -> Iterator[str]:
     if len(plan.kernels) > 1:
         names = " or ".join(f"kernel {plan.number_of(k)}, {k.name}" for k in stage.suspects)
@@ -74,6 +83,7 @@ def check_once(
         problems = [*filter(None, [failure]), *hazards, *others]
         return Report(plan, {}, problems, [], findings, trace=trace, has_failed=bool(failure))
 
+    _credit_stores(plan, evidence, audit)
     answer = numpy_answer(plan, arguments)
     judged = judge_stages(plan, arguments, evidence.outcomes, answer.expected)
     problems, culprit = list[str](), None
