@@ -9,7 +9,7 @@ import psutil
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
 
-from benchmarks import kernels, memory, overheads  # noqa: E402
+from benchmarks import kernels, memory, overheads, traces  # noqa: E402
 
 SECTIONS = {
     "gemm": kernels.products,
@@ -18,6 +18,7 @@ SECTIONS = {
     "calls": overheads.calls,
     "tools": overheads.tools,
     "check": memory.check,
+    "traces": traces.traces,
     "tune": kernels.tuning,
 }
 
