@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from clfuse.core.layout import DType, Layout
 from clfuse.ir import nodes as ir
+from clfuse.ir.barriers import with_closing_barriers
 from clfuse.ir.opcodes import AtomicOp, Opcode
 from clfuse.ir.record import CURSORS, LOG, VALUES, Cursor, Field, Kind, Memory, Site, Space
 from clfuse.ir.verify import verify
@@ -252,7 +253,7 @@ def instrument(function: ir.Function, reach: Mapping[str, range] | None = None) 
     body = (
         ir.Declare(_ITEM, value=item),
         *(ir.Declare(count, value=ir.ZERO) for count in (_LOCAL_INTERVAL, _GLOBAL_INTERVAL)),
-        *traced.body(function.body, ir.Const(_UINT, 0)),
+        *with_closing_barriers(traced.body(function.body, ir.Const(_UINT, 0))),
     )
     changed = verify(
         replace(function, arguments=(*function.arguments, *extra), body=body), traceable=False

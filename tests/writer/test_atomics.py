@@ -1,5 +1,7 @@
 """Kernels whose work-items cooperate: atomics, grids of their own, and halving strides."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -177,3 +179,29 @@ def test_a_misuse_names_its_cause(misuse, words):
 def test_a_bad_grid_or_start_is_refused(options, words):
     with pytest.raises(OptionError, match=words):
         histogram_of(20, **options)
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_group_may_skip_its_barriers_and_one_item_still_ends_alone(returns):
+    def row_sums(w, x, out):
+        row, item, sums = w.global_id(1), w.local_id(0), w.local("sums", (8,), np.int32)
+        if returns:
+            with w.if_(row >= 2):
+                w.return_()
+        with contextlib.nullcontext() if returns else w.if_(row < 2):
+            w.store(sums, (item,), w.load(x, (row, w.global_id(0))))
+            with w.halving("stride", 4) as stride:
+                w.barrier()
+                with w.if_(item < stride):
+                    w.store(sums, (item,), w.load(sums, (item,)) + w.load(sums, (item + stride,)))
+            if returns:
+                with w.if_(item > 1):
+                    w.return_()
+            with w.if_(item == 0):
+                w.atomic_add(out, (row,), w.load(sums, (0,)))
+
+    x = np.arange(32, dtype=np.int32).reshape(2, 16)
+    launch = {"grid": (3, 16), "work_group": (1, 8), "start": 0}
+    prog = cf.kernel(row_sums, x, reference=lambda x: x.sum(1, np.int32), **launch)
+    assert prog.trace(x).stores["out"].tolist() == [2, 2]
+    assert prog.check(x).ok
