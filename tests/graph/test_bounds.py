@@ -53,6 +53,8 @@ def test_numpy_lies_within_the_bounds_of_random_functions_in_blocks(monkeypatch,
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 23)
     outputs, arguments = plan_of(program).graph.outputs, arguments_for(program, case.arguments)
     values = evaluate(outputs, arguments)
-    in_half = set(plan_of(program).graph.nodes)
-    for name, allowed in bounds(outputs, arguments, Latitude(in_half=in_half)).items():
+    # NumPy may keep the running sum of halves in a half, which no kernel may. So those are given.
+    nodes = plan_of(program).graph.nodes
+    sums = {n: n for n in nodes if n.dtype == np.float16 and n.name in ("sum", "mean")}
+    for name, allowed in bounds(outputs, arguments, Latitude(), evaluate(sums, arguments)).items():
         assert allowed.holds(values[name]).all()

@@ -224,7 +224,7 @@ def test_a_figure_shows_itself_as_a_small_opaque_png_whatever_the_settings():
 
 def test_pyplot_is_never_imported():
     code = (
-        "import sys; from clfuse import plots, tiling;"
+        "import sys; from clfuse import plots; from clfuse.core import tiling;"
         "plots.to_png(tiling.Tiling((6, 7), (4, 4)).plot());"
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
