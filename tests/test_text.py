@@ -95,8 +95,15 @@ def test_a_parameter_with_the_name_of_a_python_keyword_gains_an_underscore():
 def test_with_no_reference_no_values_are_judged():
     report = gemm(reference=None).check()
     assert (report.ok, report.outcome) == (True, "inconclusive")
-    assert "no values were judged" in repr(report)
+    assert repr(report).endswith("but there is no reference, so no values were judged.")
     assert gemm(reference=None, global_size=(4, 4)).check().unwritten == 3
+
+
+def test_what_a_kernel_prints_is_shown_once_and_not_while_it_is_timed(capsys):
+    text = 'kernel void hi(global float *x) { x[0] = 1; printf("hi\\n"); }'
+    program = cf.opencl(text, cf.Out(1), global_size=1)
+    program(), program.check(), program.time(repeats=3)
+    assert capsys.readouterr().out == "hi\n" * 2
 
 
 def test_a_reference_that_drifts_into_float64_is_held_to_float32():

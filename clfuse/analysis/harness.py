@@ -15,7 +15,7 @@ from clfuse.lowering.launch import Text
 from clfuse.lowering.plan import Plan
 from clfuse.runtime import devices
 from clfuse.runtime.child import Child
-from clfuse.runtime.guarded import POISONS, Outcome, run_guarded
+from clfuse.runtime.guarded import POISONS, Outcome, add_outcome, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_job
 from clfuse.runtime.pool import borrowed
 from clfuse.runtime.session import session_on
@@ -114,7 +114,11 @@ class Harness:
             if contain and not launch.is_text:
                 calls[place], recorded[place] = logging_call(plan, launch, None)
         job = replace(job, calls=tuple(calls), results=(*job.results, *temporaries))
-        outcomes = self.call(plan, run_guarded, job, job_inputs(plan, arguments), poisons)
+        inputs = job_inputs(plan, arguments)
+        outcomes = self.call(plan, run_guarded, job, inputs, poisons[:1])
+        with self.quietly():  # What a kernel prints is shown once.
+            for poison in poisons[1:]:
+                add_outcome(outcomes, *self.call(plan, run_guarded, job, inputs, [poison]))
         if self._child and (plan.has_text or not contain):
             self._may_be_corrupt |= _stores_astray(outcomes)
         strays = []

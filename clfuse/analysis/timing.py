@@ -69,4 +69,5 @@ def time(harness: Harness, plan: Plan, arguments: Mapping[str, Any], repeats: in
             f"{all_violations(strays)[0]}. Mend that first; trace() shows the others."
         )
     job, inputs = plain_job(plan), job_inputs(plan, arguments)
-    return _timing(plan, harness.call(plan, time_job, job, inputs, repeats))
+    with harness.quietly():
+        return _timing(plan, harness.call(plan, time_job, job, inputs, repeats))

@@ -21,7 +21,7 @@ from clfuse.exercises.feedback import Verdict, solved, unsolved
 from clfuse.graph.capture import parameter_names
 from clfuse.graph.samples import sample_arguments
 from clfuse.lowering.handwritten import plan_by_hand
-from clfuse.lowering.launch import Text
+from clfuse.lowering.launch import Text, clean_text
 from clfuse.lowering.plan import HandWritten, Plan, Supplied
 from clfuse.lowering.replan import replan
 from clfuse.program import Program
@@ -126,7 +126,9 @@ class KernelExercise:
 
     def _plan(self, answer: Any, sizes: Sizes, target: Target) -> Plan:
         origin = (
-            Supplied(self.reference.__name__, Text(answer, _TIME_LIMIT))
+            Supplied(
+                self.reference.__name__, Text(clean_text(answer, "This exercise"), _TIME_LIMIT)
+            )
             if self.in_opencl
             else HandWritten(answer)
         )

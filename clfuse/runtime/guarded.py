@@ -196,6 +196,13 @@ def same_bits(a: Array, b: Array) -> bool:
     return a is b or np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
 
 
+def add_outcome(outcomes: list[Outcome], new: Outcome) -> None:
+    """Runs share the array of a result on which they agree."""
+    for first in outcomes[:1]:
+        new.results.update({n: x for n, x in first.results.items() if same_bits(x, new.results[n])})
+    outcomes.append(new)
+
+
 def run_guarded(
     session: Session,
     job: Job,
@@ -203,12 +210,10 @@ def run_guarded(
     poisons: Sequence[int] = POISONS,
     guard: int = GUARD_BYTES,
 ) -> list[Outcome]:
-    """One run for each poison. Runs share the array of a result on which they agree."""
+    """One run for each poison."""
     outcomes: list[Outcome] = []
     with session.working():
         for poison in poisons:
             run = session, job, inputs, poison, guard
-            outcomes.append(_run(*run, {}) if outcomes else _run_with_room(*run))
-            first, last = outcomes[0].results, outcomes[-1].results
-            last |= {name: x for name, x in first.items() if same_bits(x, last[name])}
+            add_outcome(outcomes, _run(*run, {}) if outcomes else _run_with_room(*run))
     return outcomes

@@ -43,12 +43,12 @@ def record(unit: Unit, name: str, barriers: int | None = None) -> Recorded:
     a work-item leaves its loops once the log is full, so the cursors are then only lower bounds.
     """
     try:
-        return Recorder(unit, name, barriers).recorded()
+        return RecordingPass(unit, name, barriers).recorded()
     except RecursionError:
         raise LimitError(f"The kernel {name} is nested too deeply to record.") from None
 
 
-class Recorder(AccessRewriter):
+class RecordingPass(AccessRewriter):
     """Adds the built-in functions, and refuses whatever it does not know."""
 
     def __init__(self, unit: Unit, name: str, barriers: int | None = None) -> None:

@@ -5,7 +5,7 @@ import functools
 
 from clfuse.source import builtins, places
 from clfuse.source.tree import Syntax
-from clfuse.source.uniformity import _IDS, _Taint
+from clfuse.source.uniformity import IDS, Taint
 from clfuse.source.unit import CACHED_UNITS, Unit
 
 
@@ -19,14 +19,14 @@ def _is_given_pointer(node: Syntax) -> bool:
     return node.kind == "CALL_EXPR" and any(a.type.kind == "pointer" for a in node.arguments)
 
 
-class _ByItem(_Taint):
+class _ByItem(Taint):
     """Items that load one cell get one value."""
 
     def _varies(self, top: Syntax) -> bool:
         return any(
             (places.is_through_pointer(node) and places.space_of(node) == "private")
             or (node.symbol is not None and node.symbol in self.varying and not _is_shared(node))
-            or (node.kind == "CALL_EXPR" and node.name in _IDS)
+            or (node.kind == "CALL_EXPR" and node.name in IDS)
             or _is_given_pointer(node)
             for node in top.walk()
         )
@@ -36,7 +36,7 @@ def _is_shared(node: Syntax) -> bool:
     return node.kind == "DECL_REF_EXPR" and node.type.space == "local"
 
 
-class _ByOthers(_Taint):
+class _ByOthers(Taint):
     """Only what another item may have stored counts."""
 
     def _varies(self, top: Syntax) -> bool:

@@ -18,7 +18,7 @@ from clfuse.ir.record import Cursor, Recorded
 from clfuse.source.events import Event
 from clfuse.source.logger import STATE
 from clfuse.source.marks import Marker
-from clfuse.source.recording import Recorder
+from clfuse.source.recording import RecordingPass
 from clfuse.source.tree import Syntax
 from clfuse.source.unit import CACHED_UNITS, Unit
 
@@ -72,7 +72,7 @@ class Stepped:
     lines: dict[str, range]  # of each function
 
 
-class _Stepper(Recorder):
+class _Stepper(RecordingPass):
     def __init__(self, unit: Unit, name: str, barriers: int | None) -> None:
         super().__init__(unit, name, barriers)
         self.events: list[Event] = []

@@ -7,7 +7,7 @@ work-items may have parted. Any doubt counts as varying.
 from clfuse.source import builtins, places
 from clfuse.source.tree import LOOPS, Syntax, Tree
 
-_IDS = ("get_global_id", "get_local_id", "get_global_linear_id", "get_local_linear_id")
+IDS = ("get_global_id", "get_local_id", "get_global_linear_id", "get_local_linear_id")
 _BRANCHES = ("IF_STMT", "SWITCH_STMT", "CONDITIONAL_OPERATOR")
 
 
@@ -19,7 +19,7 @@ def barriers_are_uniform(tree: Tree, kernel: Syntax) -> bool:
         return True
     if any(node.kind == "GOTO_STMT" for node in nodes):
         return False
-    taint = _Taint(tree)
+    taint = Taint(tree)
     count = -1
     while count < (count := len(taint.varying) + len(taint.parted)):
         for function in functions:
@@ -27,7 +27,7 @@ def barriers_are_uniform(tree: Tree, kernel: Syntax) -> bool:
     return barriers.isdisjoint(taint.parted)
 
 
-class _Taint:
+class Taint:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.varying: set[int | None] = set()  # symbols: variables, and functions for their results
@@ -51,7 +51,7 @@ class _Taint:
             or (node.symbol is not None and node.symbol in self.varying)
             or (
                 node.kind == "CALL_EXPR"
-                and (node.name in _IDS or any(a.type.kind == "pointer" for a in node.arguments))
+                and (node.name in IDS or any(a.type.kind == "pointer" for a in node.arguments))
             )
             for node in top.walk()
         )

@@ -51,17 +51,17 @@ class Cells:
 
     @cached_property
     def error(self) -> Array:
-        return _distance(self.got, self.expected)
+        return distance(self.got, self.expected)
 
     @cached_property
     def bound(self) -> Array:
         """The largest error that rounding can explain."""
         return np.asarray(
-            np.maximum(*(_distance(end, self.expected) for end in (self.low, self.high)))
+            np.maximum(*(distance(end, self.expected) for end in (self.low, self.high)))
         )
 
 
-def _distance(a: Array, b: Array) -> Array:
+def distance(a: Array, b: Array) -> Array:
     """Zero between equal infinities and between NaNs, and infinite between NaN and a number."""
     with np.errstate(all="ignore"):
         gap = np.abs(a.astype(float) - b.astype(float))
@@ -75,7 +75,7 @@ def worst_cell(cells: Cells) -> int:
     for key in map(
         key_of, blocks(cells.got.shape)
     ):  # Blocks of whole rows follow one another in memory.
-        error = _distance(cells.got[key], cells.expected[key]).ravel()
+        error = distance(cells.got[key], cells.expected[key]).ravel()
         if code is not None:
             error[cells.codes[key].ravel() != code] = -1
         if error.max(initial=-1) > worst:

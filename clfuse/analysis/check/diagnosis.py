@@ -9,7 +9,7 @@ import numpy as np
 
 from clfuse.analysis.check.audit import Audit
 from clfuse.analysis.check.causes import cause_of_stray, cause_of_unwritten, never_loaded
-from clfuse.analysis.check.cells import UNWRITTEN, WRONG, Cells
+from clfuse.analysis.check.cells import UNWRITTEN, WRONG, Cells, distance, worst_cell
 from clfuse.analysis.check.quoting import about_edits, quoted
 from clfuse.analysis.check.regions import items_of_cells, region_of, region_of_cells
 from clfuse.analysis.harness import Evidence, Harness
@@ -46,26 +46,6 @@ def _places(cells: Cells, code: int | None) -> Iterator[Array]:
         found = np.arange(block.size) if code is None else np.flatnonzero(block == code)
         if found.size:
             yield start + found
-
-
-def _gaps(a: Array, b: Array) -> Array:
-    """Zero between equal infinities and between NaNs, and infinite between NaN and a number."""
-    with np.errstate(all="ignore"):
-        gap = np.abs(a.astype(float) - b.astype(float))
-    return np.where((a == b) | ((a != a) & (b != b)), 0, np.where(np.isnan(gap), np.inf, gap))
-
-
-def worst_cell(cells: Cells) -> int:
-    """The flat index of the cell that is furthest off; an unwritten one only if none is wrong."""
-    worst, largest = 0, -1.0
-    for code in (WRONG, UNWRITTEN, None):
-        for places in _places(cells, code):
-            gaps = _gaps(cells.got.flat[places], cells.expected.flat[places])
-            if gaps.max() > largest:
-                worst, largest = int(places[gaps.argmax()]), float(gaps.max())
-        if largest >= 0:
-            break
-    return worst
 
 
 def _stored_by(
@@ -227,7 +207,7 @@ def diagnose(
             with contextlib.suppress(LimitError):
                 touches = trace(harness, plan, launch, lambda: arguments).touches
         got, expected = cells.got[index], cells.expected[index]
-        bound = _gaps(np.array([cells.low[index], cells.high[index]]), np.array(expected)).max()
+        bound = distance(np.array([cells.low[index], cells.high[index]]), np.array(expected)).max()
         yield (
             f"The worst, {name}{list(index)}, {f'is {got!s}' if is_wrong else 'was never written'}"
             f"; expected {expected!s} ± {bound:.2g}. "

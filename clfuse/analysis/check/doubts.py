@@ -37,7 +37,7 @@ class Doubts:
         self._others = answer.doubts  # Those of the last run, which is the one that is reported.
 
     def __iter__(self) -> Iterator[str]:
-        if not any(self._cells.values()):
+        if self._cells and not any(self._cells.values()):
             yield "the result has no cells"
         for name, (low, high) in self._levels.ends.items():
             if low != low:

@@ -92,7 +92,7 @@ class Report:
         if self.on_a_step:
             cells = counted(self.on_a_step, "cell")
             lines.append(f"{cells} on a step, where rounding may rightly fall either way.")
-        if self.inconclusive and not self.temporaries:
+        if self.inconclusive and self._plan.fn is not None and not self.temporaries:
             cells = counted(self.inconclusive, "cell")
             proved = " Other samples proved them." * (self.outcome == "right")
             lines.append(

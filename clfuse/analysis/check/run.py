@@ -144,7 +144,9 @@ def check(
         return run(first)
     # The first sample is run last, so that only one report is held at a time.
     for sample in others:
-        if not (report := run(sample)).ok:
+        with harness.quietly():
+            report = run(sample)
+        if not report.ok:
             if not report.results:  # It did not run to its end, which may have taken long.
                 return report
             usual = run(first)
