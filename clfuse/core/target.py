@@ -26,6 +26,7 @@ class Target:
     extends_sign_by_hand: bool = True  # from a signed integer to a wider unsigned one
     zeroes_nan_from_bytes: int = 8  # before saturating to an integer this wide, or from float64
     widens_int32_by_hand: bool = False  # to int64, and likewise a mask that selects 64-bit values
+    converts_int8_through_int32: bool = False  # on the way to a float
     hides_float_zeros: bool = False  # a constant zero in arithmetic is worked out at run time
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none

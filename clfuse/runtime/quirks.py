@@ -59,6 +59,7 @@ class Quirk:
     everywhere: bool = False
 
 
+# Where two set one field, the later wins.
 QUIRKS = (
     Quirk(
         Driver.POCL,
@@ -104,6 +105,16 @@ QUIRKS = (
         Driver.RUSTICL,
         "With a constant zero, x * 0 is 0 even for NaN and infinity, and -0 + 0 is -0.",
         {"hides_float_zeros": True},
+    ),
+    Quirk(
+        Driver.RUSTICL,
+        "The maximum of zero and a char converted to float crashes the launch.",
+        {"converts_int8_through_int32": True},
+    ),
+    Quirk(
+        Driver.RUSTICL,
+        "It compiles sin and cos afresh for each lane, so PoCL's cure would double a slow build.",
+        {"separates_huge_angles": False},
     ),
     Quirk(
         Driver.POCL,

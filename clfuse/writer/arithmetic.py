@@ -246,6 +246,8 @@ def cast(a: Value, dtype: DType, saturate: bool = False) -> Value:
         return _sign_extended(a, dtype)
     if target.widens_int32_by_hand and a.dtype == ir.INT and dtype == np.int64:
         return cast(_sign_extended(a, np.dtype(np.uint64)), dtype)
+    if target.converts_int8_through_int32 and a.dtype == np.int8 and dtype.kind == "f":
+        a = cast(a, ir.INT)
     keeps_nan = a.dtype == ir.DOUBLE or dtype.itemsize >= target.zeroes_nan_from_bytes
     if saturate and a.dtype.kind == "f" and keeps_nan:
         a = _reused("unbounded", a)

@@ -16,6 +16,7 @@ RUSTICL_CURES = {
     "zeroes_nan_from_bytes": 4,
     "widens_int32_by_hand": True,
     "hides_float_zeros": True,
+    "converts_int8_through_int32": True,
 }
 
 
@@ -31,7 +32,7 @@ def device(platform, kind):
         ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True}),
         ("Intel(R) OpenCL", CPU, {"zeroes_nan_from_bytes": 4}),
         ("Intel(R) OpenCL Graphics", GPU, {}),
-        ("rusticl", CPU, RUSTICL_CURES),
+        ("rusticl", CPU, RUSTICL_CURES | {"separates_huge_angles": False}),
         ("Oclgrind", CPU | GPU, {}),
     ],
 )
@@ -105,6 +106,13 @@ def test_arithmetic_with_a_constant_zero_is_not_skipped():
     product, total = cf.fuse(lambda x: (x * 0, x + 0), x, tile=(1, 5))(x)
     assert list(map(str, product)) == ["nan", "nan", "-0.0", "-0.0", "0.0"]
     assert list(map(str, total)) == ["inf", "nan", "-2.0", "0.0", "3.0"]
+
+
+@pytest.mark.usefixtures("cures")
+def test_relu_of_an_int8_converted_to_float():
+    x = np.int8([-128, -1, 0, 5, 127])
+    program = cf.fuse(lambda x: cf.relu(x.astype(np.float32)), x, tile=(1, 5))
+    assert program(x).tolist() == [0, 0, 0, 5, 127]
 
 
 def test_a_handwritten_cast_keeps_the_sign_bits_on_the_way_to_float():
