@@ -28,7 +28,8 @@ def pytest_runtest_call():
     """A test that needs float64 is skipped, with that reason, on a device that lacks it."""
     try:
         return (yield)
-    except UnsupportedError as refusal:
-        if is_for_lack_of_float64(refusal):
+    except (UnsupportedError, AssertionError) as error:
+        # The context is the refusal if the test was waiting for another.
+        if any(map(is_for_lack_of_float64, (error, error.__context__))):
             pytest.skip("The device lacks float64.")
         raise

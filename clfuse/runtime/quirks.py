@@ -92,8 +92,8 @@ QUIRKS = (
     ),
     Quirk(
         Driver.RUSTICL,
-        "A saturating conversion to int or uint turns NaN into ±2³¹.",
-        {"zeroes_nan_from_bytes": 4},
+        "A saturating conversion turns NaN into a signed type's lowest value, or a uint of 2³¹.",
+        {"zeroes_nan_from_bytes": 1},
     ),
     Quirk(
         Driver.RUSTICL,

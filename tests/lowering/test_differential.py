@@ -54,6 +54,8 @@ def test_a_random_function_agrees_with_numpy(seed):
     except UnsupportedError as error:
         if not is_for_lack_of_float64(error):
             raise
+        program = None
+    if program is None:
         assert has_a_float64_step(case)
         return
     results = program(*case.arguments)

@@ -13,7 +13,7 @@ from clfuse.writer import internal
 
 POCL, CPU, GPU = "Portable Computing Language", cl.device_type.CPU, cl.device_type.GPU
 RUSTICL_CURES = {
-    "zeroes_nan_from_bytes": 4,
+    "zeroes_nan_from_bytes": 1,
     "widens_int32_by_hand": True,
     "hides_float_zeros": True,
     "converts_int8_through_int32": True,
@@ -80,14 +80,15 @@ def cures(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("cures")
-def test_a_saturating_cast_makes_nan_zero_at_32_bits():
+def test_a_saturating_cast_makes_nan_zero_below_64_bits():
     def fn(x):
-        return cf.cast(x, np.uint32, saturate=True), cf.cast(x, np.int32, saturate=True)
+        return [cf.cast(x, dtype, saturate=True) for dtype in (np.uint32, np.int32, np.int8)]
 
     x = np.float32([np.nan, np.inf, -1, 7, np.nan])
-    unsigned, signed = cf.fuse(fn, x, tile=(1, 5))(x)
+    unsigned, signed, small = cf.fuse(fn, x, tile=(1, 5))(x)
     assert unsigned.tolist() == [0, 2**32 - 1, 0, 7, 0]
     assert signed.tolist() == [0, 2**31 - 1, -1, 7, 0]
+    assert small.tolist() == [0, 127, -1, 7, 0]
 
 
 @pytest.mark.usefixtures("cures")
