@@ -43,7 +43,7 @@ class Hands:
     def marked(self, kind):
         """The source lines that have a mark."""
         listing = self["listing"]
-        lines = (listing.lines[number - 1][1] for number in listing.marks[kind])
+        lines = (listing.lines[number - 1][1] for number in listing.marks.get(kind, ()))
         return [html.unescape(re.sub("<[^>]*>", "", line)) for line in lines]
 
     def note(self, tensor, row, column):

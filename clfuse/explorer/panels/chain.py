@@ -86,8 +86,13 @@ class ChainView:
     def _set_number(self, value: float) -> None:
         steps, place = self._steps()
         if place >= 0:
-            steps[place] = replace(steps[place], value=round(value, 12))
+            steps[place] = replace(steps[place], value=_as_typed(value))
             self._change(steps, place)
+
+
+def _as_typed(value: float) -> float:
+    """Without the noise that steps of 0.1 leave in the last digits, at any magnitude."""
+    return float(f"{value:.15g}")
 
 
 def _kernel_of(scene: Scene, chip: int) -> int | None:

@@ -16,6 +16,13 @@ def static(name: str) -> str:
     return (resources.files("clfuse.explorer") / "static" / name).read_text(encoding="utf-8")
 
 
+def style_sheets() -> str:
+    """Every .css file in static/. explorer.css is first, so that the others can override it."""
+    names = {each.name for each in (resources.files("clfuse.explorer") / "static").iterdir()}
+    others = sorted(name for name in names - {"explorer.css"} if name.endswith(".css"))
+    return "\n".join(map(static, ["explorer.css", *others]))
+
+
 def styled(widget: Widget, *names: str) -> Widget:
     for name in names:
         widget.add_class(f"clfuse-{name}")

@@ -1,7 +1,10 @@
 """All the views, arranged on one screen."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+
+import anywidget
 
 from clfuse.explorer.maps.studies import STUDIES
 from clfuse.explorer.panels import parts
@@ -17,6 +20,23 @@ from clfuse.explorer.panels.study_page import StudyView
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.presets import PRESETS
 from clfuse.explorer.state.scene import Scene, program_of
+
+# Further views, each with a `widget` and a `show()`, by where they go: among the "settings",
+# under the "map", or under the "source" and the editor.
+_PANELS: list[tuple[str, Callable[[Model], Any]]] = [
+    # Such as ("map", StepView),
+]
+_DEAD = (
+    "This explorer has stopped, because its Python kernel was restarted or shut down. Run its "
+    "cell again to get it back. This browser has kept any edit of yours."
+)
+
+
+class Shell(anywidget.AnyWidget):
+    """The full-screen button. Its script also keeps the explorer's keys from Jupyter."""
+
+    _esm = parts.static("shell.js")
+    _css = parts.style_sheets()
 
 
 class Screen:
@@ -43,18 +63,24 @@ class Screen:
         self._more = control(model, "ToggleButton", "more", lambda _: None, description="More")
         self._rare, self._error = options.rare, parts.text("error")
         ends = box("group ends", self._preset, self._more, run.button)
-        right = box("right", *(page.widget for page in self._pages.values()), run.widget)
-        self._main = box("main", picture.choice, self._tabs, picture.widget, right, picture.caption)
-        self.widget = box(
-            "explorer",
-            box("bar", chain.widget, ends),
-            box("settings", root.widget, options.form, options.common, options.rare),
-            self._error,
-            self._main,
-        )
+        panels = [(place, make(model)) for place, make in _PANELS]
+
+        def at(place: str) -> list[parts.Widget]:
+            return [view.widget for where, view in panels if where == place]
+
+        picture.widget.children += tuple(at("map"))
+        pages = (page.widget for page in self._pages.values())
+        right = box("right", *pages, *at("source"), run.widget)
+        settings = (root.widget, *at("settings"), options.form, options.common, options.rare)
+        controls = box("controls", box("bar", chain.widget, ends), box("settings", *settings))
+        maps = box("maps", picture.choice, parts.styled(Shell(), "shell"))
+        self._main = box("main", maps, picture.widget, picture.caption, self._tabs, right)
+        dead = parts.text("dead", parts.paragraph(_DEAD))
+        self.widget = box("explorer", dead, box("screen", controls, self._error, self._main))
         # The picture comes late, so that the browser lays out the rest while it is drawn.
         # This view is last, to report an error in any other.
-        views = (*self._pages.values(), chain, root, options, picture, run, self)
+        others = (view for _, view in panels)
+        views = (*self._pages.values(), chain, root, options, *others, picture, run, self)
         with model.changing():
             model.views = [view.show for view in views]
 

@@ -1,44 +1,18 @@
-"""The generated source, with the lines of the selection and of the last change marked."""
+"""The shown kernel's source, with its marks and the lines of the last change."""
 
 import difflib
-import html
-import re
-from functools import lru_cache
 from typing import Any
 
 import anywidget
 import traitlets
-from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Keyword, Name, Number, String
 
+from clfuse.analysis.trace.margin import source_lines
 from clfuse.core.formatting import counted
 from clfuse.explorer.panels import parts
+from clfuse.explorer.panels.highlight import highlighted
+from clfuse.explorer.panels.marks import Mark, as_traits, key_html, marks_of
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.scene import Scene
-
-_LEXER: Any = get_lexer_by_name("c", stripnl=False)
-_STYLES = {
-    Comment.Preproc: "meta",
-    Comment: "comment",
-    Keyword: "keyword",
-    Number: "number",
-    String: "string",
-}
-_OPENCL = re.compile(
-    r"__(kernel|global|local)|UNROLL|(u?(char|short|int|long)|half|float|double)\d*"
-)
-
-
-@lru_cache(maxsize=4096)
-def highlighted(line: str) -> str:
-    """Line by line, since few lines change at a time. The generator writes no block comments."""
-    pieces = []
-    for token, text in _LEXER.get_tokens(line):
-        style = next((name for kind, name in _STYLES.items() if token in kind), "")
-        style = "keyword" if token in Name and _OPENCL.fullmatch(text) else style
-        text = html.escape(text.rstrip("\n"))
-        pieces.append(f'<span class="clfuse-c-{style}">{text}</span>' if style else text)
-    return "".join(pieces)
 
 
 def changed_lines(old: list[str], new: list[str]) -> list[int]:
@@ -47,12 +21,25 @@ def changed_lines(old: list[str], new: list[str]) -> list[int]:
     return [place + 1 for span in spans for place in span if new[place].strip()]
 
 
-class SourceLines(anywidget.AnyWidget):
-    _esm = parts.static("listing.js")
-    # Each line's indent and HTML.
+class MarkedLines(anywidget.AnyWidget):
+    """`as_traits` says what the last three hold."""
+
     lines: Any = traitlets.Any([]).tag(sync=True)
-    # The line numbers that have each kind of mark.
     marks: Any = traitlets.Dict().tag(sync=True)
+    notes: Any = traitlets.Dict().tag(sync=True)
+    revealed: Any = traitlets.List().tag(sync=True)
+
+    def show(self, lines: list[Any], marks: list[Mark]) -> None:
+        with self.hold_sync():
+            self.lines = lines
+            for name, value in as_traits(marks).items():
+                setattr(self, name, value)
+
+
+class SourceLines(MarkedLines):
+    """Each of `lines` is an indent and HTML."""
+
+    _esm = parts.static("lines.js") + parts.static("listing.js")
 
 
 class SourceView:
@@ -60,6 +47,7 @@ class SourceView:
         self._model = model
         self._scene: Scene | None = None
         self._changed: list[int] = []
+        self._lines: list[Any] = []
         self._listing = parts.styled(SourceLines(), "listing")
         self._listing.on_msg(lambda _, line, __: model.act(lambda: self._pick(line)))
         self._keys = parts.text("keys")
@@ -70,33 +58,20 @@ class SourceView:
 
     def show(self) -> None:
         old, scene = self._scene, self._model.scene
-        if scene is old:
-            return
-        self._scene, lines = scene, scene.launch.source.splitlines()
-        if old and old.launch is not scene.launch:
-            is_change = old.program is not scene.program
-            self._changed = changed_lines(old.launch.source.splitlines(), lines) * is_change
-        chip = scene.state.operator
-        marks = {
-            "taken": scene.path.ending if scene.path else [],
-            "operator": [] if chip is None else scene.lines_of(chip, scene.launch),
-            "changed": self._changed,
-        }
-        with self._listing.hold_sync():
-            indents = (len(line) - len(line.lstrip()) for line in lines)
-            self._listing.lines = [
-                [indent, highlighted(line[indent:])]
-                for indent, line in zip(indents, lines, strict=True)
+        if old is None or old.launch is not scene.launch:
+            lines = [line.expandtabs(4) for line in source_lines(scene.launch.source)]
+            codes = highlighted(line.lstrip() for line in lines)
+            self._lines = [
+                [len(line) - len(line.lstrip()), code]
+                for line, code in zip(lines, codes, strict=True)
             ]
-            self._listing.marks = marks
-        verb = "stores" if scene.has_tile else "returns"
-        labels = {
-            "taken": f"where work-item {scene.state.work_item} {verb}",
-            "operator": "" if chip is None else scene.chips[chip],
-            "changed": f"{counted(len(self._changed), 'line')} changed",
-        }
-        self._keys.value = "".join(
-            f'<span class="clfuse-key clfuse-{kind}">{html.escape(labels[kind])}</span>'
-            for kind in marks
-            if marks[kind]
-        )
+            self._changed = []
+            if old and old.program is not scene.program:
+                texts = (source_lines(each.launch.source) for each in (old, scene))
+                self._changed = changed_lines(*texts)
+        self._scene, marks = scene, marks_of(self._model)
+        if self._changed:
+            label = f"{counted(len(self._changed), 'line')} changed"
+            marks.append(Mark("changed", self._changed, label))
+        self._listing.show(self._lines, marks)
+        self._keys.value = key_html(marks)

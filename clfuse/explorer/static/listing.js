@@ -1,39 +1,13 @@
 // Shows lines that Python has highlighted, and keeps the marked ones in view.
+const STEPS = { ArrowUp: -1, ArrowDown: 1 };
+
 function render({ model, el }) {
-  const pane = document.createElement("div");
-  pane.className = "clfuse-lines";
-  pane.tabIndex = 0;
-  el.append(pane);
-
-  function reveal() {
-    const { operator = [], taken = [] } = model.get("marks");
-    const wanted = operator.length ? operator : taken;
-    const first = pane.children[wanted[0] - 1];
-    const last = pane.children[wanted.at(-1) - 1];
-    if (!first || !last) return;
-    const top = first.offsetTop;
-    const bottom = last.offsetTop + last.offsetHeight;
-    if (top < pane.scrollTop || bottom > pane.scrollTop + pane.clientHeight) {
-      // Not scrollIntoView, which would move the notebook too.
-      pane.scrollTop = Math.min(top - 24, (top + bottom - pane.clientHeight) / 2);
-    }
-  }
-
-  let followed = "";
-  function mark() {
-    const marks = model.get("marks");
-    for (const line of pane.children) line.className = "";
-    for (const [kind, numbers] of Object.entries(marks)) {
-      for (const number of numbers) pane.children[number - 1]?.classList.add(`clfuse-${kind}`);
-    }
-    // If the marks stay where they were, so does a reader who has scrolled away from them.
-    const following = JSON.stringify([marks.operator, marks.taken]);
-    if (following !== followed) reveal();
-    followed = following;
-  }
+  const pane = element("div", "lines", el);
+  Object.assign(pane, { tabIndex: 0, role: "group", ariaLabel: "OpenCL source" });
+  const follow = () => reveal(pane, pane, model.get("revealed"));
 
   // Only the lines that differ are replaced, since laying out text is the browser's main cost.
-  let shown = [];
+  let [shown, followed] = [[], ""];
   function show() {
     const lines = model.get("lines");
     while (pane.children.length > lines.length) pane.lastChild.remove();
@@ -45,17 +19,32 @@ function render({ model, el }) {
       line.innerHTML = `<code><span class="clfuse-indent">${" ".repeat(indent)}</span>${code}</code>`;
     });
     shown = lines;
-    mark();
+    markRows(pane, model);
+    // If the marks stay where they were, so does a reader who has scrolled away from them.
+    const following = String(model.get("revealed"));
+    if (following !== followed) follow();
+    followed = following;
+  }
+
+  let picked = 0;
+  function pick(line) {
+    picked = Math.max(Math.min(line, shown.length), 1);
+    model.send(picked);
   }
 
   pane.addEventListener("click", (event) => {
     const line = event.target.closest("[data-line]");
-    if (line && getSelection().isCollapsed) model.send(Number(line.dataset.line));
+    if (line && getSelection().isCollapsed) pick(Number(line.dataset.line));
   });
-  model.on("change:lines", show);
-  model.on("change:marks", show);
+  pane.addEventListener("keydown", (event) => {
+    if (!STEPS[event.key]) return;
+    event.preventDefault();
+    pick((picked || model.get("revealed")[0] || 0) + STEPS[event.key]);
+    reveal(pane, pane, [picked]);
+  });
+  onLines(model, show);
   show();
-  const observer = new ResizeObserver(reveal);
+  const observer = new ResizeObserver(follow);
   observer.observe(pane);
   return () => observer.disconnect();
 }
