@@ -92,6 +92,27 @@ def test_a_parameter_with_the_name_of_a_python_keyword_gains_an_underscore():
         made(lambda x: x)
 
 
+@pytest.mark.parametrize(
+    ("statements", "unset"),
+    [
+        ("y[i] += 1;", 8),
+        ("atomic_inc(y + i);", 8),
+        ("if (i < 6) y[i] = 0; y[i]++;", 2),
+        ("y[i] = 0; barrier(CLK_GLOBAL_MEM_FENCE); atomic_inc(y + (i ^ 1));", 0),
+    ],
+)
+def test_adding_to_a_result_needs_a_start(statements, unset):
+    text = f"kernel void f(global int *y) {{ int i = get_global_id(0); {statements} }}"
+    report = cf.opencl(text, cf.Out(8, np.int32), global_size=8, local_size=4).check()
+    assert [each.reason for each in report.trace.violations] == ["no start"] * unset
+    assert (report.ok, "start=0" in repr(report)) == (not unset, bool(unset))
+
+    report = cf.opencl(text, cf.Out(8, np.int32, start=0), global_size=8, local_size=4).check()
+    assert repr(report) == (
+        "Inconclusive: no fault was found, but there is no reference, so no values were judged."
+    )
+
+
 def test_with_no_reference_no_values_are_judged():
     report = gemm(reference=None).check()
     assert (report.ok, report.outcome) == (True, "inconclusive")

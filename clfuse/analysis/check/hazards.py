@@ -65,6 +65,7 @@ def about_hazards(plan: Plan, traces: Sequence[Trace]) -> Iterator[str]:
             yield f"{counted(others, 'more race')} on other lines. trace().races has them all."
         for reason, noun, what in (
             ("unset", "read", "of unset local memory"),
+            ("no start", "read", "of a result with no start"),
             ("read-only", "store", "to an input"),
         ):
             for found in map(in_order, _grouped(trace, reason)):
@@ -86,6 +87,7 @@ def findings_of(audit: Audit) -> list[Finding]:
         message = {
             "divergent": "Work-group divergence detected (barrier)",
             "unset": "Uninitialized value read from local memory",
+            "no start": "Uninitialized value read from global memory",
         }.get(part.reason, f"Invalid {access} at {site.space} memory")
         add(message, site.line, first.work_item)
     for trace in audit.traces:

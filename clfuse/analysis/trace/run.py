@@ -42,6 +42,7 @@ _FAULTS = (
     ("outside", "access", "outside a tensor"),
     ("read-only", "store", "to an input"),
     ("unset", "read", "of unset local memory"),
+    ("no start", "read", "of a result with no start"),
     ("divergent", "work-group", "with a barrier that some items miss"),
 )
 
@@ -126,10 +127,12 @@ class Trace:
         inputs = {a.tensor for a in arguments if a.kind == "in"}
         inputs -= {a.tensor for a in arguments if a.kind == "out"}
         changes = (t for t in touches if t.kind != "load" and t.tensor in inputs)
+        plan = self._plan
+        poisoned = {*plan.results} - {*plan.starts} if plan.is_launched else ()
         found = [
             *(each.outside() for each in touches),
             *(each.violations("read-only", each.inside()) for each in changes),
-            *unset_reads(self.record, self._ordered),
+            *unset_reads(self.record, self._ordered, poisoned),
             *(missed_barriers(self.record, self._divergence) if self._divergence else ()),
         ]
         return [part for part in found if len(part.items)]

@@ -1,7 +1,7 @@
-"""Find reads of local memory that nothing stored."""
+"""Find reads of local memory, or of a result with no start, that nothing stored."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from clfuse.analysis.trace.items import groups_of
 from clfuse.analysis.trace.record import Record
 from clfuse.analysis.trace.slots import Slots, lowest
 from clfuse.analysis.trace.touches import Lanes, Touches
-from clfuse.analysis.trace.violations import Violations
+from clfuse.analysis.trace.violations import Reason, Violations
 from clfuse.core.layout import Array, span_of
 
 
@@ -18,7 +18,13 @@ def _unset(record: Record, setters: list[Touches], readers: list[Touches]) -> It
     spec, sizes = readers[0].spec, (record.global_size, record.local_size)
     unit = math.gcd(*(each.unit for each in setters + readers))
     parts = spec.dtype.itemsize // unit
+    is_local = readers[0].is_local
+    if not is_local:  # Nothing orders two groups, so the launch is as one group with no barriers.
+        sizes = (record.global_size, record.global_size)
     cells, groups = span_of(spec) * parts, math.prod(sizes[0]) // math.prod(sizes[1])
+
+    def intervals_of(each: Touches, lanes: Lanes) -> Array:
+        return np.asarray(lanes.of(each.accesses.intervals) * is_local)
 
     def keys_of(each: Touches, lanes: Lanes) -> Array:
         first = groups_of(each.accesses.items, *sizes) * np.int64(cells)
@@ -28,7 +34,11 @@ def _unset(record: Record, setters: list[Touches], readers: list[Touches]) -> It
     for each in setters:
         runs, lanes = each.accesses, each.inside(unit)
         columns.append(
-            [keys_of(each, lanes), *map(lanes.of, (runs.intervals, runs.items, runs.order))]
+            [
+                keys_of(each, lanes),
+                intervals_of(each, lanes),
+                *map(lanes.of, (runs.items, runs.order)),
+            ]
         )
     keys, intervals, items, order = map(np.concatenate, zip(*columns, strict=True))
     slots = Slots(groups * cells, [keys])
@@ -39,19 +49,22 @@ def _unset(record: Record, setters: list[Touches], readers: list[Touches]) -> It
     for each in readers:
         runs, lanes = each.accesses, each.inside(unit)
         read = slots(keys_of(each, lanes))
-        is_unset = lanes.of(runs.intervals) <= since[read]
+        is_unset = intervals_of(each, lanes) <= since[read]
         if not is_unset.any():
             continue
         lanes, read = lanes.where(is_unset), read[is_unset]
         is_alone = (low[read] == lanes.of(runs.items)) & (low[read] == -high[read])
         is_early = is_alone & (lanes.of(runs.order) < when[read])
-        lanes = lanes.where((lanes.of(runs.intervals) < since[read]) | is_early)
-        yield each.violations("unset", lanes._replace(positions=lanes.positions // parts))
+        lanes = lanes.where((intervals_of(each, lanes) < since[read]) | is_early)
+        reason: Reason = "unset" if is_local else "no start"
+        yield each.violations(reason, lanes._replace(positions=lanes.positions // parts))
 
 
-def unset_reads(record: Record, touches: Sequence[Touches]) -> Iterator[Violations]:
+def unset_reads(
+    record: Record, touches: Sequence[Touches], poisoned: Collection[str] = ()
+) -> Iterator[Violations]:
     """An atomic reads its cell too. If that was unset, the loads after it are not also blamed."""
-    for name in dict.fromkeys(each.tensor for each in touches if each.is_local):
+    for name in dict.fromkeys(t.tensor for t in touches if t.is_local or t.tensor in poisoned):
         loads, stores, atomics = (
             [each for each in touches if (each.tensor, each.kind) == (name, kind)]
             for kind in ("load", "store", "atomic")

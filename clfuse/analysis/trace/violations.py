@@ -11,11 +11,12 @@ from clfuse.analysis.trace.listed import listed
 from clfuse.core.layout import Array
 from clfuse.ir.record import Site
 
-Reason = Literal["outside", "read-only", "unset", "divergent"]
+Reason = Literal["outside", "read-only", "unset", "no start", "divergent"]
 
 VERBS = {"load": "loads", "store": "stores", "atomic": "atomically updates"}
 _ENDINGS = {
-    "read-only": ", but it is an input. To work in place, pass cf.Out(..., start=array)",
+    "read-only": ", but it is an input. Pass a cf.Out, with start=array to work in place",
+    "no start": ", which holds nothing yet. To add to a result, pass cf.Out(..., start=0)",
     "unset": ", which nothing has stored",
 }
 
