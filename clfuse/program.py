@@ -342,13 +342,17 @@ def compare(*programs: Program, **named: Program) -> Comparison:
 
 
 def plan_of(program: Program) -> Plan:
-    """For clfuse's own layers above this one, like the two functions below."""
+    """For clfuse's own layers above this one, like the functions below."""
     return program._plan
 
 
 def arguments_for(program: Program, args: Sequence[Any]) -> dict[str, Any]:
     """These arguments by name and on the host, or seeded ones if there are none."""
     return program._arguments(args)
+
+
+def harness_for(program: Program) -> Harness:
+    return program._harness()
 
 
 def with_plan(program: Program, plan: Plan) -> Program:

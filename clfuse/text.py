@@ -43,7 +43,7 @@ def _folders(include: Any) -> list[Path]:
     return [Path(each).expanduser() for each in listed]
 
 
-def _defines(defines: Any) -> tuple[tuple[str, str], ...]:
+def checked_defines(defines: Any) -> tuple[tuple[str, str], ...]:
     if not isinstance(defines or {}, Mapping):
         raise DTypeError(f'defines is {defines!r}, but must be a dict, as in {{"TS": 16}}.')
     found = []
@@ -89,7 +89,10 @@ def opencl(
     text, home = _read(source)
     folders = tuple(str(folder.resolve()) for folder in [*home, *_folders(include)])
     code = Text(
-        clean_text(text, "cf.opencl"), seconds("time_limit", time_limit), _defines(defines), folders
+        clean_text(text, "cf.opencl"),
+        seconds("time_limit", time_limit),
+        checked_defines(defines),
+        folders,
     )
     on_device = [held.device_of(x) for x in args if isinstance(x, held.DeviceArray)]
     chosen = on_device[0] if on_device and device is None else devices.choose(device)

@@ -18,6 +18,7 @@ from clfuse.runtime.child import Child
 from clfuse.runtime.guarded import POISONS, Outcome, add_outcome, run_guarded
 from clfuse.runtime.job import job_inputs, logging_call, plain_job
 from clfuse.runtime.pool import borrowed
+from clfuse.runtime.printing import emit
 from clfuse.runtime.session import session_on
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class Harness:
         if plan.is_generated:  # Only a planted mistake strays, and it is meant to.
             return self.run(plan, arguments, plan.may_stray, POISONS[:1])
         if plan.may_stray and (rehearsal := self.rehearse(plan, arguments)).strays:
-            print(self._child.printed() if self._child else "", end="")
+            emit(self._child.printed() if self._child else "")
             return rehearsal
         return self.run(plan, arguments, False, POISONS[:1])
 

@@ -56,6 +56,8 @@ class DeviceError(ClfuseError, RuntimeError):
 class BuildError(DeviceError):
     """The driver rejected a kernel's source."""
 
+    places: tuple[tuple[int, int, str], ...] = ()  # each error's line, column and message
+
 
 class KernelLimitError(BuildError, LimitError):
     """A kernel was built, and needs more than the device has."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from IPython.display import display
 
+from clfuse import binding
 from clfuse.core.errors import DTypeError, OptionError, one_of, whole_number, whole_pair
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
@@ -17,8 +18,8 @@ from clfuse.explorer.maps.still import PIXELS, still
 from clfuse.explorer.maps.table import MAPS
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.screen import Screen
-from clfuse.explorer.state.choices import Given, State
-from clfuse.explorer.state.model import Draft, Model
+from clfuse.explorer.state.choices import ACCESSES_VIEW, Given, State, edits_of
+from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.presets import DEFAULT, PRESETS
 from clfuse.explorer.state.scene import Scene, next_scene, program_of
 from clfuse.plots import to_png
@@ -42,7 +43,7 @@ class Explorer:
 
     @property
     def program(self) -> Program:
-        """The generated program that is on screen."""
+        """The program that is on screen, with the edits that have been run."""
         return self._model.scene.program
 
     @property
@@ -99,18 +100,24 @@ def _selected(scene: Scene, name: str, value: Any) -> Scene:
         value = whole_number(name, value, -count, count - 1) % count
     elif name == "view":
         value = one_of(name, value, MAPS)
+        if not (scene.launch.is_tiled or MAPS[value].is_measured):
+            measured = ", ".join(repr(name) for name, kind in MAPS.items() if kind.is_measured)
+            raise OptionError(
+                f"view={value!r} is predicted from tiles, and this kernel has none. Use {measured}."
+            )
     elif name == "batch":
-        value = whole_number(name, value, 0, max(scene.tiling.batches - 1, 0))
+        value = whole_number(name, value, 0, scene.batches - 1)
     else:
         value = whole_pair(name, value, 0, (scene.items[0] - 1, scene.items[1] - 1))
     return next_scene(scene, replace(scene.state, **{name: value}, operator=None))
 
 
-def _own_state(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> State:
+def _own_scene(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Scene:
+    """The user's program as it is, or their function fused with the options."""
     if isinstance(subject, Program):
-        program, changes = _generated(subject), options
+        program = subject
     elif callable(subject):
-        program, changes = fuse(subject, *args, **options), {}
+        program = fuse(subject, *args, **options)
     else:
         raise DTypeError(
             f"explore takes a function or a Program, but got one of type {type(subject).__name__}. "
@@ -118,22 +125,17 @@ def _own_state(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
         )
     if any(isinstance(each, Spec) for each in args):
         args = ()  # With no values for one argument, all are made up.
+    elif args and plan_of(program).is_launched:  # Such a program holds its arguments.
+        program, args = with_plan(program, binding.bound(plan_of(program), args)[0]), ()
     elif args:
         arguments_for(program, args)  # Refuse the wrong data now, rather than at the first run.
-    return State(Given(program, args), Options()).with_options_of(program).with_options(changes)
-
-
-def _generated(program: Program) -> Program:
-    """The program that `with_source` was called on. Only that has tiles to show."""
     plan = plan_of(program)
-    if not plan.has_text:
-        return program
-    if sum(launch.is_text for launch in plan.kernels) > 1:
-        raise OptionError(
-            "This program has several edited kernels, but the explorer holds one edit at a time. "
-            "Explore a program with one, or with none."
-        )
-    return with_plan(program, plan.unedited)
+    edits = edits_of(plan)
+    given = Given(with_plan(program, plan.unedited) if edits else program, args)
+    state = State(given, Options(), kernel=min(edits, default=None), edits=edits)
+    if not plan.main.is_tiled:
+        state = replace(state, view=ACCESSES_VIEW)
+    return Scene(state.with_options_of(program), program)
 
 
 def explore(
@@ -155,27 +157,19 @@ def explore(
     if subject is None and not args:
         state = PRESETS[DEFAULT if preset is None else one_of("preset", preset, PRESETS)].state
         state = state.with_options(options)
+        model = Model(Scene(state, program_of(state)))
     elif preset is None:
-        state = _own_state(subject, args, options)
+        model = Model(_own_scene(subject, args, options))
+        state = model.state.with_options(options if isinstance(subject, Program) else {})
     else:
         raise OptionError(
             f"preset={preset!r} brings a chain of its own, so it cannot go with a function or a "
             "program. Pass one or the other."
         )
-    scene = Scene(state, program_of(state))
-    draft = None
-    if isinstance(subject, Program) and plan_of(subject).has_text:
-        edited, launch = next(
-            pair for pair in enumerate(plan_of(subject).kernels) if pair[1].is_text
-        )
-        assert isinstance(state.subject, Given)
-        own = replace(state.with_options_of(subject), kernel=edited)
-        draft = Draft(Scene(own, state.subject.program), launch.source)
-        kernel = edited if kernel is None else kernel
-    scene = next_scene(scene, state)  # Other options may have left the preset's item off the grid.
+    model.enter(state)  # Other options may have left the preset's item off the grid.
     for name, value in zip(_SELECTION, (kernel, view, batch, work_item), strict=True):
         if value is not None:
-            scene = _selected(scene, name, value)
-    model = Model(scene)
-    model.draft, model.page = draft, "edit" if draft else "source"
+            model.show(_selected(model.scene, name, value))
+    model.page = "edit" if model.draft or model.scene.launch.is_text else "source"
+    model.map_names = MAPS
     return Explorer(model)

@@ -20,6 +20,7 @@ from typing import IO, Any, TypeVar
 
 from clfuse.core.errors import BuildError, CrashError, DeviceError
 from clfuse.runtime.clock import TICK_SECONDS, Clock
+from clfuse.runtime.printing import emit
 from clfuse.runtime.server import END_OF_PRINTING, Progress, Reply
 
 T = TypeVar("T")
@@ -199,7 +200,7 @@ class Child:
                         progress, seconds = heard, None
                     case str():
                         self._printed.append(heard)
-                        print(heard * (not quiet), end="", flush=process.heard.empty())
+                        emit(heard * (not quiet), flush=process.heard.empty())
                     case bytes():
                         is_printing = False
                     case _:

@@ -76,7 +76,10 @@ class Session:
         try:
             program = devices.build(self.context, self.device, source, options)
         except cl.Error as error:
-            raise BuildError(explain_build_log(source, str(error))) from None
+            failure = BuildError(explain_build_log(source, str(error)))
+            places = dict.fromkeys(_ERROR.findall(str(error)))
+            failure.places = tuple((int(line), int(column), text) for line, column, text in places)
+            raise failure from None
         names = [found for found in program.kernel_names.split(";") if found]
         if name not in names and len(names) != 1:
             raise BuildError(

@@ -126,7 +126,7 @@ def test_an_edit_outlives_sliders_and_presets_and_runs_with_its_own_launch(hands
     assert hands.explorer.tile == (4, 8) and hands["editor"].value == text
     assert "edited source" in hands["picture"].alt
     edit(hands, "ceil(", "rint(")
-    assert "An earlier edit. Wrong." in hands.text("report")
+    assert "Before your last change to the text. Wrong." in hands.text("report")
 
 
 def test_an_unedited_copy_follows_the_controls_and_a_discarded_edit_comes_back(hands):
@@ -151,7 +151,7 @@ def test_an_edited_program_opens_with_its_edit_and_is_exported_with_it():
     hands = Hands(cf.explore(program.with_source(text)))
     assert hands["editor"].value == text and not hands.shows("note")
     scope = {"negative": np.negative}
-    exec(hands.saved("save-edit")[1], scope)
+    exec(hands.saved("save-python")[1], scope)
     assert scope["prog"].source == text
 
 

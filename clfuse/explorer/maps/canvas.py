@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,6 +67,7 @@ class Canvas:
 
     def __init__(self, scene: Scene, trace: Trace | None) -> None:
         self.scene, self._trace = scene, trace
+        self.footprint = footprint_of(scene, trace)
         self.plane, *self._operands = planes_of(scene)
 
     def window(self, group: tuple[int, int] | None = None) -> Viewport:
@@ -98,17 +98,9 @@ class Canvas:
         ]
         return Strays(plane.shape, plane.cells(own))
 
-    @cached_property
-    def _footprint(self) -> Footprint | None:
-        """Measured if there is a trace, which alone knows what came through local memory."""
-        state, predicted = self.scene.state, self.scene.footprint
-        if self._trace is None or predicted is None:
-            return predicted
-        return self._trace.work_item(*state.work_item, batch=state.batch)
-
     def _touched(self, plane: Plane) -> list[Array]:
         """The cells that the selected item loads, reads from local memory, and stores."""
-        found = self._footprint
+        found = self.footprint
         kinds = (found.loads, found.via_local, found.stores) if found else ({}, {}, {})
         return [plane.cells(kind.get(plane.tensor, ())) for kind in kinds]
 
@@ -133,6 +125,13 @@ class Canvas:
         cells = _blank(plane, window)
         masks = tuple(map(window.mask, touched))
         return Sheet(plane, cells, describe, masks, masks)
+
+
+def footprint_of(scene: Scene, trace: Trace | None) -> Footprint | None:
+    """What the selected work-item touches. Only a trace knows text, and local memory."""
+    if trace and scene.is_launched and (scene.launch.is_text or scene.footprint):
+        return trace.work_item(*scene.state.work_item, batch=scene.state.batch)
+    return scene.footprint
 
 
 def title_of(plane: Plane) -> str:

@@ -16,28 +16,30 @@ from clfuse.plots.report import error_cells
 
 def _draw(canvas: Canvas, run: measures.RunResult) -> Drawing:
     scene, plane, report = canvas.scene, canvas.plane, run.report
-    if plane.tensor not in report.results:
+    judged = report.temporaries | report.results
+    if plane.tensor not in judged:
         reason = "this kernel's tiles are not a result" if report.results else "nothing ran"
         return Drawing(canvas.blank(), f"not measured: {reason}")
-    result = report.results[plane.tensor]
+    result = judged[plane.tensor]
     error, bound, codes = map(plane.of, (result.error, result.bound, result.codes))
     with np.errstate(all="ignore"):
         ratio = np.where(error == 0, 0, error / bound)
-    cells = error_cells(ratio, codes, title_of(plane), canvas.window(), scene.tiling, error)
+    tiling = scene.tiling if scene.launch.is_tiled else None
+    cells = error_cells(ratio, codes, title_of(plane), canvas.window(), tiling, error)
     window, (rows, columns) = cells.window, scene.axes
 
     def describe(row: int, col: int, code: int, got: Any, expected: Any) -> str:
         if code < 0:
             return ""
         values = f"{got:.7g}, " * (STATUSES[code] != "unwritten") + f"NumPy has {expected:.7g}"
-        return f"work-item {row, col}, {STATUSES[code]}: {values}"
+        who = f"work-item {row, col}, " * (scene.launch.is_tiled and not scene.launch.is_text)
+        return f"{who}{STATUSES[code]}: {values}"
 
     items = items_at(rows, window.rows.cells[:, None]), items_at(columns, window.columns.cells)
     status = np.where(cells.inside, window.take(codes, 0).astype(int), -1)
     numbers = (window.take(plane.of(values), 0) for values in (result.got, result.expected))
     main = Sheet(plane, cells, describe, (*items, status, *numbers))
-    note = "measured, for the edited source" * (run.edit is not None)
-    return Drawing(canvas.with_operands(main), note)
+    return Drawing(canvas.with_operands(main))
 
 
 ERROR = MapKind(ERROR_VIEW, "Error", "Error against NumPy", _draw, measures.checked)

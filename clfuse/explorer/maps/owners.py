@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clfuse.analysis.trace.items import extents
 from clfuse.analysis.trace.run import Trace
 from clfuse.explorer.maps.canvas import Canvas, Drawing, MapKind, Sheet, times, title_of
 from clfuse.explorer.state import measures
@@ -16,7 +17,7 @@ def stored_sheets(canvas: Canvas, trace: Trace, *, by_owner: bool) -> list[Sheet
         return canvas.blank()
     owner, stores = (plane.of(found[plane.tensor]) for found in (trace.owner, trace.stores))
     cells = CellMap(title_of(plane), plane.shape, canvas.window().revealing([stores == 0]))
-    shown, (columns, rows) = cells.window.take(owner, -1), canvas.scene.launch.grid[:2]
+    shown, (_, rows, columns) = cells.window.take(owner, -1), extents(canvas.scene.launch.grid)
     if by_owner:
         paint_owners(cells, shown, (rows, columns))
 

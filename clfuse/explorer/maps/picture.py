@@ -49,9 +49,14 @@ def picture_of(scene: Scene, measured: object = None, why_blank: str = "not meas
     if 0 in scene.tiling.shape:
         return Picture(Board("The result is empty", predict(scene.tiling, "regions", "")), [])
     kind = MAPS[scene.state.view]
+    whose = ", for the edited source" * scene.is_edited
+    if scene.is_edited and not kind.is_measured:
+        scene, whose = scene.unedited, " for the generated kernel, not the edit"
     canvas = Canvas(scene, measured if isinstance(measured, Trace) else None)
     if kind.is_measured and measured is None:
         drawing = Drawing(canvas.blank(), why_blank)
+    elif not (kind.is_measured or scene.launch.is_tiled):
+        drawing, whose = Drawing(canvas.blank(), "this kernel has no tiles to predict from"), ""
     else:
         drawing = kind.draw(canvas, measured)
     sheets = drawing.sheets
@@ -60,7 +65,7 @@ def picture_of(scene: Scene, measured: object = None, why_blank: str = "not meas
         canvas.strays(sheet.plane).paint(sheet.cells)
     note = drawing.note or ("measured" if kind.is_measured else "predicted")
     batch = f", batch {scene.state.batch}" * (scene.tiling.batches > 1)
-    title = f"{kind.title}{batch} ({note})"
+    title = f"{kind.title}{batch} ({note}{whose})"
     left_out = set(tensor_shapes(scene.plan, scene.launch)) - {s.plane.tensor for s in sheets}
     title += f"; {counted(len(left_out), 'tensor')} left out" * bool(left_out)
     left, above, aside = (
@@ -76,7 +81,9 @@ def _select(scene: Scene, sheets: list[Sheet], outlined: bool) -> list[Key]:
     window = sheets[0].cells.window
     rows, columns = map(tile_of, scene.axes, scene.state.work_item)
     tile = np.isin(window.rows.cells, rows)[:, None] & np.isin(window.columns.cells, columns)
-    sheets[0].cells.outline(tile, _COMPUTES)
+    has_tiles = scene.launch.is_tiled and not scene.launch.is_text
+    if has_tiles:
+        sheets[0].cells.outline(tile, _COMPUTES)
     for sheet in sheets:
         cells = sheet.cells
         loaded, via_local, stored = sheet.touched
@@ -86,5 +93,6 @@ def _select(scene: Scene, sheets: list[Sheet], outlined: bool) -> list[Key]:
             cells.fill(via_local, _VIA_LOCAL)
             cells.fill(loaded, _LOADS)
         cells.outline(stored, _STORES)
-    has_local = bool(scene.launch.function.local_arrays) and not outlined
-    return [_COMPUTES, _STORES, _LOADS_OUTLINED if outlined else _LOADS, *[_VIA_LOCAL] * has_local]
+    has_local = not (scene.launch.is_text or outlined) and bool(scene.launch.function.local_arrays)
+    loads = _LOADS_OUTLINED if outlined else _LOADS
+    return [*[_COMPUTES] * has_tiles, _STORES, loads, *[_VIA_LOCAL] * has_local]

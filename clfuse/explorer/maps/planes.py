@@ -54,7 +54,7 @@ def _tiled_tensor(scene: Scene) -> str:
                 return store.tensor
         return ""
     if launch.packing:
-        accesses = map(ir.access_in, ir.statements(launch.function.body))
+        accesses = map(ir.access_in, ir.statements(scene.unedited.launch.function.body))
         loads = [access for access in accesses if isinstance(access, ir.Load)]
         names = [launch.packing.source] * all(load.view.layout.is_dense for load in loads)
     else:
@@ -79,7 +79,7 @@ def _factors(scene: Scene) -> tuple[str, str]:
 
 def planes_of(scene: Scene) -> list[Plane]:
     """The tiled plane first, then those to its left, above it, and aside."""
-    tiling, batch = scene.tiling, scene.state.batch
+    tiling, batch = scene.tiling, min(scene.state.batch, scene.tiling.batches - 1)
     rows, columns = tiling.rows.length, tiling.columns.length
     shapes, tiled = tensor_shapes(scene.plan, scene.launch), _tiled_tensor(scene)
     main = Plane(tiled, shapes.pop(tiled, tiling.shape), (rows, columns), batch * rows, "main")

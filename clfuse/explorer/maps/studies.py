@@ -11,9 +11,9 @@ from clfuse import plots
 from clfuse.analysis.cost import cost_rows
 from clfuse.core.formatting import in_seconds
 from clfuse.core.progress import Progress
-from clfuse.explorer.state.measures import check_size, numpy_seconds
 from clfuse.explorer.state.scene import Scene
 from clfuse.explorer.state.variants import fusion_variants, median_seconds, strategy_variants
+from clfuse.explorer.state.verdict import check_size, numpy_seconds
 from clfuse.program import Program, plan_of
 
 TUNING_SECONDS = 20
@@ -53,8 +53,9 @@ def _times(
         check_size(scene)
         seconds = median_seconds(scene, variants(scene), progress)
         table = {name: {"time, measured": in_seconds(each)} for name, each in seconds.items()}
-        numpy = in_seconds(numpy_seconds(scene.program, scene.state.args))
-        return Findings(f"Timed on {scene.plan.target.name}. NumPy takes {numpy}.", table)
+        numpy = numpy_seconds(scene.program, scene.state.args)
+        beside = f" NumPy takes {in_seconds(numpy)}." if numpy else ""
+        return Findings(f"Timed on {scene.plan.target.name}.{beside}", table)
 
     return measure
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from clfuse.analysis.trace.run import Trace
+from clfuse.explorer.maps.canvas import footprint_of
 from clfuse.explorer.maps.picture import current_picture, measurement
 from clfuse.explorer.maps.table import MAPS
 from clfuse.explorer.panels import parts
@@ -98,14 +100,16 @@ class PictureView:
         task = measurement(self._model)
         is_run = task is self._model.tasks.get(measures.RUN)  # That has a panel of its own.
         failure = task.failure if task and not is_run else ""
-        self.caption.value = parts.paragraph(failure, "bad") or html.escape(caption(scene))
+        trace = task.result if task and isinstance(task.result, Trace) else None
+        about = caption(scene, footprint_of(scene, trace))
+        self.caption.value = parts.paragraph(failure, "bad") or html.escape(about)
         for number, value, size in zip(self._item, state.work_item, scene.items, strict=True):
             set_number(number, value, size - 1)
         set_number(
             self._play, state.work_item[0] * columns + state.work_item[1], rows * columns - 1
         )
-        set_number(self._batch, state.batch, max(scene.tiling.batches - 1, 0))
-        show_if(self._batch, scene.tiling.batches > 1)
+        set_number(self._batch, state.batch, scene.batches - 1)
+        show_if(self._batch, scene.batches > 1)
         names = [(launch.name, n) for n, launch in enumerate(scene.plan.kernels)]
         parts.set_choices(self._kernel, names, scene.kernel)
         show_if(self._kernel, len(names) > 1)

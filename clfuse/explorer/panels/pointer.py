@@ -60,6 +60,8 @@ def hover_table(scene: Scene, sheet: Sheet, spot: Spot, dpi: float) -> dict[str,
         table[name] = {
             "placeOf": _along(band, np.arange(len(band.cells))),
             "cells": band.cells.tolist(),
-            "items": items_at(axis, band.cells).tolist() if has_items else None,
+            "items": items_at(axis, band.cells).tolist()
+            if has_items and scene.launch.is_tiled
+            else None,
         }
     return table

@@ -4,9 +4,8 @@ from clfuse.analysis.timing import Timing
 from clfuse.core.formatting import in_seconds
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import paragraph
-from clfuse.explorer.state import measures
-from clfuse.explorer.state.measures import RunResult
-from clfuse.explorer.state.model import Model, Task
+from clfuse.explorer.state.model import RUN, Model, Task
+from clfuse.explorer.state.verdict import RunResult
 
 _PAGES = ("source", "edit")  # The result shows beneath these.
 _TOO_SHORT = 1e-4  # Seconds. Below this, both times are mostly those of making a call.
@@ -23,10 +22,13 @@ class RunView:
     def _run(self) -> None:
         if self._model.page not in _PAGES:
             self._model.page = "source"
-        measures.run(self._model)
+        if self._model.draft and self._model.has_unrun_text:
+            self._model.run_edit(self._model.draft.text)
+        else:
+            self._model.run()
 
     def show(self) -> None:
-        task = self._model.tasks.get(measures.RUN)
+        task = self._model.tasks.get(RUN)
         self.button.disabled = not self._model.is_valid
         self.widget.value = self._html(task) if task else ""
         parts.show_if(self.widget, task and self._model.page in _PAGES)
@@ -43,19 +45,22 @@ class RunView:
         code = "code unwrapped" if report.outcome == "failed" else "code"
         lines = (line for detail in report.details for line in detail.splitlines())
         details = (paragraph(line, code * line.startswith("    ")) for line in lines)
-        head = paragraph(self._whose(result) + report.headline, f"head {kind}")
+        head = paragraph(self._whose() + report.headline, f"head {kind}")
         return "".join([head, *details, paragraph(self._speed(result))])
 
-    def _whose(self, result: RunResult) -> str:
-        draft = self._model.draft
-        if result.edit is None:
-            return "Generated source, without your edit. " if draft else ""
-        is_current = result.edit == (draft.text if draft else self._model.scene.launch.source)
-        return "Edited source. " if is_current else "An earlier edit. "
+    def _whose(self) -> str:
+        model = self._model
+        if model.has_unrun_text:
+            return "Before your last change to the text. "
+        if model.scene.state.edits:
+            return "Edited source. "
+        return "Without the edit that is set aside. " if model.draft else ""
 
     def _speed(self, result: RunResult) -> str:
         if result.timing is None:
             return result.why_untimed
+        if result.numpy_seconds is None:
+            return f"{result.timing!r}."
         text = f"{result.timing!r}.\n{beside_numpy(result.timing, result.numpy_seconds)}"
         if self._model.scene.plan.target.kind == "simulator":
             return text + " This device is a simulator, so its times say nothing of a real one."

@@ -132,6 +132,7 @@ class OptionsView:
         shown["accumulate"] = is_generated and any(
             spec.dtype.name == "float16" for spec in plan.tensors.values()
         )
+        show_if(self.common, not plan.is_launched)
         for name, is_shown in shown.items():
             show_if(self._controls[name][0], is_shown)
 

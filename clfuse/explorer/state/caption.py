@@ -18,13 +18,20 @@ def start_formula(axis: Axis, item: int) -> str:
     return f"{formula} = {axis.computed(item).start}"
 
 
-def caption(scene: Scene) -> str:
+def caption(scene: Scene, measured: Footprint | None = None) -> str:
+    """Only a `measured` footprint can tell what text does."""
     if 0 in scene.tiling.shape:
         return "The result is empty, so no work-item is launched."
     item = scene.state.work_item
-    who = f"Work-item {item}" + f" of batch {scene.state.batch}" * (scene.tiling.batches > 1)
+    who = f"Work-item {item}" + f" of batch {scene.state.batch}" * (scene.batches > 1)
+    if not scene.is_launched:
+        return f"{who} is never launched{', so nothing computes its tile' * scene.has_tile}."
     if scene.path is None:
-        return f"{who} is never launched, so nothing computes its tile."
+        if measured is None:
+            return (
+                f"{who} runs text, so only a traced map, such as Accesses, shows what it touches."
+            )
+        return f"{who} {_accesses(measured)}."
     if not scene.plan.is_generated:
         # The tiling is only the author's claim, so say what the code does.
         if scene.footprint is None:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from clfuse.core.options import Options
+from clfuse.explorer.state.launching import LaunchChoices
 from clfuse.explorer.state.recipe import Recipe
 from clfuse.graph.fusion import GroupKey
-from clfuse.lowering.plan import Generated, Plan
+from clfuse.lowering.launch import Text
+from clfuse.lowering.plan import Edited, Generated, Plan
 from clfuse.program import Program, plan_of
 
-ERROR_VIEW = "error"  # the map that a wrong run turns to
+# The maps that a failed check turns to.
+ERROR_VIEW, RACES_VIEW, ACCESSES_VIEW = "error", "races", "accesses"
+
+# What a selection stays on along one axis as the tiles change: a cell, or a place among the tiles.
+Anchor = int | Literal["edge", "end"]
 
 # What was set for one kernel alone. The keys outlast options that add or remove other kernels.
 KernelOptions = Mapping[GroupKey, Mapping[str, Any]]
@@ -24,9 +30,13 @@ def kernel_options_of(plan: Plan) -> KernelOptions:
     return {key: own for key, own in found.items() if own}
 
 
+def edits_of(plan: Plan) -> Mapping[int, Text]:
+    return plan.origin.texts if isinstance(plan.origin, Edited) else {}
+
+
 @dataclass(frozen=True, eq=False)
 class Given:
-    """The user's own program, and their data if they gave any."""
+    """The user's own program before any edit, and their data if they gave any."""
 
     program: Program
     args: tuple[Any, ...] = ()
@@ -42,6 +52,14 @@ class State:
     work_item: tuple[int, int] = (0, 0)
     operator: int | None = None  # the place in the chain of the one whose lines are highlighted
     kernel_options: KernelOptions = field(default_factory=dict)
+    edits: Mapping[int, Text] = field(default_factory=dict)  # by the kernel's number
+    launch: LaunchChoices | None = None  # None is the launch that cf.opencl was given
+    anchor: tuple[Anchor, Anchor] | None = None
+    mode: Literal["item", "group"] | None = None  # what is stepped through
+    step: int = 0
+    zoom: Any = None  # a frozen value, which only the maps read
+    cell: tuple[str, tuple[int, ...]] | None = None  # a tensor's name, and an index
+    line: int | None = None
 
     @property
     def recipe(self) -> Recipe | None:
@@ -53,7 +71,14 @@ class State:
 
     def has_program_of(self, other: State) -> bool:
         """Whether the two differ at most in what is looked at."""
-        ours, theirs = ((s.subject, s.options, s.kernel_options) for s in (self, other))
+        ours, theirs = ((s.options.device, s.edits, s.launch) for s in (self, other))
+        return self.has_schedule_of(other) and ours == theirs
+
+    def has_schedule_of(self, other: State) -> bool:
+        """Whether an edit of either one's kernels fits the other's."""
+        ours, theirs = (
+            (s.subject, replace(s.options, device=None), s.kernel_options) for s in (self, other)
+        )
         return ours == theirs
 
     def with_options(self, changes: Mapping[str, Any]) -> State:

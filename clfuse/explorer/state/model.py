@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from clfuse.core.errors import ClfuseError
 from clfuse.core.progress import Progress
-from clfuse.explorer.state.choices import State
+from clfuse.explorer.state.choices import State, edits_of
 from clfuse.explorer.state.scene import Scene, next_scene
+from clfuse.explorer.state.verdict import RunResult, judge
 from clfuse.explorer.state.worker import Worker
-from clfuse.program import Program
+from clfuse.lowering.launch import Text
+from clfuse.program import Program, plan_of
+from clfuse.runtime.printing import captured
+
+RUN = "run"  # the name of the task that checks and times
+
+
+def trace_name(kernel: int) -> str:
+    return f"trace {kernel}"
 
 
 @dataclass(eq=False)
@@ -29,10 +38,20 @@ class Task:
 
 @dataclass(frozen=True)
 class Draft:
-    """Edited source. It fits only the launch that it was made from, so it keeps that scene."""
+    """Text that is not part of the program on screen: typed and not yet run, or set aside.
+
+    It fits only the launch that it was made from, so it keeps that scene.
+    """
 
     scene: Scene
     text: str
+
+
+def draft_of(scene: Scene) -> Draft:
+    """A draft that brings back all the scene's edits when it is run."""
+    if not scene.is_edited:
+        scene = next_scene(scene, replace(scene.state, kernel=min(scene.state.edits)))
+    return Draft(scene, scene.launch.source)
 
 
 def message_of(error: Exception) -> str:
@@ -53,6 +72,8 @@ class Model:
         self.error = ""
         self.page = "source"
         self.draft: Draft | None = None
+        self.discarded: Draft | None = None
+        self.map_names: Collection[str] = ()
         self.tasks: dict[str, Task] = {}  # all for the current program
         self.views: list[Callable[[], None]] = []
         self.worker = Worker()
@@ -62,6 +83,20 @@ class Model:
     @property
     def is_valid(self) -> bool:
         return self.state is self.scene.state
+
+    @property
+    def is_draft_behind(self) -> bool:
+        """Whether the draft was made from another schedule or kernel than the one shown."""
+        if self.draft is None:
+            return False
+        own, shown = self.draft.scene, self.scene
+        return not own.state.has_schedule_of(shown.state) or own.kernel != shown.kernel
+
+    @property
+    def has_unrun_text(self) -> bool:
+        """Whether the shown kernel has been typed in since it was measured."""
+        draft = self.draft
+        return bool(draft and not self.is_draft_behind and draft.text != self.scene.launch.source)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -117,9 +152,63 @@ class Model:
         self.show(next_scene(self.scene, state))
 
     def show(self, scene: Scene) -> None:
-        if scene.program is not self.scene.program:
+        old = self.scene
+        if old.state.edits and not scene.state.has_schedule_of(old.state):
+            self.draft = self.draft or draft_of(old)
+        if scene.program is not old.program:
             self.tasks = {}
         self.state, self.scene, self.error = scene.state, scene, ""
+
+    def type(self, text: str) -> None:
+        """The editor now holds `text`."""
+        is_behind = self.is_draft_behind
+        scene = self.draft.scene if self.draft and is_behind else self.scene
+        self.draft = Draft(scene, text) if is_behind or text != scene.launch.source else None
+
+    def run_edit(self, text: str) -> Task:
+        """Make `text` the shown kernel, or the kernel that the draft was made from, and run."""
+        scene = self.scene
+        if self.draft and not self.draft.scene.state.has_schedule_of(scene.state):
+            own = self.draft.scene
+            scene = Scene(replace(own.state, view=scene.state.view), own.program)
+        elif self.draft and self.is_draft_behind:
+            scene = next_scene(scene, replace(scene.state, kernel=self.draft.scene.kernel))
+        code, original = scene.launch.code, scene.plan.unedited.kernels
+        limit = {"time_limit": code.time_limit} if isinstance(code, Text) else {}
+        edits = edits_of(plan_of(scene.program.with_source(text, scene.kernel, **limit)))
+        edits = {n: each for n, each in edits.items() if each.source != original[n].source}
+        self.show(next_scene(scene, replace(scene.state, edits=edits)))
+        self.draft = None
+        return self.run()
+
+    def discard_edit(self) -> None:
+        """Drop the draft, and the edit of its kernel. `restore_edit` brings them back."""
+        scene, draft, is_behind = self.scene, self.draft, self.is_draft_behind
+        if scene.is_edited and not is_behind:
+            draft = draft or Draft(scene, scene.launch.source)
+            edits = {n: text for n, text in scene.state.edits.items() if n != scene.kernel}
+            self.enter(replace(scene.state, edits=edits))
+        self.draft, self.discarded = None, draft or self.discarded
+
+    def restore_edit(self) -> None:
+        self.draft, self.discarded = self.discarded, self.draft
+
+    def run(self, keeps_view: bool = False) -> Task:
+        """Check and time the program, and turn to any fault. The result is a `RunResult`."""
+        scene = self.scene
+
+        def turn_to_fault(result: RunResult) -> None:
+            if (fault := result.fault) is None:
+                return
+            if fault.trace:  # Another trace might run on other data, and miss the fault.
+                self.tasks[trace_name(fault.kernel)] = Task(is_done=True, result=fault.trace)
+            is_chosen = keeps_view and self.scene.state.kernel is not None
+            if fault.kernel != self.scene.kernel and not is_chosen:
+                self.look(kernel=fault.kernel, operator=None)
+            if fault.view in self.map_names and not keeps_view:
+                self.look(view=fault.view)
+
+        return self.start(RUN, lambda _: judge(scene), turn_to_fault)
 
     def start(
         self, name: str, work: Callable[[Progress], Any], then: Callable[[Any], None] | None = None
@@ -141,7 +230,8 @@ class Model:
                 return
             result, failure = None, ""
             try:
-                result = work(progress)
+                with captured():  # From this thread, it would land under any cell.
+                    result = work(progress)
             except KeyboardInterrupt:
                 failure = "Stopped."
             except Exception as error:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clfuse.analysis.trace.footprint import Footprint, predict_footprint
+from clfuse.analysis.trace.items import extents
 from clfuse.core.errors import ClfuseError
 from clfuse.core.tiling import Axis, Tiling
-from clfuse.explorer.state.choices import State, kernel_options_of
+from clfuse.explorer.state.choices import Anchor, Given, State, kernel_options_of
+from clfuse.explorer.state.launching import origin_of, relaunched
 from clfuse.explorer.state.path import ItemPath, path_of
 from clfuse.explorer.state.recipe import Recipe
 from clfuse.graph.capture import capture
 from clfuse.graph.nodes import COMPUTED
 from clfuse.lowering.launch import Launch
+from clfuse.lowering.launched import with_includes
 from clfuse.lowering.plan import Generated, Plan
+from clfuse.lowering.replan import edit
 from clfuse.program import Program, fuse, plan_of, with_plan
 
 _MAX_CHIPS = 24
@@ -30,6 +34,8 @@ class _Tag(NamedTuple):
 
 def _operators_by_line(launch: Launch) -> dict[int, _Tag]:
     """An operator's lines are tagged as in "relu#3". Other tags have no number."""
+    if launch.is_text:
+        return {}
     parts = {line: tag.partition("#") for line, tag in launch.listing.tags.items()}
     return {line: _Tag(int(place), name) for line, (name, _, place) in parts.items() if place}
 
@@ -61,24 +67,48 @@ class Scene:
     def axes(self) -> tuple[Axis, Axis]:
         return self.tiling.rows, self.tiling.columns
 
+    @cached_property
+    def unedited(self) -> Scene:
+        """The same selection in the program that the edits were made from."""
+        if not self.state.edits:
+            return self
+        return Scene(replace(self.state, edits={}), with_plan(self.program, self.plan.unedited))
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether the shown kernel is."""
+        return self.kernel in self.state.edits
+
     @property
     def items(self) -> tuple[int, int]:
         """The rows and columns that can be selected: tiles, and idle work-items."""
-        columns, rows = self.launch.global_size[:2]
-        return max(rows, self.tiling.grid[0], 1), max(columns, self.tiling.grid[1], 1)
+        _, rows, columns = extents(self.launch.global_size)
+        tiles = self.tiling.grid if self.launch.is_tiled else (1, 1)
+        return max(rows, tiles[0], 1), max(columns, tiles[1], 1)
+
+    @property
+    def batches(self) -> int:
+        """Without tiles, those of the launch or of the result, whichever has more."""
+        launched = 1 if self.launch.is_tiled else extents(self.launch.global_size)[0]
+        return max(self.tiling.batches, launched, 1)
 
     @property
     def has_tile(self) -> bool:
-        return all(n < size for n, size in zip(self.state.work_item, self.tiling.grid, strict=True))
+        pairs = zip(self.state.work_item, self.tiling.grid, strict=True)
+        return self.launch.is_tiled and all(n < size for n, size in pairs)
+
+    @property
+    def is_launched(self) -> bool:
+        """Whether the selected work-item is."""
+        item = (self.state.batch, *self.state.work_item)
+        return all(n < size for n, size in zip(item, extents(self.launch.global_size), strict=True))
 
     @cached_property
     def path(self) -> ItemPath | None:
-        """None if the selected work-item is not launched."""
-        (row, col), batch = self.state.work_item, self.state.batch
-        columns, rows, batches = (*self.launch.global_size, 1)[:3]
-        if row < rows and col < columns and batch < batches:
-            return path_of(self.launch, row, col, batch)
-        return None
+        """None if the selected work-item is not launched, or if the kernel is only text."""
+        if self.launch.is_text or not self.is_launched:
+            return None
+        return path_of(self.launch, *self.state.work_item, self.state.batch)
 
     @cached_property
     def footprint(self) -> Footprint | None:
@@ -95,7 +125,7 @@ class Scene:
     @cached_property
     def _own_tags(self) -> list[_Tag]:
         """If the whole program has too many, the first of this kernel."""
-        for launches in (self.plan.kernels, [self.launch]):
+        for launches in (self.unedited.plan.kernels, [self.unedited.launch]):
             tags = {tag for k in launches for tag in _operators_by_line(k).values()}
             if len(tags) <= _MAX_CHIPS:
                 break
@@ -126,7 +156,25 @@ def _operator_count(recipe: Recipe, steps: int) -> int:
 
 
 def program_of(state: State) -> Program:
+    program = _unedited_program(state)
+    if not state.edits:
+        return program
+    plan, texts = plan_of(program), state.edits
+    if plan.is_launched:  # An edit is built with the defines that are set now.
+        defines = origin_of(plan).text.defines
+        texts = {n: with_includes(replace(text, defines=defines)) for n, text in texts.items()}
+    return with_plan(program, edit(plan, texts))
+
+
+def _unedited_program(state: State) -> Program:
     subject = state.subject
+    if isinstance(subject, Given) and plan_of(subject.program).is_launched:
+        program, plan = subject.program, plan_of(subject.program)
+        if changes := {n: v for n, v in state.options.items() if v != plan.options[n]}:
+            program = program.replace(**changes)
+        if state.launch is None:
+            return program
+        return with_plan(program, relaunched(plan_of(program), state.launch))
     if not isinstance(subject, Recipe):
         return _rescheduled(subject.program, state)
     # The options for every kernel may be valid only together with the kernels' own.
@@ -153,34 +201,56 @@ def _rescheduled(program: Program, state: State) -> Program:
 def next_scene(old: Scene, state: State) -> Scene:
     """The scene of a new state, with a selection that still exists."""
     before = old.state
+    if state.edits == before.edits and not state.has_schedule_of(before):
+        state = replace(state, edits={})  # Edited text fits only the launch that it was made from.
     program = old.program if state.has_program_of(before) else program_of(state)
     if len(plan_of(program).kernels) != len(old.plan.kernels) and state.kernel == before.kernel:
         state = replace(state, kernel=None)
     if state.kernel is not None and state.kernel >= len(plan_of(program).kernels):
         state = replace(state, kernel=None)
     new = Scene(state, program)
-    item = state.work_item
-    if item == before.work_item and new.tiling != old.tiling:
-        item = (
-            _follow(item[0], old.axes[0], new.axes[0]),
-            _follow(item[1], old.axes[1], new.axes[1]),
-        )
-    operator = state.operator
-    if operator is not None and operator >= len(new.chips):
-        operator = None
+    item, anchor = state.work_item, state.anchor
+    if item != before.work_item:
+        anchor = None
+    elif new.tiling != old.tiling and new.launch.is_tiled:
+        # Going by the last selection would round down at each change, and so drift.
+        anchor = anchor or (_anchor(item[0], old.axes[0]), _anchor(item[1], old.axes[1]))
+        item = _item_at(anchor[0], new.axes[0]), _item_at(anchor[1], new.axes[1])
     row, col = (min(n, size - 1) for n, size in zip(item, new.items, strict=True))
-    batch = min(state.batch, max(new.tiling.batches - 1, 0))
-    return Scene(replace(state, work_item=(row, col), batch=batch, operator=operator), program)
+    batch = min(state.batch, new.batches - 1)
+    state = replace(state, work_item=(row, col), anchor=anchor, batch=batch, **_outdated(old, new))
+    return Scene(state, program)
+
+
+def _outdated(old: Scene, new: Scene) -> dict[str, Any]:
+    """Defaults for what was chosen in the old scene, and means nothing in the new one."""
+    found: dict[str, Any] = {}
+    if new.launch.source != old.launch.source:
+        found |= {"line": None, "step": 0}
+    if new.kernel != old.kernel or new.tiling.shape != old.tiling.shape:
+        found |= {"cell": None, "zoom": None}
+    found = {n: v for n, v in found.items() if getattr(new.state, n) == getattr(old.state, n)}
+    if new.state.operator is not None and new.state.operator >= len(new.chips):
+        found["operator"] = None
+    return found
 
 
 def _edge_item(axis: Axis) -> int:
     return 0 if axis.strategy == "partial_first" else max(axis.items - 1, 0)
 
 
-def _follow(item: int, old: Axis, new: Axis) -> int:
+def _anchor(item: int, axis: Axis) -> Anchor:
     """Stay on the ragged edge, or at the far end, or else on the same cells."""
-    if item == _edge_item(old):
-        return _edge_item(new)
-    if item >= old.items - 1:
-        return max(new.items - 1, 0)
-    return min(old.stored(item).start // new.tile, max(new.items - 1, 0))
+    if item == _edge_item(axis):
+        return "edge"
+    return "end" if item >= axis.items - 1 else axis.stored(item).start
+
+
+def _item_at(anchor: Anchor, axis: Axis) -> int:
+    if anchor == "edge":
+        return _edge_item(axis)
+    last = max(axis.items - 1, 0)
+    if anchor == "end":
+        return last
+    shift = axis.shift if axis.strategy == "partial_first" else 0
+    return min((anchor + shift) // axis.tile, last)

@@ -69,7 +69,8 @@ def _calls(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 def script(scene: Scene, edit: str | None = None) -> str:
     """With `edit` in place of the shown kernel's source, if it is given."""
-    state, plan = scene.state, scene.plan
+    state, plan = scene.state, scene.plan.unedited
+    edit = scene.launch.source if edit is None and scene.is_edited else edit
     name, head = ("chain", [state.recipe.code]) if state.recipe else _name(plan.fn, "fn")
     arguments = [f"{_spelt(given)},  # {label}" for label, given in plan.parameters.items()]
     first, later = _calls(plan)

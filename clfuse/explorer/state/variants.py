@@ -5,14 +5,14 @@ from typing import Any
 
 from clfuse.core.progress import Progress
 from clfuse.core.tiling import STRATEGIES
-from clfuse.explorer.state.measures import repeats_for
 from clfuse.explorer.state.scene import Scene
+from clfuse.explorer.state.verdict import repeats_for
 from clfuse.program import Program
 
 
 def _right(scene: Scene, **options: Any) -> Program:
     """A variant with no mistake planted, since most variants would hide it."""
-    return scene.program.replace(**options, mistake=None)
+    return scene.unedited.program.replace(**options, mistake=None)
 
 
 def fusion_variants(scene: Scene) -> dict[str, Program]:
