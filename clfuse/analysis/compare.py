@@ -46,7 +46,7 @@ def _settings(plan: Plan) -> Mapping[str, Any]:
     """What might set a launched kernel apart from another."""
     launch = plan.main
     defines = dict(launch.code.defines) if isinstance(launch.code, Text) else {}
-    return defines or {"local_size": launch.local_size}
+    return defines | {"local_size": launch.local_size}
 
 
 def _launched_labels(plans: Sequence[Plan]) -> list[str]:
@@ -58,7 +58,7 @@ def _launched_labels(plans: Sequence[Plan]) -> list[str]:
             for name, value in _settings(plan).items()
             if any(each.get(name) != value for each in namesakes)
         ]
-        labels.append(", ".join([plan.name, *apart]))
+        labels.append(", ".join([plan.name, *apart[:2]]))
     return labels
 
 
@@ -155,8 +155,8 @@ class Comparison:
 
     def _traced_rows(self, label: str) -> dict[str, str]:
         found, counted = self._totals[label], cost_rows(self.costs[label])
-        group = " × ".join(map(str, self._programs[label].plan.main.local_size))
-        rows = {row: counted[row] for row in ("launches", "work-items")} | {"local size": group}
+        group = str(self._programs[label].plan.main.local_size)
+        rows = {row: counted[row] for row in ("launches", "work-items")} | {"local_size": group}
         return rows | {
             row: f(found) if isinstance(found, Totals) else "?" for row, f in _ROWS.items()
         }

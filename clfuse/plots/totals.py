@@ -34,10 +34,10 @@ _CHART, _BAR, _HEAD, _ROW = 1.62, 0.95, 0.3, 0.3  # In inches.
 
 def totals_map(totals: Mapping[str, Totals | None]) -> Figure:
     """A row for each program. None stands for one that could not be traced."""
-    title = "What each program did (shorter is better)"
+    title = "What each program did"
     known = {row: each for row, each in enumerate(totals.values()) if each}
     if not known:
-        return notice("What each program did", "None of them could be traced.")
+        return notice(title, "None of them could be traced.")
     names = [shorten(name, 2.0) for name in totals]
     left = max(map(width_of, names)) + 0.1
     sheet = Sheet(left + _CHART * len(_CHARTS), _HEAD + _ROW * len(totals))

@@ -63,7 +63,7 @@ def divergence_of(trace: Trace, group: tuple[int, ...] | None, ax: Axes | None) 
             size, lanes = counted(groups.size, "work-item"), counted(lacking, "lane")
             text += f" But a group of {size} leaves {lanes} of its last warp unused."
         return notice(f"Active lanes\n{basis}", text, ax)
-    which = ", which idles the most" * (group is None and groups.launch != groups.shape)
+    which = " (none has more idle lanes)" * (group is None and groups.launch != groups.shape)
     title = f"Active lanes in {group_name(groups.index(number))}{which}\n{basis}"
     if not (found := stretches(trace.record, number)):
         return notice(title, "It makes no access.", ax)

@@ -187,12 +187,18 @@ def _origins(staged: Staged, stores: Array) -> Array:
 
 
 def region(name: str, cells: Array) -> str:
-    """The cells as a slice, or as a count within the slice that holds them."""
+    """The cells as a slice, or else as a count within the slice that holds them."""
+    if not cells.shape[1]:
+        return name
     low, high = cells.min(axis=0), cells.max(axis=0) + 1
-    box = ", ".join(f"{a}:{b}" if b > a + 1 else f"{a}" for a, b in zip(low, high, strict=True))
-    count = len(np.unique(np.ravel_multi_index([*(cells - low).T], high - low))) if box else 1
-    whole = f"{name}[{box}]" if box else name
-    return whole if count == np.prod(high - low) else f"{count:,} cells of {whole}"
+    count = len(np.unique(np.ravel_multi_index([*(cells - low).T], high - low)))
+    steps = np.maximum(np.gcd.reduce(cells - low, axis=0), 1)
+    is_slice = count == int(np.prod(-((low - high) // steps)))
+    box = ", ".join(
+        f"{a}" + f":{b}" * (b > a + 1) + f":{step}" * (is_slice and step > 1)
+        for a, b, step in zip(low.tolist(), high.tolist(), steps.tolist(), strict=True)
+    )
+    return f"{name}[{box}]" if is_slice else f"{count:,} cells of {name}[{box}]"
 
 
 def _described(interval: Interval) -> Iterator[str]:

@@ -75,7 +75,7 @@ class Annotated:
         if not self.notes:
             return f"{_NOTHING}\n{_MODEL}"
         rows, digits = list(self._rows()), len(str(len(self._lines)))
-        margin = digits + 2 + min(max(len(text) for _, text, notes in rows if notes), 72)
+        margin = digits + 2 + min(max(len(text) for _, text, notes in rows if notes), 96)
         lines = []
         for number, text, notes in rows:
             starts = [f"{number:>{digits}}  {text}".rstrip()]

@@ -204,7 +204,8 @@ class Trace:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return plots.html_page(repr(self), [self.plot()]) + self.annotated().section()
+        figures = [self.plot(kind) for kind in ["races"] * bool(self.races) + ["counts"]]
+        return plots.html_page(repr(self), figures) + self.annotated().section()
 
     def plot(
         self,

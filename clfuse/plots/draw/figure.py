@@ -159,7 +159,8 @@ def _draw_into(ax: Axes, panel: Panel, keys: Sequence[Key]) -> Figure:
     ax.set_in_layout(in_layout)
     _draw(ax, panel)
     anchor = ax.transAxes + ScaledTranslation(0, -panel.bottom, parent.dpi_scale_trans)
-    _plain(ax.legend(bbox_to_anchor=(0.5, 0), bbox_transform=anchor, **legend).get_texts())
+    if keys:
+        _plain(ax.legend(bbox_to_anchor=(0.5, 0), bbox_transform=anchor, **legend).get_texts())
     while not isinstance(parent, Figure):
         parent = parent.figure
     return parent

@@ -20,7 +20,7 @@ class Folding:
         """Wraps an axis that is too long to show whole."""
         if len(shape) != 1 or shape[0] <= WHOLE:
             return cls(shape)
-        return cls(shape, WHOLE // 2 if shape[0] <= WHOLE**2 // 4 else WHOLE)
+        return cls(shape, next((side for side in (16, 32) if shape[0] <= side**2), WHOLE))
 
     @property
     def plane(self) -> tuple[int, int]:

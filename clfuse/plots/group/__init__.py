@@ -17,7 +17,7 @@ def group_sheet(
     room: tuple[float, float] = (10.4, 5.6),
 ) -> Sheet:
     """Strips down the page for a kernel of one dimension, and otherwise blocks across it."""
-    draw = strips_sheet if fits_strips(group) else blocks_sheet
+    draw = strips_sheet if fits_strips(group, intervals) else blocks_sheet
     return draw(group, intervals, work_item, room)
 
 

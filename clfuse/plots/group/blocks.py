@@ -22,6 +22,7 @@ _FRAME = Stroke("", "#555555", 0.7)
 # In inches.
 _LEFT, _HEAD, _NAME, _FOOT, _GAP, _BARRIER, _SKIP = 0.3, 0.28, 0.22, 0.36, 0.14, 0.22, 0.5
 _SMALLEST, _LARGEST = 0.85, 2.6
+_PIXEL, _ONE_ROW = 0.01, 16
 _MOST_CELLS = 96  # A tensor with a longer side is cut to the part around the group's cells.
 
 
@@ -73,6 +74,7 @@ def blocks_sheet(
         (room[1] - _HEAD) / len(rows) - _NAME - _FOOT,
         _LARGEST,
     )
+    side = max(side, _SMALLEST)  # A great many arrays widen the page.
     pitch = side + _NAME + _FOOT
     sheet, colours = Sheet(0, _HEAD + len(rows) * pitch), Colours(group)
     mark = Stroke(f"work-item {work_item} of the group", style.RED, 1.5)
@@ -114,7 +116,7 @@ def blocks_sheet(
 def _folding(group: GroupTrace, name: str) -> Folding:
     """A flat local array is taken to have rows as long as the group's, or else to be square."""
     shape, columns = group.shapes[name], group.shape[-1]
-    if len(shape) != 1:
+    if len(shape) != 1 or shape[0] <= _ONE_ROW:
         return Folding(shape)
     side = math.isqrt(shape[0])
     if name in group.local_arrays and group.shape[1] > 1 and shape[0] % columns == 0:
@@ -154,7 +156,11 @@ def _draw(
     places_shown, first, counts = np.unique(places, return_index=True, return_counts=True)
     row, column = np.divmod(places_shown, len(columns))
     sheet.boxes(x, y, width, height, UNTOUCHED.colour)
-    sheet.boxes(x + column * across, y + row * down, across, down, colours[first])
+    # Of the cells in one pixel, one is drawn.
+    spots = np.stack([row * down, column * across]) // (_PIXEL * 0.99)
+    seen = np.unique(spots[0] * 2**20 + spots[1], return_index=True)[1]
+    sizes = max(across, _PIXEL), max(down, _PIXEL)
+    sheet.boxes(x + column[seen] * across, y + row[seen] * down, *sizes, colours[first[seen]])
     is_whole = (len(rows), len(columns)) == folding.plane
     sheet.frame(x, y, width, height, _FRAME if is_whole else Stroke("", style.GREY, 0.9, ":"))
     own = np.zeros((len(rows), len(columns)), bool)

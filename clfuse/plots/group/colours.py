@@ -9,7 +9,8 @@ from clfuse.plots.draw import style
 from clfuse.plots.draw.style import Fill, Key, Swatches
 
 UNTOUCHED = Fill("not touched", "#ECECEC")
-COMPUTED = Fill("a value that the kernel made", style.ORANGE)
+_COMPUTED = Fill("any other local value", style.ORANGE)
+_STORED = Fill("stored in global memory", "#F4B49C")
 # Each from light to dark.
 _HUES = (
     ("#D6EAF8", "#4C9BD6"),
@@ -36,11 +37,14 @@ class Colours:
         """An RGBA row for each entry."""
         if name not in self._group.local_arrays and not is_store:
             return self._shades(name, found.cells, interval)
-        colours = np.repeat(to_rgba_array(COMPUTED.colour), len(found.cells), axis=0)
+        if name not in self._group.local_arrays:
+            self.keys.append(_STORED)
+            return np.repeat(to_rgba_array(_STORED.colour), len(found.cells), axis=0)
+        colours = np.repeat(to_rgba_array(_COMPUTED.colour), len(found.cells), axis=0)
         for source, copied in found.origins.items():
             colours[copied.entries] = self._shades(source, copied.cells, interval)
         if sum(len(copied.entries) for copied in found.origins.values()) < len(colours):
-            self.keys.append(COMPUTED)
+            self.keys.append(_COMPUTED)
         return colours
 
     def _shades(self, name: str, cells: Array, interval: Interval) -> Array:
@@ -55,7 +59,7 @@ class Colours:
                     among = loaded
                     break
         share = (np.searchsorted(among, places)[:, None] + 0.5) / len(among)
-        self.keys.append(Swatches(f"a value of {name}", self._hues[name]))
+        self.keys.append(Swatches(f"from {name}", self._hues[name]))
         light, dark = to_rgba_array(self._hues[name])
         return np.asarray(light + share * (dark - light))
 

@@ -5,7 +5,7 @@ the tree of a reduction, the fan of a scan, and the reach of a stencil.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from clfuse.plots.group.colours import UNTOUCHED, Colours
 
 _LINK = Stroke("loaded, and then stored, by one work-item", "#66788A", 0.6)
 _BARRIER = Stroke("barrier", style.NAVY, 1.0, "--")
-_LEFT, _RIGHT, _STRIP, _LEAST_PITCH, _PITCH = 1.75, 1.25, 0.17, 0.42, 0.68  # In inches.
+_LEFT, _RIGHT, _STRIP, _LEAST_PITCH, _PITCH = 2.05, 1.25, 0.17, 0.42, 0.68  # In inches.
 _MOST_LINKS = 1200  # More are a blur, so only the chosen work-item's are drawn.
 _MOST_CELLS = 1200
 
@@ -32,8 +32,10 @@ class _Strip:
     is_store: bool
 
 
-def fits_strips(group: GroupTrace) -> bool:
-    """Whether all is of one dimension, and the group's cells in each array lie close together."""
+def fits_strips(group: GroupTrace, intervals: Sequence[Interval]) -> bool:
+    """Whether there are loads to join to stores, all of one dimension and close together."""
+    if not (any(each.loads for each in intervals) and any(each.stores for each in intervals)):
+        return False
     if group.shape[:2] != (1, 1) or any(len(shape) != 1 for shape in group.shapes.values()):
         return False
     spans = _spans(group, group.intervals)
@@ -134,7 +136,7 @@ def strips_sheet(
         ):
             sheet.lines(lines[mask], stroke)
             sheet.keys += [stroke] * bool(mask.any())
-    sheet.keys[:0] = [*colours.keys, UNTOUCHED]
+    sheet.keys[:0] = [*colours.keys, replace(UNTOUCHED, label="left as it was")]
     return sheet
 
 
@@ -151,10 +153,10 @@ def _draw_span(sheet: Sheet, span: range, top: float, step: float) -> None:
 def _describe(sheet: Sheet, strip: _Strip, y: float, right: float) -> None:
     verb, found = "store" if strip.is_store else "load", strip.found
     cells = region(strip.name, found.cells)
-    if len(cells) > 20:
+    if len(cells) > 17:
         cells = f"{len(np.unique(found.cells)):,} of {strip.name}"
-    sheet.text(f"{strip.interval.number}:", 0, y, "left", ink=style.NAVY)
-    sheet.text(f"{verb} {cells}", _LEFT - 0.08, y, "right", room=_LEFT - 0.35)
+    sheet.text(f"interval {strip.interval.number}", 0, y, "left", ink=style.NAVY)
+    sheet.text(f"{verb} {cells}", _LEFT - 0.08, y, "right", room=_LEFT - 0.75)
     items = counted(len(np.unique(found.work_items)), "item")
     text = f"{items}, {on_lines(found.lines.tolist())}"
     sheet.text(text, right + 0.08, y, "left", ink="#555555", room=_RIGHT - 0.1)
