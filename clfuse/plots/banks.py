@@ -9,7 +9,7 @@ from clfuse.plots.draw.sheet import Sheet
 from clfuse.plots.draw.style import Fill, Stroke
 
 _AT_ONCE = Fill("a word, by lane: served at once", style.SKY)
-_SHARED = Fill("one word for ×n lanes: a broadcast", style.MINT)
+_SHARED = Fill("one word, which ×n lanes share", style.MINT)
 _WAITS = Fill("waits for its bank", style.ORANGE)
 _OTHER = Fill("lane served in another 128 bytes", style.PALE)
 _IDLE = Fill("idle lane", style.WHITE, ink=style.GREY)

@@ -97,6 +97,21 @@ def test_a_halo_outside_the_image_comes_from_nowhere():
     )
 
 
+def test_an_asynchronous_copy_is_no_work_items():
+    text = """kernel void f(global const float4 *x, global float4 *y) {
+        local float4 s[16];
+        event_t done = async_work_group_copy(s, x, 16, 0);
+        wait_group_events(1, &done);
+        y[get_global_id(0)] = s[15 - get_local_id(0)];
+    }"""
+    trace = cf.opencl(text, labs.values(64), cf.Out(64), global_size=16, local_size=16).trace()
+    group = trace.group(0, 0)
+    assert "an asynchronous copy stores s[0:16, 0:4] on line 3, from x[0:64]" in repr(group)
+    assert "line 3, by a copy" in group_sheet(group, group.intervals).words
+    costs = {s.tensor: (s.bank_conflict, s.cache_lines) for s in trace.sites if s.line == 5}
+    assert costs == {"s": (1, 0), "y": (1, 4)}
+
+
 def test_a_long_run_of_intervals_is_cut_and_says_so():
     group = traced("scan").group(0, 1)
     assert "… 4 more intervals" in repr(group)

@@ -13,7 +13,7 @@ from clfuse.analysis.trace.staging import Moves, Staged, staging
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.warps import Groups
 from clfuse.core.deferred import plots
-from clfuse.core.errors import whole_number
+from clfuse.core.errors import OptionError, whole_number
 from clfuse.core.formatting import counted, on_lines
 from clfuse.core.layout import Array, cells_at
 
@@ -35,10 +35,15 @@ class Accessed:
     """The loads, or the stores, of one array in one interval, with an entry for each cell moved."""
 
     cells: Array  # an index to a row
-    work_items: Array  # by their place in the group's linear order
+    work_items: Array  # by their place in the group's linear order; -1 for an asynchronous copy
     lines: Array
     order: Array  # rises through the accesses of one work-item
     origins: Mapping[str, Copied]  # for a local array, by the global tensor's name
+
+    @property
+    def makers(self) -> int:
+        """How many work-items made them."""
+        return len(np.unique(self.work_items[self.work_items >= 0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +113,7 @@ class GroupTrace:
         passed -= np.searchsorted(self._barriers, _times(members, np.array(0)))
         cells = cells_at(first.spec, moves.positions)
         lines = np.array([each.line for each in self._touches])[moves.sites]
+        members[np.array([each.accesses.site.is_copy for each in self._touches])[moves.sites]] = -1
         by_interval = np.argsort(passed, kind="stable")
         for own in np.split(by_interval, np.flatnonzero(np.diff(passed[by_interval])) + 1):
             copied = {} if origins is None else self._copied(*origins[:, own])
@@ -166,6 +172,8 @@ def group_name(index: Sequence[int]) -> str:
 def group_in(record: Record, row: int, col: int, batch: int) -> tuple[int, ...]:
     """(batch, row, column), if the launch has such a work-group."""
     batches, rows, columns = Groups.of(record.global_size, record.local_size).counts
+    if not batches * rows * columns:
+        raise OptionError("The launch is empty, so it has no work-group.")
     hint = " (a launch of one dimension has only row 0)" * (len(record.global_size) == 1)
     return (
         whole_number("batch", batch, 0, batches - 1),
@@ -204,8 +212,9 @@ def region(name: str, cells: Array) -> str:
 def _described(interval: Interval) -> Iterator[str]:
     for verb, side in (("load", interval.loads), ("store", interval.stores)):
         for name, found in side.items():
-            count = len(np.unique(found.work_items))
-            text = f"{counted(count, 'work-item')} {verb}{'s' * (count == 1)} "
+            count = found.makers
+            who = counted(count, "work-item") if count else "an asynchronous copy"
+            text = f"{who} {verb}{'s' * (count <= 1)} "
             text += f"{region(name, found.cells)} on {on_lines(found.lines.tolist())}"
             if sources := [region(source, own.cells) for source, own in found.origins.items()]:
                 is_all = sum(len(own.entries) for own in found.origins.values()) == len(found.cells)

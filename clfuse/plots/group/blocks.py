@@ -19,6 +19,7 @@ from clfuse.plots.group.colours import UNTOUCHED, Colours
 
 _COPY = Stroke("copied", style.INK, 1.1)
 _FRAME = Stroke("", "#555555", 0.7)
+_PART = Stroke("part of a larger array", "#555555", 0.9, ":")
 # In inches.
 _LEFT, _HEAD, _NAME, _FOOT, _GAP, _BARRIER, _SKIP = 0.3, 0.28, 0.22, 0.36, 0.14, 0.22, 0.5
 _SMALLEST, _LARGEST = 0.85, 2.6
@@ -162,7 +163,8 @@ def _draw(
     sizes = max(across, _PIXEL), max(down, _PIXEL)
     sheet.boxes(x + column[seen] * across, y + row[seen] * down, *sizes, colours[first[seen]])
     is_whole = (len(rows), len(columns)) == folding.plane
-    sheet.frame(x, y, width, height, _FRAME if is_whole else Stroke("", style.GREY, 0.9, ":"))
+    sheet.frame(x, y, width, height, _FRAME if is_whole else _PART)
+    sheet.keys += [] if is_whole else [_PART]
     own = np.zeros((len(rows), len(columns)), bool)
     own.flat[places[found.work_items == work_item]] = True
     if own.any():
@@ -170,6 +172,7 @@ def _draw(
         sheet.lines(borders(window, own) * (across, down) + (x, y), mark)
         sheet.keys.append(mark)
     is_numbered = name in group.local_arrays and min(across, down) >= 0.15
+    is_numbered &= not is_store or found.work_items.min() >= 0
     if is_numbered:
         numbers = found.work_items[first] if is_store else counts
         size = min(8, 72 * (across - 0.025) / (0.64 * len(str(numbers.max()))))
@@ -181,7 +184,9 @@ def _draw(
         title = f"{'store' if is_store else 'load'} {name}"
     sheet.text(title, middle, y - 0.1, room=side + _GAP - 0.04)
     foot = on_lines(found.lines.tolist())
-    if is_numbered:
+    if not found.makers:
+        foot += ", by a copy"
+    elif is_numbered:
         foot += ", by these work-items" if is_store else ", this many times"
     elif counts.max() > 1:
         low, high = counts.min(), counts.max()

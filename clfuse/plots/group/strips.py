@@ -84,10 +84,11 @@ def _links(
         for name, found in each.loads.items():
             own = [n for n, s in enumerate(strips) if s.name == name]
             own = [n for n in own if strips[n].interval.number <= each.number]
-            after = np.searchsorted(times[by_time], found.work_items << 40 | found.order, "right")
+            after = np.searchsorted(times[by_time], found.work_items << 40 | found.order)
             store = by_time[np.minimum(after, len(times) - 1)]
             above = np.searchsorted(own, rows[store]) - 1
             kept = (after < len(times)) & (items[store] == found.work_items) & (above >= 0)
+            kept &= found.work_items >= 0
             sources, store = np.array(own, int)[above[kept]], store[kept]
             yield sources, found.cells[kept, 0], rows[store], cells[store], items[store]
 
@@ -157,6 +158,6 @@ def _describe(sheet: Sheet, strip: _Strip, y: float, right: float) -> None:
         cells = f"{len(np.unique(found.cells)):,} of {strip.name}"
     sheet.text(f"interval {strip.interval.number}", 0, y, "left", ink=style.NAVY)
     sheet.text(f"{verb} {cells}", _LEFT - 0.08, y, "right", room=_LEFT - 0.75)
-    items = counted(len(np.unique(found.work_items)), "item")
+    items = counted(found.makers, "item") if found.makers else "a copy"
     text = f"{items}, {on_lines(found.lines.tolist())}"
     sheet.text(text, right + 0.08, y, "left", ink="#555555", room=_RIGHT - 0.1)
