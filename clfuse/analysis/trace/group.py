@@ -47,7 +47,7 @@ class Accessed:
 
 
 @dataclass(frozen=True, eq=False)
-class Interval:
+class BarrierInterval:
     """What a group did between two barriers, by array. An atomic is both a load and a store."""
 
     number: int
@@ -67,7 +67,7 @@ class GroupTrace:
         self._touches, self._number = touches, groups.number(index)
         self.batch, self.index, self.shape = index[0], index[1:], groups.shape
         self._barriers, lines = self._barriers_in(record)
-        self.intervals = [Interval(n, line, {}, {}) for n, line in enumerate([*lines, None])]
+        self.intervals = [BarrierInterval(n, line, {}, {}) for n, line in enumerate([*lines, None])]
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.local_arrays: list[str] = []
         for name in dict.fromkeys(each.tensor for each in touches if not each.is_local):
@@ -209,7 +209,7 @@ def region(name: str, cells: Array) -> str:
     return f"{name}[{box}]" if is_slice else f"{count:,} cells of {name}[{box}]"
 
 
-def _described(interval: Interval) -> Iterator[str]:
+def _described(interval: BarrierInterval) -> Iterator[str]:
     for verb, side in (("load", interval.loads), ("store", interval.stores)):
         for name, found in side.items():
             count = found.makers

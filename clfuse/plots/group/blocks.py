@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clfuse.analysis.trace.group import Accessed, GroupTrace, Interval, region
+from clfuse.analysis.trace.group import Accessed, BarrierInterval, GroupTrace, region
 from clfuse.core.formatting import on_lines
 from clfuse.core.layout import Array
 from clfuse.plots.draw import style
@@ -33,7 +33,7 @@ class _Map(NamedTuple):
     is_store: bool
 
 
-def _bands(group: GroupTrace, interval: Interval) -> tuple[list[_Map], list[_Map]]:
+def _bands(group: GroupTrace, interval: BarrierInterval) -> tuple[list[_Map], list[_Map]]:
     """The global maps and the local ones. A copy comes first, so that it lies below its source."""
     loads, stores = (
         [_Map(name, found, side is interval.stores) for name, found in side.items()]
@@ -62,7 +62,10 @@ def _chosen(slots: list[int], width: float) -> list[int]:
 
 
 def blocks_sheet(
-    group: GroupTrace, intervals: Sequence[Interval], work_item: int, room: tuple[float, float]
+    group: GroupTrace,
+    intervals: Sequence[BarrierInterval],
+    work_item: int,
+    room: tuple[float, float],
 ) -> Sheet:
     intervals = [each for each in intervals if each.loads or each.stores]
     bands = [_bands(group, each) for each in intervals]

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
-from clfuse.analysis.trace.group import Accessed, GroupTrace, Interval
+from clfuse.analysis.trace.group import Accessed, BarrierInterval, GroupTrace
 from clfuse.core.layout import Array
 from clfuse.plots.draw import style
 from clfuse.plots.draw.style import Fill, Key, Swatches
@@ -33,7 +33,7 @@ class Colours:
         self._hues = {name: _HUES[n % len(_HUES)] for n, name in enumerate(names)}
         self.keys: list[Key] = []
 
-    def of(self, name: str, found: Accessed, interval: Interval, is_store: bool) -> Array:
+    def of(self, name: str, found: Accessed, interval: BarrierInterval, is_store: bool) -> Array:
         """An RGBA row for each entry."""
         if name not in self._group.local_arrays and not is_store:
             return self._shades(name, found.cells, interval)
@@ -47,7 +47,7 @@ class Colours:
             self.keys.append(_COMPUTED)
         return colours
 
-    def _shades(self, name: str, cells: Array, interval: Interval) -> Array:
+    def _shades(self, name: str, cells: Array, interval: BarrierInterval) -> Array:
         """By rank among the cells of the latest loads that have them, so that a copy matches."""
         shape = self._group.shapes[name]
         places = _places(cells, shape)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clfuse.analysis.trace.group import Accessed, GroupTrace, Interval, region
+from clfuse.analysis.trace.group import Accessed, BarrierInterval, GroupTrace, region
 from clfuse.core.formatting import counted, on_lines
 from clfuse.core.layout import Array
 from clfuse.plots.draw import style
@@ -27,12 +27,12 @@ _MOST_CELLS = 1200
 @dataclass(frozen=True, eq=False)
 class _Strip:
     name: str
-    interval: Interval
+    interval: BarrierInterval
     found: Accessed
     is_store: bool
 
 
-def fits_strips(group: GroupTrace, intervals: Sequence[Interval]) -> bool:
+def fits_strips(group: GroupTrace, intervals: Sequence[BarrierInterval]) -> bool:
     """Whether there are loads to join to stores, all of one dimension and close together."""
     if not (any(each.loads for each in intervals) and any(each.stores for each in intervals)):
         return False
@@ -42,7 +42,7 @@ def fits_strips(group: GroupTrace, intervals: Sequence[Interval]) -> bool:
     return all(len(spans[name]) <= _MOST_CELLS for name in group.local_arrays or spans)
 
 
-def _spans(group: GroupTrace, intervals: Sequence[Interval]) -> dict[str, range]:
+def _spans(group: GroupTrace, intervals: Sequence[BarrierInterval]) -> dict[str, range]:
     """All of a local array, and of a tensor from the first cell touched to the last."""
     spans = {name: range(group.shapes[name][0]) for name in group.local_arrays}
     for each in intervals:
@@ -53,7 +53,7 @@ def _spans(group: GroupTrace, intervals: Sequence[Interval]) -> dict[str, range]
     return spans
 
 
-def _strips(group: GroupTrace, intervals: Sequence[Interval]) -> Iterator[_Strip]:
+def _strips(group: GroupTrace, intervals: Sequence[BarrierInterval]) -> Iterator[_Strip]:
     """Loads get a strip of their own only if no strip above shows what they read."""
     stored: set[str] = set()
     for each in intervals:
@@ -67,7 +67,7 @@ def _strips(group: GroupTrace, intervals: Sequence[Interval]) -> Iterator[_Strip
 
 
 def _links(
-    strips: Sequence[_Strip], intervals: Sequence[Interval]
+    strips: Sequence[_Strip], intervals: Sequence[BarrierInterval]
 ) -> Iterator[tuple[Array, Array, Array, Array, Array]]:
     """The strip and cell of each load, those of its work-item's next store, and the work-item."""
     parts = [
@@ -94,7 +94,10 @@ def _links(
 
 
 def strips_sheet(
-    group: GroupTrace, intervals: Sequence[Interval], work_item: int, room: tuple[float, float]
+    group: GroupTrace,
+    intervals: Sequence[BarrierInterval],
+    work_item: int,
+    room: tuple[float, float],
 ) -> Sheet:
     strips, spans = list(_strips(group, intervals)), _spans(group, intervals)
     most = max(int(room[1] / _LEAST_PITCH), 4)
