@@ -467,3 +467,14 @@ def test_a_released_export_still_opens_and_means_the_same(compiler, tmp_path):
         assert manifest_of(new)[key] == manifest[key]
     for name in ("constant.w.bin", "given.x.bin", "given.out.expected.bin"):
         assert (new / name).read_bytes() == (old / name).read_bytes()
+
+
+def test_a_hand_written_kernel_that_adds_to_its_start(host, tmp_path):
+    def total(w, x, out):
+        w.atomic_add(out, (0,), w.load(x, (w.global_id(0),)))
+
+    x = np.arange(8, dtype=np.int32)
+    options = {"grid": 8, "work_group": (1, 4), "start": 5}
+    prog = cf.kernel(total, x, reference=lambda x: x.sum(dtype=np.int32)[None] + 5, **options)
+    assert_passed(host(prog, x))
+    assert manifest_of(tmp_path)["format_version"] == 2
