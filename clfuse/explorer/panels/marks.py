@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from clfuse.analysis.trace.run import Trace
-from clfuse.explorer.state.model import Model
+from clfuse.explorer.state.model import RUN, Model, trace_name
 
 _MAX_RACES = 200  # A trace may have millions, and the first have their lines.
 
@@ -34,11 +34,21 @@ def _of_selection(model: Model) -> Iterator[Mark]:
     yield Mark("taken", taken, f"where work-item {scene.state.work_item} {verb}", pull=1)
     if chip is not None:
         yield Mark("operator", scene.lines_of(chip, scene.launch), scene.chips[chip], pull=2)
+    if scene.state.line is not None:
+        yield Mark("picked", [scene.state.line])
+
+
+def _of_build(model: Model) -> Iterator[Mark]:
+    task = model.tasks.get(RUN)
+    result = task.result if task else None
+    if result and result.fault and result.fault.kernel == model.scene.kernel:
+        for place, (line, _, message) in enumerate(result.build_errors):
+            yield Mark("build-error", [line], "does not build", message, pull=9 * (place == 0))
 
 
 def _of_trace(model: Model) -> Iterable[Mark]:
     """Only if some map has asked for a trace: marks start no work on the device."""
-    task = model.tasks.get(f"trace {model.scene.kernel}")
+    task = model.tasks.get(trace_name(model.scene.kernel))
     return _found_in(task.result) if task and task.result else ()
 
 
@@ -58,6 +68,7 @@ _FOUND: WeakKeyDictionary[Trace, list[Mark]] = WeakKeyDictionary()
 
 MARKERS: list[Callable[[Model], Iterable[Mark]]] = [
     _of_selection,
+    _of_build,
     _of_trace,
 ]
 

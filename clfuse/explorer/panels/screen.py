@@ -13,6 +13,7 @@ from clfuse.explorer.panels.editor import EditorView
 from clfuse.explorer.panels.export import ExportView
 from clfuse.explorer.panels.parts import box, control, show_if
 from clfuse.explorer.panels.picture import PictureView
+from clfuse.explorer.panels.printed import PrintedView
 from clfuse.explorer.panels.run import RunView
 from clfuse.explorer.panels.settings import OptionsView, RootView
 from clfuse.explorer.panels.source import SourceView
@@ -24,7 +25,7 @@ from clfuse.explorer.state.scene import Scene, program_of
 # Further views, each with a `widget` and a `show()`, by where they go: among the "settings",
 # under the "map", or under the "source" and the editor.
 _PANELS: list[tuple[str, Callable[[Model], Any]]] = [
-    # Such as ("map", StepView),
+    ("source", PrintedView),
 ]
 _DEAD = (
     "This explorer has stopped, because its Python kernel was restarted or shut down. Run its "
