@@ -72,35 +72,48 @@ def predict(
     rows, columns = tiling.rows, tiling.columns
     window = window or tiling_window(tiling, group)
     cells = CellMap(title, (rows.length, columns.length), window)
-    if 0 in tiling.shape:
-        return cells
-    y, x = window.rows.cells[:, None], window.columns.cells
+    if 0 not in tiling.shape:
+        at = window.rows.cells[:, None], window.columns.cells
+        paint_prediction(cells, tiling, kind, group, at)
+    return cells
+
+
+def paint_prediction(
+    cells: CellMap,
+    tiling: Tiling,
+    kind: str,
+    group: tuple[int, int] | None,
+    at: tuple[Indices, Indices],
+    verb: str = "stored",
+) -> None:
+    """`at` has the row and the column in the tiling of each shown cell. The two broadcast."""
+    (y, x), rows, columns = at, tiling.rows, tiling.columns
     item_row, item_column = items_at(rows, y), items_at(columns, x)
     busy = (item_row < rows.items) & (item_column < columns.items)
     computed = rows.compute_counts(y) * columns.compute_counts(x)
     stored = rows.store_counts(y) * columns.store_counts(x)
     if kind == "work_items":
-        paint_owners(cells, item_row * columns.items + item_column, tiling.grid)
+        paint_owners(cells, item_row * columns.items + item_column, tiling.grid, verb)
     elif kind == "regions":
         region = _is_partial(rows, item_row) + 2 * _is_partial(columns, item_column)
         for index, (name, colour) in enumerate(zip(REGIONS, _REGION_COLOURS, strict=True)):
             cells.fill(cells.inside & (region == index), Fill(name, colour))
     else:
-        counts, verb = (computed, "computed") if kind == "compute_counts" else (stored, "stored")
+        counts, verb = (computed, "computed") if kind == "compute_counts" else (stored, verb)
         paint_counts(cells, counts, count_scale([np.array([2, 4])], verb))
     if kind == "regions":
         twice = cells.inside & (computed > 1)
         cells.fill(twice & (stored == 1), Fill("computed twice, stored once", hatch="////"))
         cells.fill(twice & (stored > 1), Fill("computed and stored twice", hatch="xxx"))
-    _paint_overhang(cells, tiling, busy & ~cells.inside)
+    _paint_overhang(cells, tiling, busy & ~cells.inside, at)
     cells.outline(_distinct(item_row, item_column), style.TILE_BORDER)
     if group:
         launched = _launched(rows, group[0]) * _launched(columns, group[1])
         idle = plural(launched - rows.items * columns.items, "idle work-item")
-        cells.fill(~busy, Fill(idle, "#CFCFCF"))
+        is_launched = item_column < _launched(columns, group[1])
+        cells.fill(~busy & is_launched, Fill(idle, "#CFCFCF"))
         border = Stroke(f"work-group of {group[0]} × {group[1]}", style.NAVY, 2.2)
         cells.outline(_distinct(item_row // group[0], item_column // group[1]), border)
-    return cells
 
 
 def tiling_band(axis: Axis) -> Band:
@@ -156,10 +169,12 @@ def _distinct(rows: Indices, columns: Indices) -> Indices:
     return rows * (int(columns.max()) + 1) + columns + 1
 
 
-def _paint_overhang(cells: CellMap, tiling: Tiling, overhang: Mask) -> None:
+def _paint_overhang(
+    cells: CellMap, tiling: Tiling, overhang: Mask, at: tuple[Indices, Indices]
+) -> None:
     beyond = (
-        (tiling.rows, cells.window.rows.cells[:, None] >= tiling.rows.length),
-        (tiling.columns, cells.window.columns.cells >= tiling.columns.length),
+        (tiling.rows, at[0] >= tiling.rows.length),
+        (tiling.columns, at[1] >= tiling.columns.length),
     )
     # In the corner the stricter axis decides: a cell is stored only if both axes store it.
     for fill in (_DROPPED, _MASKED, _PADDING):

@@ -38,6 +38,7 @@ class Footprint:
     stores: dict[str, Array]
     violations: Sequence[Violation]
     lines: tuple[int, ...]
+    padding: dict[str, Array]  # the cells past a tensor's edge that the "pad" strategy adds
     _shapes: Mapping[str, Shape]
     _basis: str
 
@@ -102,10 +103,19 @@ def footprint(
         {name: cells_at(plan.tensors[name], _distinct(parts)) for name, parts in kind.items()}
         for kind in (loaded, staged, stored)
     )
-    shapes = tensor_shapes(plan, launch)
+    shapes, ran = tensor_shapes(plan, launch), tuple(sorted(set(lines)))
     return Footprint(
-        item[1:], loads, via_local, stores, violations, tuple(sorted(set(lines))), shapes, basis
+        item[1:], loads, via_local, stores, violations, ran, padding_in(own), shapes, basis
     )
+
+
+def padding_in(touches: Iterable[Touches]) -> dict[str, Array]:
+    """By tensor, the index of each access to its padding."""
+    parts: dict[str, list[Array]] = {}
+    for found in touches:
+        if (padded := found.padding()) and len(padded.indices):
+            parts.setdefault(found.tensor, []).append(padded.indices)
+    return {name: np.concatenate(own) for name, own in parts.items()}
 
 
 def predict_footprint(plan: Plan, launch: Launch, row: int, col: int, batch: int = 0) -> Footprint:

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from clfuse.plots.draw.cells import CellMap, draw_cells
 from clfuse.plots.draw.figure import Plot
 from clfuse.plots.draw.flow import LINE_HEIGHT, draw_lines, flow
+from clfuse.plots.draw.sheet import Sheet
 from clfuse.plots.draw.style import TILE_BORDER, Key
 from clfuse.plots.draw.surface import surface_at
 from clfuse.plots.draw.text import PLAIN, SMALL, TITLE, height_of, shorten, width_of, wrap
-from clfuse.plots.draw.ticks import band_ticks, stamp_ticks
+from clfuse.plots.draw.ticks import band_ticks, plane_ticks, stamp_ticks
 
 # In inches.
 _PAD, _NAME, _TICKS, _GAP, _WIDEST_NAME = 0.07, 0.19, 0.22, 0.09, 1.3
@@ -38,10 +39,21 @@ class Board:
     # stay where they are when the selection moves.
     lead: str = ""
     keys: Sequence[Key] = ()
+    # If so, no map leads: all have one scale, and follow each other as words do.
+    is_even: bool = False
+    largest_cell: float = _LARGEST_CELL
 
     @property
     def maps(self) -> list[CellMap]:
         return [self.main, *self.left, *self.above, *self.aside]
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """A picture that is no map of cells. `make` is given the (width, height) that it may take."""
+
+    title: str
+    make: Callable[[tuple[float, float]], Sheet]
 
 
 class _Box(NamedTuple):
@@ -64,34 +76,62 @@ class Spot(NamedTuple):
 
 
 def board_map(
-    board: Board, width: float, height: float, dpi: float = 100, beside: float = 0
+    board: Board | Diagram,
+    width: float,
+    height: float,
+    dpi: float = 100,
+    beside: float = 0,
+    corner: float = 0,
 ) -> tuple[Figure, list[Spot]]:
     """Draw the board in `width` by `height` inches, and say where each of its maps lies.
 
-    The figure is `beside` inches wider, for the caller to fill.
+    The figure is `beside` inches wider, for the caller to fill. The title leaves a `corner` of so
+    many inches free on its right.
     """
     figure = Plot(width + beside, height, board.title)
     figure.set_dpi(dpi)
     width, height = figure.get_size_inches() - (beside, 0)
-    title, middle = wrap(board.title, width - 2 * _PAD, TITLE), width / 2 / (width + beside)
+    title = wrap(board.title, width - corner - 2 * _PAD, TITLE)
+    middle = min(width / 2, width - corner - _PAD - width_of(title, TITLE) / 2) / (width + beside)
     figure.text(middle, 1 - _PAD / height, title, ha="center", va="top", size=TITLE, **PLAIN)
+    top = 2 * _PAD + height_of(title, TITLE)
+    if isinstance(board, Diagram):
+        _draw_diagram(figure, board, _Box(_PAD, top, width - 2 * _PAD, height - top - _PAD))
+        return figure, []
     if 0 in board.main.window.shape:
         return figure, []
     listed = dict.fromkeys(key for cells in board.maps for key in cells.legend if key.label)
     keys = [key for key in listed if key not in (TILE_BORDER, *board.keys)]
     legend = flow(keys, width - 2 * _PAD) + flow([board.lead, *board.keys], width - 2 * _PAD)
-    top, bottom = 2 * _PAD + height_of(title, TITLE), height - len(legend) * LINE_HEIGHT - _PAD
+    bottom = height - len(legend) * LINE_HEIGHT - _PAD
     room = _Box(_PAD, top, width - 2 * _PAD, bottom - top)
-    ways = itertools.product((True, False), _ASIDE_SHARES)
-    layouts = [_with_aside(board, room, *way, dpi) for way in ways if board.aside]
     spots = [
         spot._replace(x=round(spot.x * dpi) / dpi, y=round(spot.y * dpi) / dpi)
-        for spot in max(layouts or [_aligned(board, room, dpi)], key=_merit)
+        for spot in _layout(board, room, dpi)
     ]
     for cells, spot in zip(board.maps, spots, strict=True):
         _draw(figure, cells, spot)
     draw_lines(figure, legend, bottom, width)
     return figure, spots
+
+
+def _draw_diagram(figure: Figure, diagram: Diagram, room: _Box) -> None:
+    sheet = diagram.make((room.width, room.height - 2 * LINE_HEIGHT))
+    legend = flow(list(dict.fromkeys(sheet.keys)), room.width)
+    height = room.height - len(legend) * LINE_HEIGHT - _PAD
+    unit = min(1, room.width / sheet.width, height / sheet.height)
+    x, y = (room.width - unit * sheet.width) / 2, (height - unit * sheet.height) / 2
+    sheet.draw(surface_at(figure, room.x + x, room.y + y, unit))
+    draw_lines(figure, legend, room.y + height + _PAD, room.width + 2 * _PAD)
+
+
+def _layout(board: Board, room: _Box, dpi: float) -> list[Spot]:
+    if board.is_even:
+        return _even(board, room, dpi)
+    if not board.aside:
+        return _aligned(board, room, dpi)
+    ways = itertools.product((True, False), _ASIDE_SHARES)
+    return max((_with_aside(board, room, *way, dpi) for way in ways), key=_merit)
 
 
 def _merit(spots: list[Spot]) -> float:
@@ -102,22 +142,25 @@ def _merit(spots: list[Spot]) -> float:
 def _draw(figure: Figure, cells: CellMap, spot: Spot) -> None:
     surface = surface_at(figure, spot.x, spot.y, spot.cell)
     draw_cells(cells, surface)
-    rows = band_ticks(cells.window.rows, cells.shape[0]) * spot.has_rows
-    columns = band_ticks(cells.window.columns, cells.shape[1]) * spot.has_columns
-    stamp_ticks(surface, cells.window, columns, rows, named=False)
+    rows = band_ticks(cells.window.rows, cells.shape[0], cells.row_step) * spot.has_rows
+    columns = band_ticks(cells.window.columns, cells.shape[1])
+    if cells.plane_width:
+        columns = plane_ticks(cells.window.columns, cells.plane_width)
+    stamp_ticks(surface, cells.window, columns * spot.has_columns, rows, named=False)
     x, y, align = spot.x, spot.y - 0.06, "left"
     if spot.is_named_beside:
         x -= _margins(cells)[0] + _PAD if spot.has_rows else _PAD
         y, align = spot.y + cells.window.rows.size * spot.cell / 2 + 0.04, "right"
     width, height = figure.get_size_inches()
-    name = shorten(cells.title, spot.name_width)
+    meaning = f": {cells.data.meaning}" if cells.data and cells.shows_data(surface.across) else ""
+    name = shorten(cells.title + meaning, spot.name_width)
     figure.text(x / width, 1 - y / height, name, size=SMALL, ha=align, **PLAIN)
 
 
 def _margins(cells: CellMap) -> tuple[float, float]:
     """The room that ticks take to the left and to the right."""
     rows, columns = cells.window.rows.cells, cells.window.columns.cells
-    widest = max(width_of(str(rows[end])) for end in (0, -1))
+    widest = max(width_of(str(rows[end] * cells.row_step)) for end in (0, -1))
     return widest + 0.1, width_of(str(columns[-1])) / 2
 
 
@@ -129,6 +172,40 @@ def _largest(cell: float, fits: Callable[[float], bool], dpi: float) -> float:
         if pixels <= _SMALLEST_PIXELS or fits(pixels / dpi):
             return pixels / dpi
         pixels *= 0.97
+
+
+def _even(board: Board, room: _Box, dpi: float) -> list[Spot]:
+    """In rows, at the largest scale that fits."""
+    windows = [cells.window for cells in board.maps]
+    margins = [_margins(cells) for cells in board.maps]
+    names = [min(width_of(cells.title), _WIDEST_NAME) for cells in board.maps]
+
+    def shelves(cell: float) -> list[list[_Box]]:
+        rows: list[list[_Box]] = [[]]
+        x = y = 0.0
+        for window, (before, after), name in zip(windows, margins, names, strict=True):
+            width = before + max(window.columns.size * cell, name) + after + _GAP
+            if rows[-1] and x + width > room.width:
+                x, y = 0, y + max(box.height for box in rows[-1])
+                rows.append([])
+            rows[-1].append(_Box(x, y, width, window.rows.size * cell + _NAME + _TICKS))
+            x += width
+        return rows
+
+    def spare(cell: float) -> tuple[float, float]:
+        boxes = [box for row in shelves(cell) for box in row]
+        right, bottom = max(b.x + b.width for b in boxes), max(b.y + b.height for b in boxes)
+        return room.width - right, room.height - bottom
+
+    cell = _largest(board.largest_cell, lambda cell: min(spare(cell)) >= 0, dpi)
+    (x, y), spots = (each / 2 for each in spare(cell)), list[Spot]()
+    for row in shelves(cell):
+        for box in row:
+            left = room.x + x + box.x + margins[len(spots)][0]
+            right = room.x + (room.width if box is row[-1] else x + box.x + box.width)
+            has_rows = board.maps[len(spots)].shape[0] > 1
+            spots.append(Spot(left, room.y + y + box.y + _NAME, cell, right - left, has_rows))
+    return spots
 
 
 def _with_aside(board: Board, room: _Box, across: bool, share: float, dpi: float) -> list[Spot]:
@@ -180,7 +257,7 @@ def _aligned(board: Board, room: _Box, dpi: float) -> list[Spot]:
         return [max(size, name) + gap for size, name, gap in zip(sizes, names, gaps, strict=True)]
 
     rows = sum(cells.window.rows.size for cells in column)
-    tallest = min(_LARGEST_CELL, spare / rows)
+    tallest = min(board.largest_cell, spare / rows)
     cell = _largest(tallest, lambda cell: before + sum(widths(cell)) <= room.width, dpi)
     x = room.x + before + (room.width - before - sum(widths(cell))) / 2
     y = room.y + (spare - rows * cell) / 2

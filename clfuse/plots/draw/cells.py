@@ -1,8 +1,9 @@
 """A map of cells: layers over a window, and how they are drawn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,7 +19,7 @@ from clfuse.core.errors import ShapeError
 from clfuse.plots.draw.figure import Panel, Plot, compose, name_axes
 from clfuse.plots.draw.style import GREY, INK, WHITE, Fill, Key, Stroke
 from clfuse.plots.draw.surface import Surface, surface_of
-from clfuse.plots.draw.text import PLAIN, SMALL, Label, stamp, width_of
+from clfuse.plots.draw.text import PLAIN, SMALL, Label, brief, stamp, width_of
 from clfuse.plots.draw.ticks import band_ticks, set_ticks, stamp_ticks
 from clfuse.plots.draw.viewport import Band, Mask, Viewport, attach
 
@@ -26,6 +27,15 @@ _BREAK = Stroke("cells left out", GREY, 1.6, ":")
 _TENSOR_BORDER = Stroke("", INK, 1.4)
 _CELL_BORDER = Stroke("", "#FFFFFF90", 0.5)
 _MAX_LABELS = 700  # More than this never have room.
+_DATA_CELL, _WIDE_CELL = 19, 34  # The points that two digits need, and four.
+
+
+class Data(NamedTuple):
+    """Numbers for the cells under `mask`, to write if the cells are large enough."""
+
+    mask: Mask
+    values: NDArray[Any]
+    meaning: str
 
 
 def as_plane(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
@@ -56,6 +66,9 @@ class CellMap:
         self.borders: list[tuple[NDArray[Any], Stroke]] = []
         self.rings: list[tuple[tuple[int, int], Stroke]] = []
         self.labels: list[Label] = []
+        self.data: Data | None = None
+        # Of planes that lie side by side, such as an image's channels. Each counts its own columns.
+        self.plane_width = 0
 
     @property
     def row_step(self) -> int:
@@ -95,6 +108,10 @@ class CellMap:
             y, x = self.window.rows.positions + 0.5, self.window.columns.positions + 0.5
             for row, column in np.argwhere(mask):
                 self.labels.append(Label(str(values[row, column]), x[column], y[row], ink=ink))
+
+    def shows_data(self, points: float) -> bool:
+        """Whether it does at this size of a cell."""
+        return bool(self.data and points >= _DATA_CELL and self.data.mask.any())
 
     def name_regions(self, regions: NDArray[Any], grid: tuple[int, ...]) -> None:
         """Write its place in `grid` into each work-item's rectangle. Negative regions have none."""
@@ -191,12 +208,16 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
     thin = [layer for layer in cells.borders if layer[1].width < _TENSOR_BORDER.width]
     thick = [layer for layer in cells.borders if layer[1].width >= _TENSOR_BORDER.width]
     for regions, stroke in [*thin, (cells.inside, _TENSOR_BORDER), *thick]:
-        _line(surface, borders(window, regions), stroke)
+        # A line as wide as a small cell would merge with its neighbours.
+        width = min(stroke.width, max(0.4 * surface.across, stroke.width / 2))
+        _line(surface, borders(window, regions), replace(stroke, width=width))
     breaks = [[(0, y), (columns.size, y)] for y in _breaks(rows)]
     breaks += [[(x, 0), (x, rows.size)] for x in _breaks(columns)]
     if breaks:
         _line(surface, np.array(breaks), _BREAK)
     stamp(surface, cells.labels)
+    if cells.data and cells.shows_data(surface.across):
+        stamp(surface, _written(cells, cells.data, surface.across))
     for (row, column), stroke in cells.rings:
         for x, y, _, _ in window.boxes(range(row, row + 1), range(column, column + 1)):
             ring = stroke.handle()
@@ -204,6 +225,15 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
             ring.set_markersize(max(0.8 * surface.across, 11))
             ring.set_path_effects([withStroke(linewidth=4, foreground=WHITE)])
             surface.draw(ring)
+
+
+def _written(cells: CellMap, data: Data, points: float) -> list[Label]:
+    length = 4 if points < 24 else 5 if points < _WIDE_CELL else 7
+    rows, columns = np.nonzero(data.mask)
+    x, y = cells.window.columns.positions[columns] + 0.5, cells.window.rows.positions[rows] + 0.5
+    is_dark = cells.colours[rows, columns, :3] @ (0.3, 0.6, 0.1) < 0.45
+    found = zip(data.values[rows, columns].tolist(), x.tolist(), y.tolist(), is_dark, strict=True)
+    return [Label(brief(n, length), x, y, ink=WHITE if dark else INK) for n, x, y, dark in found]
 
 
 def _runs(mask: Mask) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -225,8 +255,10 @@ def borders(window: Viewport, regions: NDArray[Any]) -> NDArray[Any]:
     """The (n, 2, 2) segments between unlike neighbours. Breaks are left open."""
 
     def level(values: NDArray[Any], down: Band, across: Band) -> NDArray[Any]:
-        padded = np.pad(values, ((1, 1), (0, 0)))
+        blank = np.zeros_like(values[:1])
+        padded = np.concatenate([blank, values, blank])
         unlike = padded[1:] != padded[:-1]
+        unlike[[0, -1]] &= ~np.array(down.is_cut)[:, None]
         unlike[1:-1][np.diff(down.positions) > 1] = False
         spread = np.zeros((len(unlike), across.size), dtype=bool)
         spread[:, across.positions] = unlike

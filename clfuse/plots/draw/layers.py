@@ -24,7 +24,9 @@ _REACH = max(MAX_TILE)  # An overhanging tile ends within this distance.
 _FAR = Fill("far outside the tensor, drawn at the rim", "#882255", "++", style.WHITE)
 
 
-def paint_owners(cells: CellMap, owner: Indices, grid: tuple[int, ...]) -> None:
+def paint_owners(
+    cells: CellMap, owner: Indices, grid: tuple[int, ...], verb: str = "stored"
+) -> None:
     """Colour, border and name the cells of each work-item. `grid` has one axis or two."""
     owned = cells.inside & (owner >= 0)
     if owned.any():
@@ -33,11 +35,11 @@ def paint_owners(cells: CellMap, owner: Indices, grid: tuple[int, ...]) -> None:
         row = row if len(grid) > 1 else column // 2
         cells.colours[owned] = to_rgba_array(style.ITEM_COLOURS)[row % 2 * 2 + column % 2]
         cells.keys.append(
-            Swatches("stored by work-item" + " row,col" * (len(grid) > 1), style.ITEM_COLOURS)
+            Swatches(f"{verb} by work-item" + " row,col" * (len(grid) > 1), style.ITEM_COLOURS)
         )
         cells.outline(np.where(owned, owner + 1, 0), replace(style.TILE_BORDER, label=""))
         cells.name_regions(np.where(owned, owner, -1), grid)
-    cells.fill(cells.inside & ~owned, Fill("stored by nobody", style.WHITE, "////", style.GREY))
+    cells.fill(cells.inside & ~owned, Fill(f"{verb} by nobody", style.WHITE, "////", style.GREY))
 
 
 def count_scale(planes: Iterable[NDArray[Any]], verb: str = "") -> Scale:

@@ -116,8 +116,13 @@ class Sheet:
 
 def notice(title: str, text: str, ax: Axes | None = None) -> Figure:
     """A figure that says why there is nothing to draw."""
-    text = wrap(text, 5.2, TITLE)
-    sheet = Sheet(max(width_of(text, TITLE), 4.4) + 0.3, height_of(text, TITLE) + 0.4)
+    return notice_sheet(text).figure(title, ax)
+
+
+def notice_sheet(text: str, room: tuple[float, float] = (5.5, 1.0)) -> Sheet:
+    width = min(room[0], 5.5) - 0.3
+    text = wrap(text, width, TITLE)
+    sheet = Sheet(max(width_of(text, TITLE), width - 0.8) + 0.3, height_of(text, TITLE) + 0.4)
     sheet.boxes(0, 0, sheet.width, sheet.height, "#ECECEC")
     sheet.text(text, sheet.width / 2, sheet.height / 2, size=TITLE)
-    return sheet.figure(title, ax)
+    return sheet

@@ -71,6 +71,20 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def brief(number: float, length: int) -> str:
+    """As many of its digits as fit so many characters, or else its order of magnitude."""
+    if float(number).is_integer() and len(whole := str(int(number))) <= length:
+        return whole
+    for digits in range(length - 1, 0, -1):
+        text, _, power = f"{number:.{digits}g}".partition("e")
+        text += f"e{int(power)}" if power else ""
+        if len(text) > length and abs(number) < 1:
+            text = text.replace("0.", ".", 1)
+        if len(text) <= length:
+            return text
+    return min(text, f"{number:.0e}".replace("e-0", "e-").replace("e+0", "e"), key=len)
+
+
 class Label(NamedTuple):
     """Text for the middle of a box, in data coordinates."""
 

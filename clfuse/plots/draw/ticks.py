@@ -26,6 +26,14 @@ def band_ticks(band: Band, length: int, scale: int = 1) -> list[tuple[float, str
     ]
 
 
+def plane_ticks(band: Band, width: int) -> list[tuple[float, str]]:
+    """The same, for planes of this width side by side. Each counts from 0."""
+    cells = [(x + 0.5, n % width) for x, n in zip(band.positions, band.cells.tolist(), strict=True)]
+    step = 1 + width // 8
+    ticks = sorted(cells, key=lambda tick: (tick[1] > 0, tick[1] < width - 1, tick[1] % (2 * step)))
+    return [(x, str(n)) for x, n in ticks if n % step == 0 or n == width - 1]
+
+
 def spaced(ticks: Sequence[tuple[float, str]], per_unit: float, across: bool) -> dict[float, str]:
     """Of (position, text) ticks in order of importance, those that do not collide."""
     kept: list[tuple[float, str, float]] = []

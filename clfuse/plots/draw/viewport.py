@@ -26,6 +26,8 @@ class Band:
     """The shown spans of one axis. A cell is one unit wide, and a break lies between spans."""
 
     spans: tuple[range, ...]
+    # Whether cells go on unseen before the first span, and after the last. No border is drawn there.
+    is_cut: tuple[bool, bool] = (False, False)
 
     @classmethod
     def of(cls, *spans: range) -> Band:
