@@ -35,16 +35,21 @@ def race_cells(record: Record, races: Races, places: Array, chosen: Race, title:
     folding = Folding.of(races.spec.shape)
     cells = folding.cells(cells_at(races.spec, races.positions[places]))
     ringed = tuple(folding.cells(np.array([chosen.index]))[0].tolist())
-    is_load = np.array([each.site.kind == "load" for each in record.accesses])[
-        races.sites[1, places]
-    ]
     shown = CellMap(title, folding.plane, corners(folding.plane).including(*ringed), folding.length)
+    paint_races(shown, record, races, places, cells)
+    shown.ring(ringed, f"{chosen.tensor}{list(chosen.index)}")
+    return shown
+
+
+def paint_races(shown: CellMap, record: Record, races: Races, places: Array, cells: Array) -> Array:
+    """Colour the `cells` of the races at these places, and return their mask."""
+    loads = np.array([each.site.kind == "load" for each in record.accesses])
+    is_load = loads[races.sites[1, places]]
     read, written = (shown.window.mask(cells[own]) for own in (is_load, ~is_load))
     shown.fill(read & ~written, _READ)
     shown.fill(written, _WRITTEN)
     shown.fill(shown.inside & ~read & ~written, _SAFE)
-    shown.ring(ringed, f"{chosen.tensor}{list(chosen.index)}")
-    return shown
+    return read | written
 
 
 def _why(race: Race) -> str:

@@ -48,13 +48,16 @@ def test_the_marks_are_what_the_device_does(boundary):
     for item in itertools.product(range(2), range(2)):
         hands["picture"].item = list(item)
         measured = trace.work_item(*item)
-        assert outlined(hands, "stores") == set(map(tuple, measured.stores["out"]))
+        stored = [*measured.stores["out"], *measured.padding.get("out", ())]
+        assert outlined(hands, "stores") == set(map(tuple, stored))
         assert outlined(hands, "computes") == set(
             itertools.product(*tiling.work_item(*item).computed)
         )
         for sheet in picture_of(hands.model.scene).sheets[1:3]:
-            lit = cells(sheet.cells.window, sheet.touched[0])
-            assert lit == set(map(tuple, measured.loads[sheet.plane.tensor]))
+            lit = (sheet.cells.colours[..., :3] == to_rgb(style.BLUE)).all(axis=-1)
+            name = sheet.plane.tensor
+            loaded = [*measured.loads[name], *measured.padding.get(name, ())]
+            assert cells(sheet.cells.window, lit) == set(map(tuple, loaded))
         tags = hands.model.scene.launch.listing.tags
         stored_on = {line for line in measured.lines if tags[line] == "store"}
         marked = hands["listing"].marks["taken"]

@@ -82,11 +82,11 @@ class Step:
     def __repr__(self) -> str:
         written = self.written
         rows = [f"{'*' if n in written else ' '} {n} = {spelt(x)}" for n, x in self.values.items()]
-        rows += [f"  {effect}" for effect in _effects(self)]
+        rows += [f"  {effect}" for effect in effects(self)]
         return "\n".join([f"Step {self.number}, line {self.line}: {self.text}", *rows])
 
 
-def _effects(step: Step) -> Iterator[str]:
+def effects(step: Step) -> Iterator[str]:
     """All that it did but write to variables."""
     if step.condition is not None:
         yield str(step.condition).lower()
@@ -139,7 +139,7 @@ class Steps(Sequence[Step]):
         width = max((len(_cut(step.text)) for step in head + tail), default=0)
 
         def row(step: Step) -> str:
-            did = [*(f"{n} = {spelt(step.values[n])}" for n in step.written), *_effects(step)]
+            did = [*(f"{n} = {spelt(step.values[n])}" for n in step.written), *effects(step)]
             text = _cut(step.text.replace("\t", " "))
             return f"{step.number:>6} {step.line:>5}  {text:<{width}}  {'; '.join(did)}".rstrip()
 
@@ -159,7 +159,7 @@ class Steps(Sequence[Step]):
 
         def row(step: Step) -> str:
             values, written = step.values, step.written
-            fixed = [str(step.number), str(step.line), step.text, "; ".join(_effects(step))]
+            fixed = [str(step.number), str(step.line), step.text, "; ".join(effects(step))]
             own = (cell(spelt(values[n]) if n in values else "", "td", n in written) for n in names)
             return f"<tr>{''.join([*map(cell, fixed), *own])}</tr>"
 

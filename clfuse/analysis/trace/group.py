@@ -145,7 +145,7 @@ class GroupTrace:
                 continue
             end = f"the barrier on line {interval.barrier}" if interval.barrier else "the end"
             lines.append(f"Interval {interval.number}, up to {end}")
-            lines += [f"  {text}" for text in _described(interval)] or ["  touches nothing"]
+            lines += [f"  {text}" for text in described(interval)] or ["  touches nothing"]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -209,7 +209,7 @@ def region(name: str, cells: Array) -> str:
     return f"{name}[{box}]" if is_slice else f"{count:,} cells of {name}[{box}]"
 
 
-def _described(interval: BarrierInterval) -> Iterator[str]:
+def described(interval: BarrierInterval) -> Iterator[str]:
     for verb, side in (("load", interval.loads), ("store", interval.stores)):
         for name, found in side.items():
             count = found.makers

@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
-from clfuse.explorer.maps.canvas import Canvas, Drawing, MapKind, Sheet, times, title_of
-from clfuse.plots.predicted import items_at, predict
+from clfuse.explorer.maps.canvas import Canvas, Drawing, MapKind, TensorMap, cell_map, times
+from clfuse.explorer.maps.planes import Plane
+from clfuse.plots.draw.viewport import Viewport
+from clfuse.plots.predicted import items_at, paint_prediction
+
+# The tiles of a packing kernel cover its input.
+_COPY_TITLES = {
+    "work_items": "Which work-item copies each cell",
+    "regions": "Whole and partial tiles to copy",
+}
 
 
 def _draw(canvas: Canvas, kind: str, group: tuple[int, int] | None = None) -> Drawing:
-    scene, plane = canvas.scene, canvas.plane
-    cells = predict(scene.tiling, kind, title_of(plane), group, canvas.window(group))
-    rows, columns = scene.axes
-    y, x = cells.window.rows.cells[:, None], cells.window.columns.cells
+    scene, (rows, columns) = canvas.scene, canvas.scene.axes
+    is_copy = scene.launch.packing is not None
+    verb = "copied" if is_copy else "stored"
 
     def describe(row: int, col: int, is_inside: bool, computed: int, stored: int) -> str:
         if min(row, col) < 0:
             return ""
         if row >= rows.items or col >= columns.items:
             return f"idle work-item {row, col}"
-        counts = f"computed {times(computed)}, stored {times(stored)}"
+        counts = f"computed {times(computed)}, " * (not is_copy) + f"{verb} {times(stored)}"
         return f"work-item {row, col}, {counts if is_inside else 'overhang'}"
 
-    computed = rows.compute_counts(y) * columns.compute_counts(x)
-    stored = rows.store_counts(y) * columns.store_counts(x)
-    items = items_at(rows, y), items_at(columns, x)
-    main = Sheet(plane, cells, describe, (*items, cells.inside, computed, stored))
+    def paint(plane: Plane, window: Viewport) -> TensorMap | None:
+        if plane is not canvas.plane:
+            return None
+        cells, (y, x) = cell_map(plane, window), plane.in_tiling(window)
+        paint_prediction(cells, scene.tiling, kind, group, (y, x), verb)
+        computed = rows.compute_counts(y) * columns.compute_counts(x)
+        stored = rows.store_counts(y) * columns.store_counts(x)
+        items = items_at(rows, y), items_at(columns, x)
+        return TensorMap(plane, cells, describe, (*items, cells.inside, computed, stored))
+
     note = "predicted for a right kernel" * bool(scene.launch.schedule.mistake)
-    return Drawing(canvas.with_operands(main), note)
+    return Drawing(canvas.sheets(paint, group), note, _COPY_TITLES.get(kind, "") * is_copy)
 
 
 def _work_items(canvas: Canvas, _: None) -> Drawing:

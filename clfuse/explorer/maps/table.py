@@ -1,6 +1,15 @@
 """The table of maps, in the order of their buttons."""
 
-from clfuse.explorer.maps import accesses, error, owners, predicted
+from clfuse.explorer.maps import (
+    accesses,
+    banks,
+    coalescing,
+    divergence,
+    error,
+    owners,
+    predicted,
+    races,
+)
 
 MAPS = {
     kind.name: kind
@@ -11,5 +20,9 @@ MAPS = {
         owners.OWNERS,
         accesses.ACCESSES,
         error.ERROR,
+        races.RACES,
+        banks.BANKS,
+        divergence.DIVERGENCE,
+        coalescing.COALESCING,
     )
 }

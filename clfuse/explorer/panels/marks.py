@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from clfuse.analysis.trace.run import Trace
+from clfuse.explorer.state.details import chosen_details, step_details
 from clfuse.explorer.state.model import RUN, Model, trace_name
 
 _MAX_RACES = 200  # A trace may have millions, and the first have their lines.
@@ -64,12 +65,23 @@ def _found_in(trace: Trace) -> list[Mark]:
     return _FOUND[trace]
 
 
+def _of_details(model: Model) -> Iterator[Mark]:
+    if step := step_details(model):
+        yield Mark("touched", step.lines, "accesses in this interval", pull=5)
+        yield Mark("current", [step.line] * bool(step.line), "reached", pull=6)
+    if chosen := chosen_details(model):
+        yield Mark("touched", chosen.lines, "touches the cell", pull=4)
+    if line := model.scene.state.line:
+        yield Mark("picked", [line], pull=7 * (step is None))
+
+
 _FOUND: WeakKeyDictionary[Trace, list[Mark]] = WeakKeyDictionary()
 
 MARKERS: list[Callable[[Model], Iterable[Mark]]] = [
     _of_selection,
     _of_build,
     _of_trace,
+    _of_details,
 ]
 
 

@@ -9,6 +9,7 @@ import anywidget
 from clfuse.explorer.maps.studies import STUDIES
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.chain import ChainView
+from clfuse.explorer.panels.details import DetailsView
 from clfuse.explorer.panels.editor import EditorView
 from clfuse.explorer.panels.export import ExportView
 from clfuse.explorer.panels.parts import box, control, show_if
@@ -25,6 +26,7 @@ from clfuse.explorer.state.scene import Scene, program_of
 # Further views, each with a `widget` and a `show()`, by where they go: among the "settings",
 # under the "map", or under the "source" and the editor.
 _PANELS: list[tuple[str, Callable[[Model], Any]]] = [
+    ("source", DetailsView),
     ("source", PrintedView),
 ]
 _DEAD = (

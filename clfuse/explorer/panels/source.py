@@ -54,7 +54,7 @@ class SourceView:
         self.widget = parts.box("page", self._listing, self._keys)
 
     def _pick(self, line: int) -> None:
-        self._model.look(operator=self._model.scene.chip_at(line), line=line)
+        self._model.look(operator=self._model.scene.chip_at(line), line=line, cell=None)
 
     def show(self) -> None:
         old, scene = self._scene, self._model.scene

@@ -19,6 +19,8 @@ from clfuse.plots.draw.ticks import band_ticks, plane_ticks, stamp_ticks
 # In inches.
 _PAD, _NAME, _TICKS, _GAP, _WIDEST_NAME = 0.07, 0.19, 0.22, 0.09, 1.3
 _LARGEST_CELL, _LARGEST_ASIDE = 0.36, 0.12
+_AMPLE_CELL = 0.14  # A larger one is not worth room that another map needs.
+_MOST_ENLARGED = 4
 _ASIDE_SHARES = (0.3, 0.45, 0.6)
 _SMALLEST_PIXELS = 0.2
 
@@ -39,7 +41,7 @@ class Board:
     # stay where they are when the selection moves.
     lead: str = ""
     keys: Sequence[Key] = ()
-    # If so, no map leads: all have one scale, and follow each other as words do.
+    # If so, no map leads: they follow each other as words do.
     is_even: bool = False
     largest_cell: float = _LARGEST_CELL
 
@@ -136,7 +138,7 @@ def _layout(board: Board, room: _Box, dpi: float) -> list[Spot]:
 
 def _merit(spots: list[Spot]) -> float:
     """Large cells, above all in the main map."""
-    return float(spots[0].cell * min(spot.cell for spot in spots) ** 0.4)
+    return float(min(spots[0].cell, _AMPLE_CELL) * min(spot.cell for spot in spots) ** 0.4)
 
 
 def _draw(figure: Figure, cells: CellMap, spot: Spot) -> None:
@@ -175,15 +177,21 @@ def _largest(cell: float, fits: Callable[[float], bool], dpi: float) -> float:
 
 
 def _even(board: Board, room: _Box, dpi: float) -> list[Spot]:
-    """In rows, at the largest scale that fits."""
+    """In rows, at the largest scale that fits. A small map has a multiple of it."""
     windows = [cells.window for cells in board.maps]
     margins = [_margins(cells) for cells in board.maps]
     names = [min(width_of(cells.title), _WIDEST_NAME) for cells in board.maps]
+    sides = [max(window.rows.size, window.columns.size) for window in windows]
+    factors = [min(max(int(0.8 * max(sides) / side), 1), _MOST_ENLARGED) for side in sides]
 
-    def shelves(cell: float) -> list[list[_Box]]:
+    def sizes(cell: float) -> list[float]:
+        return [min(cell * factor, board.largest_cell) for factor in factors]
+
+    def shelves(smallest: float) -> list[list[_Box]]:
         rows: list[list[_Box]] = [[]]
         x = y = 0.0
-        for window, (before, after), name in zip(windows, margins, names, strict=True):
+        each = zip(windows, margins, names, sizes(smallest), strict=True)
+        for window, (before, after), name, cell in each:
             width = before + max(window.columns.size * cell, name) + after + _GAP
             if rows[-1] and x + width > room.width:
                 x, y = 0, y + max(box.height for box in rows[-1])
@@ -203,8 +211,8 @@ def _even(board: Board, room: _Box, dpi: float) -> list[Spot]:
         for box in row:
             left = room.x + x + box.x + margins[len(spots)][0]
             right = room.x + (room.width if box is row[-1] else x + box.x + box.width)
-            has_rows = board.maps[len(spots)].shape[0] > 1
-            spots.append(Spot(left, room.y + y + box.y + _NAME, cell, right - left, has_rows))
+            has_rows, own = board.maps[len(spots)].shape[0] > 1, sizes(cell)[len(spots)]
+            spots.append(Spot(left, room.y + y + box.y + _NAME, own, right - left, has_rows))
     return spots
 
 

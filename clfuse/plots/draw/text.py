@@ -78,7 +78,7 @@ def brief(number: float, length: int) -> str:
     for digits in range(length - 1, 0, -1):
         text, _, power = f"{number:.{digits}g}".partition("e")
         text += f"e{int(power)}" if power else ""
-        if len(text) > length and abs(number) < 1:
+        if len(text) > length and abs(number) < 1 and digits <= 2:
             text = text.replace("0.", ".", 1)
         if len(text) <= length:
             return text

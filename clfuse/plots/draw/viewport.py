@@ -26,7 +26,7 @@ class Band:
     """The shown spans of one axis. A cell is one unit wide, and a break lies between spans."""
 
     spans: tuple[range, ...]
-    # Whether cells go on unseen before the first span, and after the last. No border is drawn there.
+    # Whether cells go on unseen before the spans, and after them. No border is drawn there.
     is_cut: tuple[bool, bool] = (False, False)
 
     @classmethod
@@ -48,8 +48,8 @@ class Band:
         return cls.of(range(edge), range(length - edge, length))
 
     def including(self, cell: int) -> Band:
-        """The band with the neighbours of a cell between its ends."""
-        if cell in self.cells:
+        """The band with the neighbours of a cell between its ends. A cut one stays as it is."""
+        if cell in self.cells or any(self.is_cut):
             return self
         low, high = self.spans[0].start, self.spans[-1].stop
         return Band.of(*self.spans, range(max(cell - _AROUND, low), min(cell + _AROUND + 1, high)))
