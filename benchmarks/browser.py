@@ -149,6 +149,10 @@ def open_notebook(page: Page, server: Server, name: str) -> None:
     page.goto(
         f"{server.url}/lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={server.token}"
     )
+    wait_for_kernel(page)
+
+
+def wait_for_kernel(page: Page) -> None:
     page.wait_for_function(
         """() => {
             const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
@@ -156,6 +160,15 @@ def open_notebook(page: Page, server: Server, name: str) -> None:
         }"""
     )
     page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+
+def restart_kernel(page: Page) -> None:
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    wait_for_kernel(page)
+
+
+def scroll_to_explorer(page: Page) -> None:
+    page.locator(".clfuse-explorer").first.evaluate("root => root.scrollIntoView()")
 
 
 def run_cell(page: Page, place: int, code: str | None = None) -> None:
@@ -177,9 +190,14 @@ def wait_for_picture(page: Page) -> None:
         """() => {
             const image = document.querySelector(".clfuse-image");
             if (!image?.complete || !image.naturalWidth) return false;
-            const [across, down] = [image.naturalWidth, image.naturalHeight].map(
-                (pixels) => pixels / devicePixelRatio,
+            // A small frame gets a larger picture, which the browser shrinks.
+            const fits = (pixels, room, least) => {
+                const drawn = pixels / devicePixelRatio;
+                return Math.abs(drawn - room) < 4 || (room < drawn && drawn < least + 4);
+            };
+            return (
+                fits(image.naturalWidth, Math.min(image.clientWidth, 1600), 380) &&
+                fits(image.naturalHeight, image.clientHeight, 300)
             );
-            return Math.abs(across - image.clientWidth) + Math.abs(down - image.clientHeight) < 6;
         }"""
     )

@@ -60,7 +60,8 @@ class EditorView:
             model, "Discard my edit", "discard", self._drop, "Go back to the source as it was"
         )
         self._undo = button(model, "Bring my edit back", "undo", model.restore_edit, "")
-        buttons = parts.box("group", run, self._discard, self._undo, parts.text("hint", _KEYS))
+        keys = parts.text("shortcuts", parts.paragraph(_KEYS, "quiet"))
+        buttons = parts.box("group", run, self._discard, self._undo, keys)
         self.widget = parts.box("page", self._text, self._note, buttons)
 
     @property

@@ -71,6 +71,13 @@ function offerFullScreen(root, button, signal) {
   label();
 }
 
+// Run All stops at the last cell before that has an output, which is then below the window.
+function showIfLast(root) {
+  const cell = root.closest(".jp-Cell.jp-mod-active");
+  const cells = cell?.closest(".jp-Notebook")?.querySelectorAll(".jp-Cell");
+  if (cells && cell === cells[cells.length - 1]) root.scrollIntoView({ block: "nearest" });
+}
+
 function render({ model, el }) {
   const button = document.createElement("button");
   button.className = "jupyter-button clfuse-fill";
@@ -86,6 +93,7 @@ function render({ model, el }) {
     keepFocus(root, ending.signal);
     watchKernel(root, model.widget_manager?.kernel, ending.signal);
     offerFullScreen(root, button, ending.signal);
+    showIfLast(root);
   });
   observer.observe(el);
   return () => {
