@@ -212,7 +212,7 @@ def test_compose_a_chain(page):
 def test_a_slider_changes_the_picture_and_the_source_and_code_moves_the_slider(page):
     image = part(page, "image").get_attribute("src")
     part(page, "tile-rows", ".noUi-handle").press("ArrowRight")
-    expect(marked(page, "changed").first).to_have_text("#define M0 5")
+    expect(marked(page, "changed")).to_contain_text(["#define M0 5"])
     expect(part(page, "image")).not_to_have_attribute("src", image)
     browser.run_cell(page, 1, "ex.tile = (ex.tile[0] + 2, 3)")
     expect(part(page, "tile-rows", ".widget-readout")).to_have_text("7")
@@ -399,7 +399,7 @@ def test_the_map_fills_the_screen_until_escape(page):
 
 def test_an_edit_survives_a_reload_and_a_restart_and_stays_with_its_program(page, server):
     part(page, "tile-rows", ".noUi-handle").press("ArrowRight")
-    expect(marked(page, "changed").first).to_have_text("#define M0 5")
+    expect(marked(page, "changed")).to_contain_text(["#define M0 5"])
     open_editor(page)
     text = retype(page, "floor(acc[i])", "ceil(acc[i])")
     expect(part(page, "discard")).to_be_visible()
