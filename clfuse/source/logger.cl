@@ -7,7 +7,9 @@
 #define event_t uint
 // Not static: the address of a local array could then be folded into it, where PoCL, which moves
 // local arrays into the kernel's arguments, would miss it.
+#ifndef CL_TRACE_CALLED  // A driver's quirk may set it.
 #define CL_TRACE_CALLED __attribute__((noinline))
+#endif
 #define CL_TRACE_MEMORY(s, memory, address, size) \
     (s->starts[memory] = (size_t)(address), s->sizes[memory] = (size))
 #if CL_TRACE_KNOWN > CL_TRACE_RECORDED

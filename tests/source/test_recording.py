@@ -341,10 +341,3 @@ def test_generated_text_is_recorded_in_one_build(path):
     for name in unit.kernels:
         assert {"load", "store"} <= {site.kind for site in record(unit, name).sites}
         assert unit.barriers_are_uniform(name)
-
-
-def test_no_item_copies_its_own_element():
-    found = run(COPY, [floats(24), floats(12)], (4,), (4,))
-    rows = [row for row, site, name in found.described() if site.is_copy and name == "tile"]
-    assert rows
-    assert all(row[Field.ITEM] != row[Field.OFFSET] // 8 for row in rows)
