@@ -236,9 +236,6 @@ def build_options(device: cl.Device) -> list[str]:
     elif device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         # Unasked, some drivers divide approximately, and floor(x / y) then differs from NumPy's.
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-    if _has_quirks_of(Driver.NVIDIA, device):
-        # A recorded copy of vectors faults unless the recording's helpers may be inlined.
-        options.append("-DCL_TRACE_CALLED=")
     return options
 
 

@@ -7,9 +7,7 @@
 #define event_t uint
 // Not static: the address of a local array could then be folded into it, where PoCL, which moves
 // local arrays into the kernel's arguments, would miss it.
-#ifndef CL_TRACE_CALLED  // A driver's quirk may set it.
 #define CL_TRACE_CALLED __attribute__((noinline))
-#endif
 #define CL_TRACE_MEMORY(s, memory, address, size) \
     (s->starts[memory] = (size_t)(address), s->sizes[memory] = (size))
 #if CL_TRACE_KNOWN > CL_TRACE_RECORDED
@@ -100,9 +98,10 @@ static inline int cl_trace_nearer(cl_trace_state *s, size_t address, int a, int 
 }
 
 // Log an access, and say whether all of it is inside its memory. Only a store has a value.
+// Unless that is volatile, NVIDIA's code for copying it reads out of range.
 CL_TRACE_CALLED bool cl_trace_note(
     cl_trace_state *s, uint site, uint path, int memory, size_t address, uint size,
-    const uchar *value
+    const volatile uchar *value
 ) {
     bool is_inside = cl_trace_inside(s, memory, address, size);
     if ((is_inside && s->strays_only) || memory >= CL_TRACE_RECORDED) return is_inside;

@@ -9,7 +9,6 @@ import numpy as np
 import pyopencl as cl
 
 from clfuse.ir.record import Cursor, Field, Recorded
-from clfuse.runtime import quirks
 from clfuse.source.recording import record
 from clfuse.source.unit import parse
 
@@ -25,8 +24,7 @@ def queue():
 def built(source, name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        options = ["-cl-std=CL1.2", *quirks.build_options(queue().device)]
-        return cl.Kernel(cl.Program(queue().context, source).build(options), name)
+        return cl.Kernel(cl.Program(queue().context, source).build("-cl-std=CL1.2"), name)
 
 
 def launch(source, name, arguments, global_size, local_size):
