@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
+import statistics
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -36,6 +37,8 @@ P = TypeVar("P")
 
 _ROWS, _COLUMNS = (1, 2, 4, 6, 8, 12, 16), (1, 2, 4, 8, 16, 24, 32, 48, 64)
 _GROUPS = ((1, 1), (16, 16), (8, 16), (16, 8), (8, 32), (32, 2), (8, 8), (4, 32), (1, 64), (1, 256))
+_LEAST_GAIN = 1.03  # The same kernel differs by this much from one buffer or build to the next.
+_ROUNDS, _REPEATS = 3, 5
 _SCHEDULE = ("tile", "gemm", "k0", "work_group")
 
 
@@ -62,7 +65,7 @@ class Search(NamedTuple):
 
 
 class Tuning(Generic[P]):
-    """`best` is the fastest program that passed its check; `trials` begins with the original."""
+    """`best` is the fastest right program, beyond the noise. `trials` begins with the original."""
 
     def __init__(self, best: P, search: Search, device: Device) -> None:
         self.best, self.trials, self.interrupted = best, search.trials, search.interrupted
@@ -87,10 +90,10 @@ class Tuning(Generic[P]):
             + ", ".join(f"{name}={value!r}" for name, value in own.items())
             for number, own in self._schedules.items()
         )
-        return (
-            f"{verb} {tried}. The best takes {in_seconds(best.seconds)}, {self.speedup:.2f}× the "
-            f"original's speed:\n  {options}"
-        )
+        gain = f"{self.speedup:.2f}× the original's speed"
+        if best is self.trials[0]:
+            gain = "and is the original, as no other was faster beyond the noise"
+        return f"{verb} {tried}. The best takes {in_seconds(best.seconds)}, {gain}:\n  {options}"
 
     def _repr_html_(self) -> str:
         return plots.html_page(repr(self), [self.plot()] if self.trials else [])
@@ -188,6 +191,23 @@ def _is_right(harness: Harness, plan: Plan, resident: Mapping[str, Any], known: 
     )
 
 
+def _race(harness: Harness, plans: Sequence[Plan], resident: Mapping[str, Any]) -> list[Timing]:
+    """Time the plans in turns, so that a busy moment falls on each."""
+    rounds = [
+        [measure(harness, plan, resident, _REPEATS) for plan in plans] for _ in range(_ROUNDS)
+    ]
+    return [
+        replace(own[0], samples=tuple(sample for each in own for sample in each.samples))
+        for own in zip(*rounds, strict=True)
+    ]
+
+
+def _is_faster(new: Timing, old: Timing) -> bool:
+    """Whether the middle halves of their times are apart, and by enough to matter."""
+    slow, quick = statistics.quantiles(new.samples)[-1], statistics.quantiles(old.samples)[0]
+    return slow < quick and new.median * _LEAST_GAIN < old.median
+
+
 def tune(
     harness: Harness,
     original: Plan,
@@ -251,11 +271,17 @@ def tune(
             trial = attempt(plan, place)
             if trial.seconds < trials[key(best)].seconds:
                 # One lucky timing must not win, so time the two again, close together.
-                old, new = (measure(harness, each, resident, 15) for each in (best, plan))
+                old, new = _race(harness, (best, plan), resident)
                 trials[key(best)] = replace(trials[key(best)], timing=old)
                 trial = replace(trial, timing=new)
-                best = plan if new.median < old.median else best
+                best = plan if _is_faster(new, old) else best
             trials[key(plan)] = trial
+        if best is not original:
+            # Among many candidates one may win by chance, so the gain is measured afresh.
+            old, new = _race(harness, (original, best), resident)
+            for each, timing in ((original, old), (best, new)):
+                trials[key(each)] = replace(trials[key(each)], timing=timing)
+            best = best if _is_faster(new, old) else original
     except KeyboardInterrupt:
         interrupted = True
     return Search(best, trials.get(key(best)), list(trials.values()), interrupted)

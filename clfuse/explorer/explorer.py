@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,12 @@ from clfuse import binding
 from clfuse.core.errors import DTypeError, OptionError, one_of, whole_number, whole_pair
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
-from clfuse.explorer.maps.picture import current_picture
 from clfuse.explorer.maps.still import PIXELS, still
 from clfuse.explorer.maps.table import MAPS
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.screen import Screen
 from clfuse.explorer.state.choices import ACCESSES_VIEW, Given, State, edits_of
+from clfuse.explorer.state.launching import LAUNCH_NAMES
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.presets import DEFAULT, PRESETS
 from clfuse.explorer.state.scene import Scene, next_scene, program_of
@@ -32,6 +32,7 @@ _OPTIONS = tuple(Options())
 class Explorer:
     """Every option of `cf.fuse` is an attribute, and so are view, kernel, batch and work_item.
 
+    For a kernel from `cf.opencl`, so are global_size, local_size, defines and scalars.
     Setting one moves the controls. A value that is refused raises, and changes nothing.
     """
 
@@ -51,6 +52,20 @@ class Explorer:
         """The ipywidgets box, to place among other widgets."""
         return self._screen.widget
 
+    def set_options(self, *, kernel: int | None = None, **options: Any) -> None:
+        """Set several attributes in one step, or the options of one `kernel` alone."""
+        model = self._model
+        with model.changing():
+            scene = model.scene
+            if kernel is not None:
+                model.enter(
+                    scene.state.with_options_of(
+                        scene.unedited.program.replace(kernel=kernel, **options)
+                    )
+                )
+            else:
+                model.enter(_with_settings(scene.state, options))
+
     def close(self) -> None:
         """Take the explorer off the screen, and free its widgets."""
         self._model.close()
@@ -63,6 +78,11 @@ class Explorer:
         if name in _SELECTION:
             scene = self._model.scene
             return scene.kernel if name == "kernel" else getattr(scene.state, name)
+        if name in LAUNCH_NAMES and self._model.scene.plan.is_launched:
+            scene = self._model.scene
+            is_size = name.endswith("_size")
+            found = getattr(scene.launch if is_size else scene.state.launch_choices, name)
+            return found if is_size else dict(found)
         raise AttributeError(f"An explorer has no attribute {name!r}.")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -71,26 +91,33 @@ class Explorer:
             if name in _SELECTION:
                 model.show(_selected(model.scene, name, value))
             else:
-                model.enter(model.scene.state.with_options({name: value}))
+                model.enter(_with_settings(model.scene.state, {name: value}))
 
     def __dir__(self) -> list[str]:
-        return ["close", "program", "widget", *_OPTIONS, *_SELECTION]
+        launch = LAUNCH_NAMES if self._model.scene.plan.is_launched else ()
+        return ["close", "program", "set_options", "widget", *_OPTIONS, *_SELECTION, *launch]
 
     def __repr__(self) -> str:
         return "<clfuse explorer>"
 
     def _ipython_display_(self) -> None:
-        with self._model.changing():
-            png = to_png(still(self._model.scene, current_picture(self._model)))
+        def show(bundle: dict[str, Any]) -> None:
+            display(bundle, metadata={"image/png": {"width": PIXELS}}, raw=True)  # type: ignore[no-untyped-call]
+
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
         live = {"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}
-        bundles: list[dict[str, Any]] = [live | {"image/png": png}]
         if "JPY_SESSION_NAME" in os.environ:
             # JupyterLab ignores the fallback of a widget that is gone, so there the picture is
             # an output of its own. The live explorer's style sheet hides it.
-            bundles = [live, {"image/png": png}]
-        for bundle in bundles:
-            display(bundle, metadata={"image/png": {"width": PIXELS}}, raw=True)  # type: ignore[no-untyped-call]
+            show(live)
+            live = {}
+        show(live | {"image/png": to_png(still(self._model))})
+
+
+def _with_settings(state: State, settings: Mapping[str, Any]) -> State:
+    launch = {name: value for name, value in settings.items() if name in LAUNCH_NAMES}
+    state = state.with_options({n: value for n, value in settings.items() if n not in launch})
+    return state.with_launch(launch) if launch else state
 
 
 def _selected(scene: Scene, name: str, value: Any) -> Scene:
@@ -160,7 +187,7 @@ def explore(
         model = Model(Scene(state, program_of(state)))
     elif preset is None:
         model = Model(_own_scene(subject, args, options))
-        state = model.state.with_options(options if isinstance(subject, Program) else {})
+        state = _with_settings(model.state, options if isinstance(subject, Program) else {})
     else:
         raise OptionError(
             f"preset={preset!r} brings a chain of its own, so it cannot go with a function or a "
@@ -171,5 +198,4 @@ def explore(
         if value is not None:
             model.show(_selected(model.scene, name, value))
     model.page = "edit" if model.draft or model.scene.launch.is_text else "source"
-    model.map_names = MAPS
     return Explorer(model)

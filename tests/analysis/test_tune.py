@@ -82,3 +82,21 @@ def test_rates_follow_from_the_median(program):
 def test_a_budget_must_be_positive(program):
     with pytest.raises(OptionError, match="number of seconds"):
         program.tune(budget=-1)
+
+
+@pytest.mark.parametrize("luck", ["scatter", "a fast spell"])
+def test_noise_is_not_called_a_speedup(program, monkeypatch, luck):
+    rng, calls = np.random.default_rng(0), []
+
+    def measure(bench, plan, arguments, repeats):
+        calls.append(plan)
+        if luck == "scatter":
+            return Timing(tuple(rng.uniform(1, 2, repeats)), "a device", 1, 1)
+        is_lucky = plan is not calls[0] and len(calls) <= 8  # all through its first race
+        return Timing((1 if is_lucky else 2,) * repeats, "a device", 1, 1)
+
+    monkeypatch.setattr(tune, "measure", measure)
+    monkeypatch.setattr(tune, "_is_right", lambda *_: True)
+    found = program.tune(budget=1000, progress=False)
+    assert len(found.trials) > 5 and found.best.source == program.source
+    assert found.speedup == 1 and "no other was faster beyond the noise" in repr(found)

@@ -56,6 +56,12 @@ def test_a_difference_within_the_noise_is_not_called_a_speedup(numpy, phrase):
     assert phrase in beside_numpy(Timing((1.5, 2, 2.5), "", 1, 1), numpy)
 
 
+def test_scattered_times_are_not_called_the_same_as_one_below_them_all():
+    timing = Timing((30e-6, 33e-6, 83e-6, 133e-6, 140e-6), "", 1, 1)
+    assert "4.0× slower" in beside_numpy(timing, 21e-6)
+    assert "cannot tell" in beside_numpy(timing, 40e-6)
+
+
 def test_a_run_uses_the_users_own_data():
     x = np.arange(12, dtype=np.float32).reshape(3, 4)
     hands = Hands(cf.explore(lambda x: x * 2, x, view="error"))

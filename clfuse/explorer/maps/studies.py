@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from clfuse import plots
 from clfuse.analysis.cost import cost_rows
-from clfuse.core.formatting import in_seconds
+from clfuse.core.formatting import counted, in_bytes, in_seconds
 from clfuse.core.progress import Progress
 from clfuse.explorer.state.scene import Scene
 from clfuse.explorer.state.variants import fusion_variants, median_seconds, strategy_variants
@@ -33,17 +33,47 @@ def _costs(programs: Mapping[str, Program]) -> dict[str, dict[str, str]]:
 
 
 def _fusion(scene: Scene) -> Findings:
-    figures = {"fusion": scene.program.explain().plot()}
-    return Findings("", _costs(fusion_variants(scene)), figures)
+    """The figure's title is taken from the table, so that the two cannot differ."""
+    if not scene.plan.is_generated:
+        note = "For text, the bytes are the least that it could move." * scene.plan.has_text
+        return Findings(note, _costs(fusion_variants(scene)))
+    costs = {name: program.cost() for name, program in fusion_variants(scene).items()}
+    fused, apart = costs.values()
+    saved = apart.bytes_loaded + apart.bytes_stored - fused.bytes_loaded - fused.bytes_stored
+    launches = counted(apart.launches - fused.launches, "launch")
+    traffic = f"{'saves' if saved >= 0 else 'adds'} {in_bytes(abs(saved))} of loads and stores"
+    groups = scene.program.explain().groups
+    figure = plots.fusion_map(groups, f"Fusion saves {launches}, and {traffic}.")
+    table = {name: cost_rows(cost) for name, cost in costs.items()}
+    return Findings(_whose(scene), table, {"fusion": figure})
+
+
+def _whose(scene: Scene) -> str:
+    return "These are counted from the generated kernels, not the edit." * bool(scene.state.edits)
 
 
 def _strategies(scene: Scene) -> Findings:
     programs = strategy_variants(scene)
-    if not programs:
-        return Findings("A kernel written by hand has the edges that its author gave it.")
     tilings = {name: plan_of(program).main.schedule.tiling for name, program in programs.items()}
     figure = plots.tiling_maps(tilings, room=(1.45, 1.9))
-    return Findings("", _costs(programs), {"strategies": figure})
+    return Findings(_whose(scene), _costs(programs), {"strategies": figure})
+
+
+def _no_strategies(scene: Scene) -> str:
+    reason = "A kernel written by hand has the edges that its author gave it."
+    return reason * (not scene.plan.is_generated)
+
+
+def _no_sweep(scene: Scene) -> str:
+    return (
+        "Only you know how this kernel's arguments and launch follow from its sizes. Use "
+        "cf.sweep(lambda n: cf.opencl(...), n=range(1, 70))."
+    ) * scene.plan.is_launched
+
+
+def _no_tuning(scene: Scene) -> str:
+    remedy = " Discard the edit to tune the generated kernel." * scene.plan.is_generated
+    return f"Text has no schedule to search.{remedy}" * scene.plan.has_text
 
 
 def _times(
@@ -51,11 +81,15 @@ def _times(
 ) -> Callable[[Scene, Progress], Findings]:
     def measure(scene: Scene, progress: Progress) -> Findings:
         check_size(scene)
-        seconds = median_seconds(scene, variants(scene), progress)
+        is_edit = scene.plan.is_generated and scene.plan.has_text
+        programs = {**variants(scene), **({"your edit": scene.program} if is_edit else {})}
+        seconds = median_seconds(scene, programs, progress)
         table = {name: {"time, measured": in_seconds(each)} for name, each in seconds.items()}
         numpy = numpy_seconds(scene.program, scene.state.args)
         beside = f" NumPy takes {in_seconds(numpy)}." if numpy else ""
-        return Findings(f"Timed on {scene.plan.target.name}.{beside}", table)
+        return Findings(
+            f"Timed on {scene.plan.target.name}.{beside} {_whose(scene)}".strip(), table
+        )
 
     return measure
 
@@ -65,7 +99,8 @@ def _sweep(scene: Scene, progress: Progress) -> Findings:
     figures = {"sweep": sweep.plot()}
     if sweep.report is not None and (sweep.report.wrong or sweep.report.unwritten):
         figures["smallest failure"] = sweep.report.plot()
-    return Findings(repr(sweep), figures=figures)
+    whose = "Edited source. " * bool(scene.state.edits)
+    return Findings(whose + repr(sweep), figures=figures)
 
 
 def _tune(scene: Scene, progress: Progress) -> Findings:
@@ -73,7 +108,9 @@ def _tune(scene: Scene, progress: Progress) -> Findings:
     tuning = scene.program.tune(*scene.state.args, budget=TUNING_SECONDS, progress=progress)
     if not tuning.trials:
         return Findings(repr(tuning))
-    return Findings(repr(tuning), figures={"tuning": tuning.plot()}, best=tuning.best)
+    is_new = [k.config_id for k in tuning.best.kernels] != [k.config_id for k in scene.plan.kernels]
+    best = tuning.best if is_new else None
+    return Findings(repr(tuning), figures={"tuning": tuning.plot()}, best=best)
 
 
 @dataclass(frozen=True)
@@ -83,6 +120,7 @@ class Study:
     button: str
     measure: Callable[[Scene, Progress], Findings]  # on the device
     predict: Callable[[Scene], Findings] = lambda _: Findings()
+    refusal: Callable[[Scene], str] = lambda _: ""  # why it does not apply to this program
 
 
 STUDIES = {
@@ -99,17 +137,20 @@ STUDIES = {
         "Time them",
         _times(strategy_variants),
         _strategies,
+        _no_strategies,
     ),
     "sweep": Study(
         "Sweep",
         "Builds and checks every leftover size on each axis. A small tile has fewer of them.",
         "Sweep",
         _sweep,
+        refusal=_no_sweep,
     ),
     "tune": Study(
         "Tune",
         f"Searches for {TUNING_SECONDS} s for a faster schedule. It pays on large tensors.",
         "Tune",
         _tune,
+        refusal=_no_tuning,
     ),
 }

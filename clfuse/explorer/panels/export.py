@@ -15,6 +15,8 @@ from clfuse.explorer.panels.picture import current_figure
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.script import script
 
+_MOST_SHOWN = 2**16  # bytes of arrays
+
 
 class Saver(anywidget.AnyWidget):
     """Hands files to the browser, which may be on another machine than the kernel."""
@@ -34,7 +36,11 @@ class ExportView:
             model, "Dropdown", "figure", lambda _: None, description="figure", options=["map"]
         )
         self._edit = button(
-            model, "My edit (.py)", "save-edit", self._save_edit, "With its program"
+            model,
+            "My edit (.py)",
+            "save-edit",
+            self._save_edit,
+            "With the text that has not been run",
         )
         files = parts.box(
             "group",
@@ -58,9 +64,10 @@ class ExportView:
 
         found: dict[str, Callable[[], Figure]] = {
             "map": partial(current_figure, model),
-            "fusion": partial(predicted, "costs", "fusion"),
         }
         if model.scene.plan.is_generated:
+            found["fusion"] = partial(predicted, "costs", "fusion")
+        if model.scene.plan.is_generated and not model.scene.state.edits:
             found["strategies"] = partial(predicted, "strategies", "strategies")
         for task in (model.tasks.get(name) for name in STUDIES):
             figures = task.result.figures if task and task.result else {}
@@ -87,7 +94,8 @@ class ExportView:
 
     def show(self) -> None:
         if self._model.page == "export":
-            self._script.value = f"<pre>{html.escape(script(self._model.scene))}</pre>"
+            text = script(self._model.scene, most_bytes=_MOST_SHOWN)
+            self._script.value = f"<pre>{html.escape(text)}</pre>"
             names, chosen = list(self._figures()), self._figure.value
             parts.set_choices(self._figure, names, chosen if chosen in names else "map")
             parts.show_if(self._edit, self._model.draft)

@@ -1,5 +1,7 @@
 """The Run button, and what the last run found."""
 
+import statistics
+
 from clfuse.analysis.timing import Timing
 from clfuse.core.formatting import in_seconds
 from clfuse.explorer.panels import parts
@@ -31,6 +33,9 @@ class RunView:
         task = self._model.tasks.get(RUN)
         self.button.disabled = not self._model.is_valid
         self.widget.value = self._html(task) if task else ""
+        is_unrun = self._model.has_unrun_text
+        parts.set_style(self.widget, "outdated", is_unrun or not self._model.is_valid)
+        parts.set_style(self.widget, "unrun", is_unrun)  # This dims the map too.
         parts.show_if(self.widget, task and self._model.page in _PAGES)
 
     def _html(self, task: Task) -> str:
@@ -40,7 +45,7 @@ class RunView:
             return paragraph(task.failure, "bad")
         result: RunResult = task.result
         report = result.report
-        kind = "good" if report.ok else "bad"
+        kind = {"right": "good", "inconclusive": "unsure"}.get(report.outcome, "bad")
         # Indented lines keep their layout. In a build log, a caret has to line up under each.
         code = "code unwrapped" if report.outcome == "failed" else "code"
         lines = (line for detail in report.details for line in detail.splitlines())
@@ -50,6 +55,8 @@ class RunView:
 
     def _whose(self) -> str:
         model = self._model
+        if not model.is_valid:
+            return "Before the setting that was refused. "
         if model.has_unrun_text:
             return "Before your last change to the text. "
         if model.scene.state.edits:
@@ -69,7 +76,10 @@ class RunView:
 
 def beside_numpy(timing: Timing, numpy_seconds: float) -> str:
     ratio, head = numpy_seconds / timing.median, f"NumPy takes {in_seconds(numpy_seconds)}"
-    if abs(numpy_seconds - timing.median) <= timing.spread:
-        return f"{head}: the same, within the noise."
+    # One time in ten may be disturbed at either end.
+    low, *_, high = statistics.quantiles(timing.samples * 2, n=10, method="inclusive")
+    if low <= numpy_seconds <= high:
+        span = f"{in_seconds(low)} to {in_seconds(high)}"
+        return f"{head}, within the noise of the kernel's {span}: this cannot tell which is faster."
     how = f"{max(ratio, 1 / ratio):,.1f}× {'faster' if ratio > 1 else 'slower'}"
     return f"{head}: the kernel is {how}."

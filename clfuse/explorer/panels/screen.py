@@ -12,6 +12,7 @@ from clfuse.explorer.panels.chain import ChainView
 from clfuse.explorer.panels.details import DetailsView
 from clfuse.explorer.panels.editor import EditorView
 from clfuse.explorer.panels.export import ExportView
+from clfuse.explorer.panels.launch import LaunchView
 from clfuse.explorer.panels.parts import box, control, show_if
 from clfuse.explorer.panels.picture import PictureView
 from clfuse.explorer.panels.printed import PrintedView
@@ -27,6 +28,7 @@ from clfuse.explorer.state.scene import Scene, program_of
 # under the "map", or under the "source" and the editor.
 _PANELS: list[tuple[str, Callable[[Model], Any]]] = [
     ("source", DetailsView),
+    ("settings", LaunchView),
     ("source", PrintedView),
 ]
 _DEAD = (

@@ -12,7 +12,7 @@ from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import Widget, control, show_if
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.recipe import DTYPES, ROOTS, SIZES
-from clfuse.lowering.launch import Role
+from clfuse.lowering.launch import Launch, Role
 from clfuse.lowering.roots import root_of
 from clfuse.runtime import devices
 
@@ -77,14 +77,27 @@ class RootView:
 
 
 class OptionsView:
-    """`form` and `common` are always on screen, and `rare` is folded away."""
+    """`form` and `common` are always on screen, and `rare` is folded away.
+
+    Each label is the option's keyword, since messages give their advice in keywords.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._devices = devices.devices()
         # Each control, with how to read its value from the options.
         self._controls: dict[str, tuple[Widget, Callable[[dict[str, Any]], Any]]] = {}
-        self.form = self._choice("gemm", "form", GEMM_FORMS, "How the product is computed")
+        self._scope = control(
+            model,
+            "Dropdown",
+            "scope",
+            lambda _: None,
+            "Which kernels the controls after this one change",
+            description="set for",
+            options=[("all kernels", False), ("the shown kernel", True)],
+        )
+        product = self._choice("gemm", "gemm", GEMM_FORMS, "How the product is computed")
+        self.form = parts.box("group", self._scope, product)
         self.common = parts.box(
             "group",
             self._half("tile", 0, "IntSlider", "tile rows", MAX_TILE[0]),
@@ -96,7 +109,7 @@ class OptionsView:
         )
         self.rare = parts.box(
             "group rare",
-            self._half("work_group", 0, "BoundedIntText", "work-group rows", 8192),
+            self._half("work_group", 0, "BoundedIntText", "work_group rows", 8192),
             self._half("work_group", 1, "BoundedIntText", "columns", 8192),
             self._column_edges(),
             self._number("k0", 16, "Step of the reduction loop"),
@@ -108,6 +121,15 @@ class OptionsView:
             self._device(),
         )
 
+    def _served(self) -> Launch:
+        """The shown kernel, or if that packs operands, the kernel that it serves."""
+        scene = self._model.scene
+        return next(k for k in scene.plan.kernels[scene.kernel :] if k.role is not Role.PREPARE)
+
+    @property
+    def _has_several(self) -> bool:
+        return sum(k.role is Role.COMPUTE for k in self._model.scene.plan.kernels) > 1
+
     def _values(self) -> dict[str, Any]:
         """The options that were set, and for the rest what the shown kernel uses."""
         scene, state = self._model.scene, self._model.state
@@ -115,9 +137,11 @@ class OptionsView:
         used = {"tile": schedule.tiling.tile, "work_group": schedule.work_group}
         chosen = {name: v for name, v in state.options.items() if v is not None}
         # Where kernels were given values of their own, only the shown kernel's is true.
-        # One that packs operands has those of the kernel that it serves.
-        served = next(k for k in scene.plan.kernels[scene.kernel :] if k.role is not Role.PREPARE)
-        shown = scene.plan.options_of(served)
+        served = self._served()
+        shown = dict(scene.plan.options_of(served))
+        if served.group and not self._model.is_valid:  # A refused value stays as it was set.
+            wanted = state.kernel_options.get(served.group.key, {})
+            shown |= {name: value for name, value in wanted.items() if value is not None}
         own = {name: shown[name] for each in state.kernel_options.values() for name in each}
         return {**program, **used, **chosen, **own, "device": program.device}
 
@@ -132,7 +156,11 @@ class OptionsView:
         shown["accumulate"] = is_generated and any(
             spec.dtype.name == "float16" for spec in plan.tensors.values()
         )
+        if plan.is_launched:
+            shown = {name: name == "device" for name in self._controls}
+        show_if(self._scope, self._has_several)
         show_if(self.common, not plan.is_launched)
+        show_if(self.form, self._has_several or has_product)
         for name, is_shown in shown.items():
             show_if(self._controls[name][0], is_shown)
 
@@ -146,7 +174,9 @@ class OptionsView:
         **traits: Any,
     ) -> Widget:
         def action(value: Any) -> None:
-            self._model.want_options(**write(value))
+            model, group = self._model, self._served().group
+            only = group.key if group and self._scope.value and self._has_several else None
+            model.want_options(only, **write(value))
 
         style = name + " number" * kind.endswith("Text")
         widget = control(self._model, kind, style, action, tip, **traits)
@@ -195,7 +225,7 @@ class OptionsView:
             lambda values: strategy_pair(values["boundary"])[0],
             write,
             "The boundary strategy: what happens where tiles do not divide the tensor",
-            description="edges",
+            description="boundary",
             options=STRATEGIES,
         )
 
@@ -210,7 +240,12 @@ class OptionsView:
 
         choices = [("as the rows", ""), *zip(STRATEGIES, STRATEGIES, strict=True)]
         return self._add(
-            "boundary-columns", "Dropdown", read, write, description="column edges", options=choices
+            "boundary-columns",
+            "Dropdown",
+            read,
+            write,
+            description="boundary of columns",
+            options=choices,
         )
 
     def _fusion(self) -> Widget:

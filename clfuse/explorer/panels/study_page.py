@@ -45,15 +45,17 @@ class StudyView:
         if model.page != self._name:
             return
         task = model.tasks.get(self._name)
+        refusal = self._study.refusal(model.scene)
         is_busy = bool(task and not task.is_done)
         measured = task.result if task and task.result else _NOTHING
         if model.scene.program is not self._program or measured is not self._measured:
             self._body.value = ""  # If the study fails, another program's must not stay.
             if model.scene.program is not self._program:
-                self._predicted = self._study.predict(model.scene)
+                self._predicted = Findings(refusal) if refusal else self._study.predict(model.scene)
             self._program, self._measured = model.scene.program, measured
             self._body.value = _findings_html(self._predicted, measured)
-        show_if(self._start, not is_busy)
+        parts.set_style(self.widget, "outdated", model.has_unrun_text)
+        show_if(self._start, not (is_busy or refusal))
         show_if(self._stop, is_busy)
         show_if(self._adopt, measured.best)
         self._start.disabled = not model.is_valid
@@ -68,9 +70,8 @@ class StudyView:
 
 
 def _findings_html(predicted: Findings, measured: Findings) -> str:
-    table = {
-        name: {**measured.table.get(name, {}), **rows} for name, rows in predicted.table.items()
-    }
+    names = {**predicted.table, **measured.table}
+    table = {n: {**measured.table.get(n, {}), **predicted.table.get(n, {})} for n in names}
     return _figures_html(predicted) + _figures_html(measured) + _table_html(table)
 
 

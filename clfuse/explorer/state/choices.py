@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from clfuse.core.options import Options
-from clfuse.explorer.state.launching import LaunchChoices
+from clfuse.core.errors import OptionError
+from clfuse.core.options import PROGRAM_WIDE, Options
+from clfuse.explorer.state.launching import LaunchChoices, launch_of
 from clfuse.explorer.state.recipe import Recipe
 from clfuse.graph.fusion import GroupKey
 from clfuse.lowering.launch import Text
@@ -69,6 +70,17 @@ class State:
     def args(self) -> tuple[Any, ...]:
         return self.subject.args if isinstance(self.subject, Given) else ()
 
+    @property
+    def launch_choices(self) -> LaunchChoices:
+        subject = self.subject
+        found = self.launch or (isinstance(subject, Given) and launch_of(plan_of(subject.program)))
+        if not found:
+            raise OptionError("Only a kernel from cf.opencl has sizes, defines and scalars to set.")
+        return found
+
+    def with_launch(self, changes: Mapping[str, Any]) -> State:
+        return replace(self, launch=self.launch_choices.updated(changes))
+
     def has_program_of(self, other: State) -> bool:
         """Whether the two differ at most in what is looked at."""
         ours, theirs = ((s.options.device, s.edits, s.launch) for s in (self, other))
@@ -89,6 +101,16 @@ class State:
             if (rest := {name: value for name, value in own.items() if name not in changes})
         }
         return replace(self, options=self.options.updated(changes), kernel_options=kept)
+
+    def with_kernel_options(self, key: GroupKey, changes: Mapping[str, Any]) -> State:
+        """These options for one kernel, but for those that only a whole program has."""
+        state = self.with_options({n: v for n, v in changes.items() if n in PROGRAM_WIDE})
+        checked = Options().updated(changes)
+        own = {name: checked[name] for name in changes if name not in PROGRAM_WIDE}
+        if not own:
+            return state
+        known = state.kernel_options
+        return replace(state, kernel_options={**known, key: {**known.get(key, {}), **own}})
 
     def with_options_of(self, program: Program) -> State:
         plan = plan_of(program)

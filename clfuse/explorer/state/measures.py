@@ -5,11 +5,7 @@ from typing import Any
 from clfuse.explorer.state.model import RUN, Model, Task, trace_name
 from clfuse.explorer.state.verdict import RunResult, check_size
 
-__all__ = ["RUN", "RunResult", "check_size", "checked", "run", "traced"]
-
-
-def run(model: Model, text: str) -> Task:
-    return model.run_edit(text)
+__all__ = ["RUN", "RunResult", "check_size", "checked", "traced"]
 
 
 def checked(model: Model) -> Task:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +14,7 @@ from clfuse.explorer.state.choices import State, edits_of
 from clfuse.explorer.state.scene import Scene, next_scene
 from clfuse.explorer.state.verdict import RunResult, judge
 from clfuse.explorer.state.worker import Worker
+from clfuse.graph.fusion import GroupKey
 from clfuse.lowering.launch import Text
 from clfuse.program import Program, plan_of
 from clfuse.runtime.printing import captured
@@ -73,7 +74,6 @@ class Model:
         self.page = "source"
         self.draft: Draft | None = None
         self.discarded: Draft | None = None
-        self.map_names: Collection[str] = ()
         self.tasks: dict[str, Task] = {}  # all for the current program
         self.views: list[Callable[[], None]] = []
         self.worker = Worker()
@@ -124,8 +124,11 @@ class Model:
             if self._is_showing:  # The control was moved by a view, not by the user.
                 return
             with self.changing(), self._reporting():
-                self.error = "" if self.is_valid else self.error
+                before = self.page, self.draft, dict(self.tasks)
                 action()
+                # A message moves the layout, and the act that follows that must not erase it.
+                if self.is_valid and before != (self.page, self.draft, self.tasks):
+                    self.error = ""
 
     def want(self, **changes: Any) -> None:
         """If the new state is refused the controls keep it, since the next move may mend it."""
@@ -139,8 +142,18 @@ class Model:
         if not was_valid:
             self.state, self.error = replace(wanted, **changes), error
 
-    def want_options(self, **options: Any) -> None:
-        self.state = self.state.with_options(options)
+    def want_options(self, only: GroupKey | None = None, /, **options: Any) -> None:
+        """For every kernel, or `only` for one."""
+        state = self.state
+        self.state = (
+            state.with_options(options)
+            if only is None
+            else state.with_kernel_options(only, options)
+        )
+        self.enter(self.state)
+
+    def want_launch(self, **changes: Any) -> None:
+        self.state = self.state.with_launch(changes)
         self.enter(self.state)
 
     def adopt(self, program: Program) -> None:
@@ -205,7 +218,7 @@ class Model:
             is_chosen = keeps_view and self.scene.state.kernel is not None
             if fault.kernel != self.scene.kernel and not is_chosen:
                 self.look(kernel=fault.kernel, operator=None)
-            if fault.view in self.map_names and not keeps_view:
+            if fault.view and not keeps_view:
                 self.look(view=fault.view)
 
         return self.start(RUN, lambda _: judge(scene), turn_to_fault)

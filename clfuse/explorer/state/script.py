@@ -1,40 +1,19 @@
 """The Python that rebuilds a scene."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
-from clfuse.core.layout import Spec
-from clfuse.explorer.state.choices import kernel_options_of
+from clfuse.analysis.trace.items import extents
+from clfuse.explorer.state.choices import edits_of, kernel_options_of
 from clfuse.explorer.state.scene import Scene
-from clfuse.graph.capture import function_name
+from clfuse.explorer.state.spelling import Speller, text_literal
 from clfuse.graph.fusion import GroupKey
 from clfuse.lowering.launch import Role
-from clfuse.lowering.plan import Generated, HandWritten, Plan
+from clfuse.lowering.launched import held_arguments
+from clfuse.lowering.plan import Generated, HandWritten, Launched, Plan
 from clfuse.lowering.replan import replan
-from clfuse.runtime import devices
-
-
-def _spelt(value: Any) -> str:
-    if isinstance(value, Spec):
-        dense = Spec(value.shape, value.dtype)
-        strides = f", strides={value.strides}" * (value.strides != dense.strides)
-        offset = f", offset={value.offset}" * bool(value.offset)
-        return f"cf.Spec({value.shape}, {value.dtype.name!r}{strides}{offset})"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_spelt, value))}{',' * (len(value) == 1)})"
-    if isinstance(value, devices.Device):
-        return repr(devices.describe(value))
-    if isinstance(value, float) and value - value != 0:  # Infinities and NaN have no literal.
-        return f"float('{value}')"
-    return repr(value)
-
-
-def _name(function: Any, stand_in: str) -> tuple[str, list[str]]:
-    """What to call the user's function, and a comment that says so."""
-    name = function_name(function)
-    if name.isidentifier() and name != "function":
-        return name, [f"# {name} is your own function."]
-    return stand_in, [f"# {stand_in} stands for your own function, which has no name."]
+from clfuse.program import arguments_for, plan_of
 
 
 def _computing(plan: Plan) -> dict[GroupKey, int]:
@@ -67,28 +46,77 @@ def _calls(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     return first, calls
 
 
-def script(scene: Scene, edit: str | None = None) -> str:
-    """With `edit` in place of the shown kernel's source, if it is given."""
-    state, plan = scene.state, scene.plan.unedited
-    edit = scene.launch.source if edit is None and scene.is_edited else edit
-    name, head = ("chain", [state.recipe.code]) if state.recipe else _name(plan.fn, "fn")
-    arguments = [f"{_spelt(given)},  # {label}" for label, given in plan.parameters.items()]
-    first, later = _calls(plan)
-    options = [f"{k}={_spelt(value)}," for k, value in first.items() if value is not None]
-    call = "cf.fuse"
-    if isinstance(plan.origin, HandWritten):
-        options.insert(0, f"reference={name},")
-        call, (name, more) = "cf.kernel", _name(plan.origin.build, "build")
-        head += more
-    lines = ["import numpy as np", "import clfuse as cf", "", *head, f"prog = {call}("]
-    lines += [*(f"    {line}" for line in (f"{name},", *arguments, *options)), ")"]
+def _call(maker: str, arguments: list[str]) -> list[str]:
+    return [f"prog = cf.{maker}(", *(f"    {argument}" for argument in arguments), ")"]
+
+
+def _keywords(speller: Speller, given: dict[str, Any]) -> list[str]:
+    return [f"{k}={speller.spell(value, k)}," for k, value in given.items() if value is not None]
+
+
+def _launched(plan: Plan, origin: Launched, speller: Speller) -> list[str]:
+    text, held = origin.text, held_arguments(plan)
+    given = {
+        "global_size": plan.main.global_size,
+        "local_size": plan.main.local_size,
+        "name": origin.name,
+        "defines": dict(text.defines) or None,
+        "include": list(text.include) or None,
+        "reference": origin.reference,
+        "time_limit": text.time_limit,
+        "device": plan.options.device,
+    }
+    arguments = [f"{speller.spell(value, name)},  # {name}" for name, value in held.items()]
+    call = _call("opencl", ["SOURCE,", *arguments, *_keywords(speller, given)])
+    return [f"SOURCE = {text_literal(text.source)}", *call]
+
+
+def _fused(scene: Scene, speller: Speller) -> list[str]:
+    plan, recipe = scene.plan.unedited, scene.state.recipe
+    origin, (options, later) = plan.origin, _calls(plan)
+    maker, function = "fuse", plan.fn
+    if isinstance(origin, HandWritten):
+        batches, *grid = extents(plan.main.grid)
+        own = (*[batches] * (batches > 1), *grid) if origin.grid else None
+        options = {"reference": plan.fn, "grid": own, "start": origin.start, **options}
+        maker, function = "kernel", origin.build
+    first = "chain" if recipe else speller.spell(function, "fn")
+    arguments = [f"{speller.spell(given)},  # {name}" for name, given in plan.parameters.items()]
+    lines = [recipe.code] if recipe else []
+    lines += _call(maker, [f"{first},", *arguments, *_keywords(speller, options)])
     for changes in later:
-        keywords = ", ".join(f"{k}={_spelt(value)}" for k, value in changes.items())
+        keywords = ", ".join(f"{k}={speller.spell(value)}" for k, value in changes.items())
         lines.append(f"prog = prog.replace({keywords})")
-    if edit is not None:
-        text = edit.replace("\\", "\\\\").replace("'", "\\'").replace("\r", "\\r")
-        lines.append(f"prog = prog.with_source('''{text}''', kernel={scene.kernel})")
-    selection = [f"view={state.view!r}", f"work_item={state.work_item}"]
-    selection += [f"kernel={scene.kernel}"] * (len(plan.kernels) > 1)
-    selection += [f"batch={state.batch}"] * bool(state.batch)
-    return "\n".join([*lines, f"cf.explore(prog, {', '.join(selection)})", ""])
+    return lines
+
+
+def _edits(plan: Plan) -> list[str]:
+    """A text replaces each kernel that it names, so those that name the most come first."""
+    places = {text.source: (place, text) for place, text in edits_of(plan).items()}
+    ordered = sorted(places, key=lambda text: -sum(k.name in text for k in plan.kernels))
+    return [
+        f"prog = prog.with_source({text_literal(text.source)}, kernel={place}, "
+        f"time_limit={text.time_limit:g})"
+        for place, text in map(places.__getitem__, ordered)
+    ]
+
+
+def script(scene: Scene, edit: str | None = None, most_bytes: float = math.inf) -> str:
+    """With `edit` in place of the shown kernel's source, if it is given.
+
+    It needs nothing from the notebook, unless its arrays have more than `most_bytes`.
+    """
+    state, plan, speller = scene.state, scene.plan, Speller()
+    if isinstance(origin := plan.unedited.origin, Launched):
+        lines = _launched(plan.unedited, origin, speller)
+    else:
+        lines = _fused(scene, speller)
+    lines += _edits(
+        plan if edit is None else plan_of(scene.program.with_source(edit, scene.kernel))
+    )
+    values = arguments_for(scene.program, state.args).values() if state.args else ()
+    given = ["prog", *map(speller.spell, values)]
+    given += [f"view={state.view!r}", f"work_item={state.work_item}"]
+    given += [f"kernel={scene.kernel}"] * (len(plan.kernels) > 1)
+    given += [f"batch={state.batch}"] * bool(state.batch)
+    return "\n".join([*speller.head(most_bytes), *lines, f"cf.explore({', '.join(given)})", ""])

@@ -30,7 +30,9 @@ class Worker:
                 task = self._tasks.popleft()
             task()
 
-    def wait(self) -> None:
-        """Return when no task is left."""
+    def wait(self, seconds: float | None = None) -> None:
+        """Return when no task is left, or after `seconds`."""
         while thread := self._thread:
-            thread.join()
+            thread.join(seconds)
+            if thread.is_alive():
+                return
