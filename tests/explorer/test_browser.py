@@ -415,7 +415,7 @@ def test_an_edit_survives_a_reload_and_a_restart_and_stays_with_its_program(page
     assert set(page.evaluate(icons)) <= {"none", '"→"'}
     explore(page, 'preset="overlap"')
     open_editor(page)
-    expect(editor(page)).to_have_value(re.compile(r"floor\(acc"))
+    expect(editor(page)).to_have_value(re.compile("void multiply_add_relu"))
     explore(page)
     expect(editor(page)).to_have_value(text)
     expect(part(page, "dead")).to_be_hidden()
