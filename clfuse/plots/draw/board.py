@@ -1,6 +1,7 @@
 """A kernel's result among its operands, laid out to fill a given box."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -181,8 +182,11 @@ def _even(board: Board, room: _Box, dpi: float) -> list[Spot]:
     windows = [cells.window for cells in board.maps]
     margins = [_margins(cells) for cells in board.maps]
     names = [min(width_of(cells.title), _WIDEST_NAME) for cells in board.maps]
-    sides = [max(window.rows.size, window.columns.size) for window in windows]
-    factors = [min(max(int(0.8 * max(sides) / side), 1), _MOST_ENLARGED) for side in sides]
+    side, area = (max(size(window.shape) for window in windows) for size in (max, math.prod))
+    factors = [
+        min(round(math.sqrt(area / math.prod(shape))), int(1.5 * side / max(shape)), _MOST_ENLARGED)
+        for shape in (window.shape for window in windows)
+    ]
 
     def sizes(cell: float) -> list[float]:
         return [min(cell * factor, board.largest_cell) for factor in factors]
