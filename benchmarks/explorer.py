@@ -95,9 +95,9 @@ def _settle(page: Page) -> None:
 
 def steps(page: Page) -> str:
     _open(page, "preset='local_memory'")
-    _start_stepping(page, "the work-item", "Step")
+    _start_stepping(page, "item", "Step")
     item = _timed(page, ".clfuse-frame", _in_turn("."))
-    _start_stepping(page, "its work-group", "Interval")
+    _start_stepping(page, "group", "Interval")
     group = _timed(page, ".clfuse-frame", _in_turn(*"....,,,,"))
     return f"step of a work-item: {item}\nstep of a work-group: {group}"
 
@@ -173,6 +173,10 @@ def leaks(changes: int) -> tuple[dict[str, int], dict[str, int]]:
     ]
 
     def settled() -> dict[str, int]:
+        named[
+            "mode"
+        ].value = "item"  # It starts the child process, which is kept, with its threads.
+        explorer._model.worker.wait()
         named["preset"].value = "overlap"  # So that the next resets all that is looked at.
         named["preset"].value = "ragged_gemm"
         add_and_remove()
@@ -206,7 +210,7 @@ def screenshots(page: Page, folder: Path) -> None:
     _on_each_screen(page, folder, "")
     page.set_viewport_size({"width": 1280, "height": 720})
     _open(page, "preset='local_memory'")
-    _start_stepping(page, "the work-item", "Step")
+    _start_stepping(page, "item", "Step")
     page.locator(".clfuse-frame").press("End")
     page.locator('.clfuse-image:not([alt^="Step 0 "])').wait_for()
     _on_each_screen(page, folder, "_stepping")

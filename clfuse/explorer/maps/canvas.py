@@ -30,6 +30,7 @@ from clfuse.plots.predicted import tile_of, tiling_window
 
 _BLANK = Fill("", "#DBDBDB")
 _LONGEST_DEPTH, _LONGEST_ASIDE = 20, 48
+_NOT_WORTH_A_BREAK = 4
 _MAX_STRAYS = 10_000  # of one work-item
 
 
@@ -175,6 +176,7 @@ class Canvas:
         bands = []
         for length, at, count in zip(plane.shape, touched.T, most, strict=True):
             count = min(max(count, 8), WHOLE)
+            count = length if length <= count + _NOT_WORTH_A_BREAK else count
             bands.append(around(Band.ends(length, count // 4, count), length, at, count))
         if plane.length is not None:
             bands[1] = Band.of(range(plane.shape[1]))
@@ -197,7 +199,7 @@ def _padding(trace: Trace) -> dict[str, Array]:
 
 
 def title_of(plane: Plane) -> str:
-    return f"{plane.name}  {' × '.join(map(str, plane.tensor_shape))}{plane.remark}"
+    return f"{plane.name}{plane.remark}  {' × '.join(map(str, plane.tensor_shape))}"
 
 
 def cell_map(plane: Plane, window: Viewport) -> CellMap:

@@ -5,8 +5,8 @@ import html
 from clfuse.explorer.panels import parts
 from clfuse.explorer.state import measures
 from clfuse.explorer.state.details import Details, chosen_details, step_details
-from clfuse.explorer.state.focus import is_quick
 from clfuse.explorer.state.model import Model
+from clfuse.explorer.state.numbers import is_quick
 
 
 def _as_html(details: Details) -> str:

@@ -153,7 +153,7 @@ class PictureView:
     def _draw(self) -> None:
         scene, pointer = self._model.scene, self._pointer
         width, height, ratio = pointer.room or _USUAL_ROOM
-        width, height = min(max(width, 360), 2000), min(max(height, 230), 1200)
+        width, height = min(max(width, 280), 1600), min(max(height, 230), 1200)
         # In a large box the text grows too, for the back of a lecture hall.
         scale = min(max(min(width / 620, height / 480), 1), 1.5)
         dpi, room = (

@@ -5,7 +5,7 @@ from clfuse.explorer.panels.parts import button, control, set_number, show_if
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.stepping import position
 
-_MODES = [("step…", ""), ("step the work-item", "item"), ("step its work-group", "group")]
+_MODES = [("step…", ""), ("step item", "item"), ("step group", "group")]
 
 
 class StepView:

@@ -55,7 +55,10 @@ def step_details(model: Model) -> Details | None:
         written = step.written
         variables = tuple(Variable(n, spelt(x), n in written) for n, x in step.values.items())
         head = f"{who}, step {at.number}: line {step.line} has run."
-        return Details(head, [Row("; ".join(effects(step)), step.text)], (), variables, step.line)
+        did = [*effects(step)]
+        if step.condition is not None:
+            did[0] = f"the test is {did[0]}"
+        return Details(head, [Row("; ".join(did), step.text)], (), variables, step.line)
     if isinstance(at, GroupPosition):
         barrier, who = at.interval.barrier, group_name(group_of(model.scene)).capitalize()
         end = f"the barrier on line {barrier}" if barrier else "the end"

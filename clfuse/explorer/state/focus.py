@@ -7,24 +7,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from clfuse.analysis.cost import flops
 from clfuse.analysis.trace.footprint import Footprint
 from clfuse.analysis.trace.group import group_name
 from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.violations import Violation, named
 from clfuse.core.layout import Array
-from clfuse.explorer.state import measures
 from clfuse.explorer.state.model import Model, trace_name
+from clfuse.explorer.state.numbers import Numbers, numbers_of
 from clfuse.explorer.state.scene import Scene
 from clfuse.explorer.state.stepping import GroupPosition, ItemPosition, position
 from clfuse.explorer.state.touching import CellSets, group_of, item_cells, item_of, line_cells
-from clfuse.program import arguments_for, harness_for
 
 Cells = Mapping[str, Array]  # by tensor or local array, an index in each row
-Numbers = Mapping[str, tuple[Array, str]]  # an array, perhaps masked, and what it is
-
-_DATA = "data"  # the name of a task
-_MAX_UNASKED_FLOPS = 2**28  # A zoom or a click must not start seconds of work.
 
 
 @dataclass(frozen=True)
@@ -108,31 +102,6 @@ def known_trace(model: Model) -> Trace | None:
     return task.result if task else None
 
 
-def is_quick(scene: Scene) -> bool:
-    """Whether the program may be run for a detail that the user did not ask to wait for."""
-    return not scene.plan.is_generated or flops(scene.plan.unedited) <= _MAX_UNASKED_FLOPS
-
-
-def _data(model: Model) -> Numbers:
-    """The arguments at once, and the results once the device has them."""
-    scene = model.scene
-
-    def arguments(_: object) -> Numbers:
-        measures.check_size(scene)
-        given = {**scene.plan.constants, **arguments_for(scene.program, scene.state.args)}
-        return {name: (np.asarray(value), "data") for name, value in given.items()}
-
-    def results(_: object) -> Numbers:
-        with harness_for(scene.program) as harness:
-            ran = harness.run_once(scene.plan, arguments_for(scene.program, scene.state.args))
-        return {name: (value, "results") for name, value in ran.outcomes[0].results.items()}
-
-    found = dict((model.tasks.get(_DATA) or model.start(_DATA, arguments)).result or {})
-    if found and scene.state.mode is None and is_quick(scene):
-        found |= (model.tasks.get("results") or model.start("results", results)).result or {}
-    return found
-
-
 def focus_of(model: Model, trace: Trace | None) -> Focus:
     """`trace` is given if the picture rests on one."""
     scene, state = model.scene, model.scene.state
@@ -148,5 +117,5 @@ def focus_of(model: Model, trace: Trace | None) -> Focus:
     else:
         focus = item_focus(scene, trace)
     if state.zoom or state.mode:
-        return replace(focus, numbers={**_data(model), **focus.numbers})
+        return replace(focus, numbers={**numbers_of(model), **focus.numbers})
     return focus

@@ -22,6 +22,7 @@ _PAD, _NAME, _TICKS, _GAP, _WIDEST_NAME = 0.07, 0.19, 0.22, 0.09, 1.3
 _LARGEST_CELL, _LARGEST_ASIDE = 0.36, 0.12
 _AMPLE_CELL = 0.14  # A larger one is not worth room that another map needs.
 _MOST_ENLARGED = 4
+_LEGEND_SHARE = 0.2  # of the height. Past that, the legend's last part gives way to the maps.
 _ASIDE_SHARES = (0.3, 0.45, 0.6)
 _SMALLEST_PIXELS = 0.2
 
@@ -105,7 +106,9 @@ def board_map(
         return figure, []
     listed = dict.fromkeys(key for cells in board.maps for key in cells.legend if key.label)
     keys = [key for key in listed if key not in (TILE_BORDER, *board.keys)]
-    legend = flow(keys, width - 2 * _PAD) + flow([board.lead, *board.keys], width - 2 * _PAD)
+    legend, last = (flow(each, width - 2 * _PAD) for each in (keys, [board.lead, *board.keys]))
+    if len(legend + last) * LINE_HEIGHT <= _LEGEND_SHARE * height or not legend:
+        legend += last
     bottom = height - len(legend) * LINE_HEIGHT - _PAD
     room = _Box(_PAD, top, width - 2 * _PAD, bottom - top)
     spots = [

@@ -1,6 +1,7 @@
 """Colours, mostly from Paul Tol's colour-blind-safe schemes, and the legend keys they make."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -58,8 +59,10 @@ class Stroke:
     hollow: bool = False
 
     def handle(self) -> Line2D:
-        line = Line2D([], [], color=self.colour, linewidth=self.width, marker=self.marker)
-        line.set(linestyle=self.dashes, solid_capstyle="projecting")
+        look: dict[str, Any] = {"linewidth": self.width, "linestyle": self.dashes}
+        line = Line2D(
+            [], [], color=self.colour, marker=self.marker, solid_capstyle="projecting", **look
+        )
         if self.hollow:
             line.set(markerfacecolor="none", markeredgewidth=1.6, markersize=9)
         return line
