@@ -55,10 +55,14 @@ def take_main_path(driver: webdriver.Firefox) -> None:
     reads("rows", "tanh")
     box = part("box")
     source = box.get_property("value")
-    box.send_keys(Keys.CONTROL, Keys.END, Keys.NULL, "void f() {\nint a = oops;\n}")
+    box.send_keys(Keys.CONTROL, Keys.END)
+    box.send_keys("void f() {", Keys.ENTER, "int a = oops;", Keys.ENTER, "}")
     text = source + "void f() {\n    int a = oops;\n}"
     assert box.get_property("value") == text
-    box.send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.TAB, Keys.CONTROL, "z", Keys.NULL)
+    box.send_keys(Keys.CONTROL, "a")
+    box.send_keys(Keys.TAB)
+    assert box.get_property("value").startswith("    //")
+    box.send_keys(Keys.CONTROL, "z")
     assert box.get_property("value") == text
     box.send_keys(Keys.SHIFT, Keys.ENTER)
     reads("rows .clfuse-build-error", "int a = oops;")
@@ -69,6 +73,8 @@ def take_main_path(driver: webdriver.Firefox) -> None:
     run_cell()
     reads("note", "Your edit is kept")
     assert part("box").get_property("value") == text
+    part("size-M input").send_keys("00", Keys.ENTER)
+    reads("lines", "#define M 1500")
 
 
 def main() -> None:
