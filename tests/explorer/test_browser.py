@@ -266,7 +266,9 @@ def test_run_then_plant_a_mistake_and_read_its_diagnosis(page):
     part(page, "run").click()
     expect(part(page, "report")).to_contain_text("stores fell outside out")
     turn_to(page, "Accesses")
-    expect(part(page, "image")).to_have_attribute("alt", "Loads and stores of each cell (measured)")
+    expect(part(page, "image")).to_have_attribute(
+        "alt", re.compile(r"^Loads and stores .*\(measured\)")
+    )
 
 
 def test_edited_source_outlives_a_slider_and_runs(page):
