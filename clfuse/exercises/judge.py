@@ -32,13 +32,13 @@ Sizes = Mapping[str, int]  # M and N, and K if there is one
 _TIME_LIMIT = 10
 
 
-class Fault(NamedTuple):
+class Objection(NamedTuple):
     text: str
     figure: Figure
 
 
 # Looks at the trace of a kernel whose results are right.
-Audit = Callable[[Trace, Sizes], Fault | None]
+Audit = Callable[[Trace, Sizes], Objection | None]
 
 
 def _counting(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from clfuse.analysis.trace.run import Trace
 from clfuse.core.layout import Spec
-from clfuse.exercises.judge import Audit, Fault, KernelExercise, Sizes
+from clfuse.exercises.judge import Audit, KernelExercise, Objection, Sizes
 
 # Small, since each leftover costs a build.
 _TILE = (2, 4)
@@ -67,22 +67,22 @@ def _factors(m: int, n: int, k: int) -> list[Spec]:
 def _loads_at_most(cells: Callable[[Sizes], int]) -> Audit:
     """On average over the work-items, each of which has a tile of `_TILE`."""
 
-    def audit(trace: Trace, sizes: Sizes) -> Fault | None:
+    def audit(trace: Trace, sizes: Sizes) -> Objection | None:
         items = math.ceil(sizes["M"] / _TILE[0]) * math.ceil(sizes["N"] / _TILE[1])
         loaded = sum(int(counts.sum()) for counts in trace.loads.values())
         if loaded <= items * cells(sizes):
             return None
         text = f"{items} work-items load {loaded:,} cells, and {cells(sizes)} each are enough."
-        return Fault(text, trace.plot())
+        return Objection(text, trace.plot())
 
     return audit
 
 
-def _is_coalesced(trace: Trace, sizes: Sizes) -> Fault | None:
+def _is_coalesced(trace: Trace, sizes: Sizes) -> Objection | None:
     for row in (0, sizes["M"] - 1):
         cells = [trace.work_item(row, col).loads.get("x", np.empty(0)) for col in range(sizes["N"])]
         if any(len(own) != 1 for own in cells):
-            return Fault("not every work-item loads just one cell of x.", trace.plot())
+            return Objection("not every work-item loads just one cell of x.", trace.plot())
         positions = np.concatenate(cells) @ (sizes["N"], 1)
         for col in np.flatnonzero(np.diff(positions) != 1):
             first, second = (f"x{cells[n][0].tolist()}" for n in (col, col + 1))
@@ -90,7 +90,7 @@ def _is_coalesced(trace: Trace, sizes: Sizes) -> Fault | None:
                 f"work-items ({row}, {col}) and ({row}, {col + 1}) load {first} and {second}. "
                 "The second should come straight after the first in memory."
             )
-            return Fault(text, trace.plot("coalescing", "x"))
+            return Objection(text, trace.plot("coalescing", "x"))
     return None
 
 

@@ -27,7 +27,7 @@ class Row(NamedTuple):
     code: str = ""
 
 
-class Variable(NamedTuple):
+class ShownVariable(NamedTuple):
     name: str
     value: str
     is_new: bool  # whether the step wrote to it
@@ -37,7 +37,7 @@ class Details(NamedTuple):
     head: str
     rows: list[Row]
     lines: tuple[int, ...] = ()  # those of the source that make the accesses
-    variables: tuple[Variable, ...] = ()
+    variables: tuple[ShownVariable, ...] = ()
     line: int = 0  # the one that has just run, or the barrier that was reached
 
     @property
@@ -53,7 +53,7 @@ def step_details(model: Model) -> Details | None:
         step, state = at.step, model.scene.state
         who = named(state.work_item, state.batch).capitalize()
         written = step.written
-        variables = tuple(Variable(n, spelt(x), n in written) for n, x in step.values.items())
+        variables = tuple(ShownVariable(n, spelt(x), n in written) for n, x in step.values.items())
         head = f"{who}, step {at.number}: line {step.line} has run."
         did = [*effects(step)]
         if step.condition is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from clfuse.analysis.trace.items import extents
 from clfuse.explorer.state.choices import edits_of, kernel_options_of
 from clfuse.explorer.state.scene import Scene
-from clfuse.explorer.state.spelling import Speller, text_literal
+from clfuse.explorer.state.spelling import PythonSpeller, text_literal
 from clfuse.graph.fusion import GroupKey
 from clfuse.lowering.launch import Role
 from clfuse.lowering.launched import held_arguments
@@ -50,11 +50,11 @@ def _call(maker: str, arguments: list[str]) -> list[str]:
     return [f"prog = cf.{maker}(", *(f"    {argument}" for argument in arguments), ")"]
 
 
-def _keywords(speller: Speller, given: dict[str, Any]) -> list[str]:
+def _keywords(speller: PythonSpeller, given: dict[str, Any]) -> list[str]:
     return [f"{k}={speller.spell(value, k)}," for k, value in given.items() if value is not None]
 
 
-def _launched(plan: Plan, origin: Launched, speller: Speller) -> list[str]:
+def _launched(plan: Plan, origin: Launched, speller: PythonSpeller) -> list[str]:
     text, held = origin.text, held_arguments(plan)
     given = {
         "global_size": plan.main.global_size,
@@ -71,7 +71,7 @@ def _launched(plan: Plan, origin: Launched, speller: Speller) -> list[str]:
     return [f"SOURCE = {text_literal(text.source)}", *call]
 
 
-def _fused(scene: Scene, speller: Speller) -> list[str]:
+def _fused(scene: Scene, speller: PythonSpeller) -> list[str]:
     plan, recipe = scene.plan.unedited, scene.state.recipe
     origin, (options, later) = plan.origin, _calls(plan)
     maker, function = "fuse", plan.fn
@@ -106,7 +106,7 @@ def script(scene: Scene, edit: str | None = None, most_bytes: float = math.inf) 
 
     It needs nothing from the notebook, unless its arrays have more than `most_bytes`.
     """
-    state, plan, speller = scene.state, scene.plan, Speller()
+    state, plan, speller = scene.state, scene.plan, PythonSpeller()
     if isinstance(origin := plan.unedited.origin, Launched):
         lines = _launched(plan.unedited, origin, speller)
     else:

@@ -65,7 +65,7 @@ def _source(function: FunctionType) -> str | None:
     return None
 
 
-class Speller:
+class PythonSpeller:
     """`spell` gives an expression, which is valid after the lines of `head`."""
 
     def __init__(self) -> None:
