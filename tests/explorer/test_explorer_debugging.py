@@ -51,6 +51,7 @@ def test_a_click_on_a_predicted_map_is_answered_by_a_trace():
     assert not eyes.model.tasks
     eyes.click("a", 14, 2)
     assert "by work-items (3, 0), (3, 1), (3, 2)" in eyes.text("said")
+    assert eyes["listing"].revealed == eyes["listing"].marks["taken"]
     eyes["tile-rows"] = 5
     assert not eyes.model.tasks and "Choose Accesses" in eyes.text("said")
 

@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from clfuse.analysis.trace.run import Trace
-from clfuse.explorer.state.details import chosen_details, step_details
+from clfuse.explorer.state.details import chosen_details, race_details, step_details
 from clfuse.explorer.state.model import RUN, Model, trace_name
 
 _MAX_RACES = 200  # A trace may have millions, and the first have their lines.
@@ -70,7 +70,9 @@ def _of_details(model: Model) -> Iterator[Mark]:
         yield Mark("touched", step.lines, "accesses in this interval", pull=5)
         yield Mark("current", [step.line] * bool(step.line), "reached", pull=6)
     if chosen := chosen_details(model):
-        yield Mark("touched", chosen.lines, "touches the cell", pull=4)
+        # In a generated kernel the click also chose a work-item, whose branch stays in view.
+        pull = 4 * (model.scene.path is None or race_details(model) is not None)
+        yield Mark("touched", chosen.lines, "touches the cell", pull=pull)
     if line := model.scene.state.line:
         yield Mark("picked", [line], pull=7 * (step is None))
 
