@@ -323,6 +323,7 @@ def test_shift_enter_runs_and_shows_a_build_error_on_its_line_and_printf_below(p
 
 def test_a_race_in_text_is_found_shown_and_mended(page):
     explore(page, "prog", REVERSE)
+    expect(part(page, "views").locator("button:visible").first).to_have_text("Owners")
     turn_to(page, "OpenCL")
     part(page, "run").click()
     expect(marked(page, "race")).to_have_text([re.compile(r"tile\[i\] ="), re.compile("63 - i")])

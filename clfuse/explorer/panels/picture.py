@@ -119,6 +119,7 @@ class PictureView:
         model, scene = self._model, self._model.scene
         state, (rows, columns) = scene.state, scene.items
         self.choice.value = None if state.mode else state.view
+        parts.set_style(self.choice, "untiled", not scene.launch.is_tiled)
         for number, value, size in zip(self._item, state.work_item, scene.items, strict=True):
             set_number(number, value, size - 1)
         set_number(

@@ -55,7 +55,7 @@ PRESETS = {
     "local_memory": _preset(
         "Local memory",
         _recipe("gemm", "relu", M=14, N=22, K=12),
-        "work_items",
+        "owners",
         (1, 2),
         gemm="local",
         tile=(2, 4),
