@@ -27,6 +27,12 @@ from clfuse.program import Program, arguments_for, fuse, plan_of, with_plan
 
 _SELECTION = ("kernel", "view", "batch", "work_item")  # Each may limit those after it.
 _OPTIONS = tuple(Options())
+# Saved with the notebook, since no script of ours runs once the widget is gone. It hides
+# ipywidgets' "model not found", which is the only output that has this class itself.
+_NO_ERROR_OVER_STILL = (
+    "<style>.jp-OutputArea-child:has(> .jupyter-widgets)"
+    f':has(+ .jp-OutputArea-child img[width="{PIXELS}"]) {{ display: none; }}</style>'
+)
 
 
 class Explorer:
@@ -109,6 +115,7 @@ class Explorer:
         if "JPY_SESSION_NAME" in os.environ:
             # JupyterLab ignores the fallback of a widget that is gone, so there the picture is
             # an output of its own. The live explorer's style sheet hides it.
+            show({"text/html": _NO_ERROR_OVER_STILL})
             show(live)
             live = {}
         show(live | {"image/png": to_png(still(self._model))})

@@ -489,6 +489,9 @@ def test_a_saved_notebook_shows_a_still_picture(page, chromium, server):
     reopened = browser.new_page(chromium)
     browser.open_notebook(reopened, server, "reopened.ipynb")
     expect(reopened.locator(still)).to_be_visible()
+    error = reopened.get_by_text("model not found")
+    expect(error).to_have_count(1)
+    expect(error).to_be_hidden()
     reopened.close()
 
 
