@@ -100,6 +100,15 @@ def test_a_group_is_stepped_with_what_its_local_array_holds(reduce):
     assert not eyes.shows("stepper") and "counted" in eyes["picture"].alt
 
 
+def test_a_map_chosen_from_code_ends_the_stepping(reduce):
+    eyes = Eyes(reduce, view="owners")
+    step(eyes, "group", 1)
+    assert "Interval" in eyes["picture"].alt
+    eyes.explorer.view = "accesses"
+    eyes.wait()
+    assert "Interval" not in eyes["picture"].alt and eyes["views"].value == "accesses"
+
+
 def test_a_generated_kernel_is_stepped_too():
     eyes = Eyes(preset="local_memory")
     step(eyes, "group", 0)

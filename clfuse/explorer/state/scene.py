@@ -229,6 +229,8 @@ def _outdated(old: Scene, new: Scene) -> dict[str, Any]:
         found |= {"line": None, "step": 0}
     if new.kernel != old.kernel or new.tiling.shape != old.tiling.shape:
         found |= {"cell": None, "zoom": None}
+    if new.state.view != old.state.view:
+        found["mode"] = None
     found = {n: v for n, v in found.items() if getattr(new.state, n) == getattr(old.state, n)}
     if new.state.operator is not None and new.state.operator >= len(new.chips):
         found["operator"] = None
