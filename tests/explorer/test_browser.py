@@ -4,18 +4,17 @@ Values are typed key by key, as only then does JupyterLab get the chance to take
 """
 
 import itertools
-import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from browser_support import marked, part, press, turn_to
 from playwright.sync_api import expect
 
 from benchmarks import browser
 
 pytestmark = pytest.mark.xdist_group("browser")
-expect.set_options(timeout=browser.WAIT_SECONDS * 1000)
 _numbers = itertools.count()
 
 REVERSE = '''
@@ -61,31 +60,6 @@ FAULTS = """() => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    if not browser.find_chromium():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(browser.NO_BROWSER)
-    with browser.chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def server(chromium, tmp_path_factory):
-    with browser.serve(tmp_path_factory.mktemp("lab")) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def lab(chromium, server):
-    page = browser.new_page(chromium)
-    page.sent, page.errors = browser.messages_to_kernel(page), []
-    page.on("pageerror", lambda error: page.errors.append(error.stack))
-    browser.write_notebook(server.folder / "explorer.ipynb", "", "")
-    browser.open_notebook(page, server, "explorer.ipynb")
-    yield page
-    page.close()
-
-
 @pytest.fixture
 def page(lab):
     """A fresh explorer, in the kernel that all the tests share."""
@@ -115,11 +89,6 @@ def cells(page):
             return [activeCellIndex, ...widgets.map(facts)];
         }"""
     )
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def type_number(page, name, text):
@@ -153,10 +122,6 @@ def retype(page, old, new):
     return editor(page).input_value()
 
 
-def part(page, name, inner=""):
-    return page.locator(f".clfuse-{name} {inner}")
-
-
 def choose(page, name, label):
     """With the list open, so that the choices on the way are not made."""
     select = part(page, name, "select")
@@ -165,14 +130,6 @@ def choose(page, name, label):
     press(page, "Space")
     expect(part(page, name, "select:open")).to_be_visible()
     press(page, "Home", *["ArrowDown"] * labels.index(label), "Enter")
-
-
-def turn_to(page, tab):
-    part(page, "tabs").get_by_role("button", name=tab, exact=True).click()
-
-
-def marked(page, kind):
-    return part(page, "lines", f".clfuse-{kind}")
 
 
 def place_of(page, tensor, row, column):

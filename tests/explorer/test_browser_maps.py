@@ -4,8 +4,8 @@ import itertools
 from pathlib import Path
 
 import pytest
+from browser_support import marked, part, turn_to
 from playwright.sync_api import expect
-from test_browser import chromium, lab, marked, part, server, turn_to  # noqa: F401
 
 from benchmarks import browser
 
@@ -26,7 +26,7 @@ CELLS = (
 
 
 @pytest.fixture
-def explore(lab):  # noqa: F811
+def explore(lab):
     """Opens an explorer. No key may change the notebook, and no script may fail."""
     cells = []
 

@@ -3,8 +3,8 @@
 import itertools
 
 import pytest
+from browser_support import part, turn_to
 from playwright.sync_api import expect
-from test_browser import chromium, lab, marked, part, server, turn_to  # noqa: F401
 
 from benchmarks import browser
 
@@ -67,7 +67,7 @@ def exported(page):
     return download.value.path().read_text(encoding="utf-8")
 
 
-def test_a_race_in_text_is_found_shown_and_mended(lab):  # noqa: F811
+def test_a_mended_race_and_a_changed_launch_each_date_the_verdict(lab):
     opened(lab, REVERSE)
     part(lab, "run").press("Enter")
     report = part(lab, "report")
@@ -91,7 +91,7 @@ def test_a_race_in_text_is_found_shown_and_mended(lab):  # noqa: F811
     expect(report).to_contain_text("Edited source. Wrong.")  # NumPy still reverses eights.
 
 
-def test_exported_python_runs_in_a_fresh_kernel(lab):  # noqa: F811
+def test_exported_python_runs_in_a_fresh_kernel(lab):
     opened(lab, "ex = cf.explore()")
     part(lab, "tile-rows", ".noUi-handle").press("ArrowRight")
     expect(part(lab, "caption")).to_contain_text("computes 5 × 8")
