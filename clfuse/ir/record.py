@@ -68,6 +68,9 @@ class Site:
     size: int = 0  # the bytes that it moves at once
     # Whether it is a work-group's asynchronous copy, of which no one work-item is the maker.
     is_copy: bool = False
+    # The private array or `__constant` table that it indexes, as the text spells it. Such a site
+    # has a row only for an index outside the array, and that is the row's OFFSET.
+    array: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Turn each use of a global, constant or local lvalue into a call that logs it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clfuse.core.errors import LimitError
 from clfuse.ir.record import Kind, Site
@@ -10,6 +10,7 @@ from clfuse.source.control import ControlRewriter
 from clfuse.source.logger import STATE
 from clfuse.source.places import Piece
 from clfuse.source.pointers import Pointee, PointsTo
+from clfuse.source.subscripts import subscripts
 from clfuse.source.tree import AddressSpace, CType, Syntax
 from clfuse.source.unit import Unit
 
@@ -34,6 +35,7 @@ class AccessRewriter(ControlRewriter):
         super().__init__(unit, name, barriers)
         self.points_to = PointsTo(unit.tree, self.functions)
         self.sites: list[Site] = []
+        self._subscripts = {n: s for each in self.functions for n, s in subscripts(each).items()}
 
     def rewrite(self, node: Syntax) -> str | None:
         if node.kind == "CXX_UNARY_EXPR":  # sizeof and its kin, which evaluate nothing
@@ -49,6 +51,8 @@ class AccessRewriter(ControlRewriter):
                 return f"(&{self._place(node.children[0])})"
             if node.is_write:
                 return self._write(node)
+        if node in self._subscripts:
+            return self._tested(node)
         return super().rewrite(node)
 
     def context(
@@ -108,8 +112,19 @@ class AccessRewriter(ControlRewriter):
         edits = [(call.start, call.end, f"(*({call.type.name} *)0)") for call in outermost]
         return self.edited(node.start, node.end, edits)
 
+    def _tested(self, node: Syntax) -> str:
+        """An element of a private array or a table, which is logged only if there is none such."""
+        array, position, kind = self._subscripts[node]
+        context = self.context(node, kind, sizes=[node.type.size])
+        name = "".join(self.edited(array.start, array.end).split())
+        self.sites[-1] = replace(self.sites[-1], array=name)
+        index = f"cl_trace_index({context}, ({self.text(position)}), {array.type.count})"
+        return self.inside(node, {position: index})
+
     def _place(self, node: Syntax) -> str:
         """The lvalue itself, with only the accesses that find it logged."""
+        if node in self._subscripts and self._is_table(node):
+            return self._tested(node)
         if node.kind != "PAREN_EXPR" and not places.has_base(node):
             return self.inside(node)
         base = node.children[0]

@@ -118,6 +118,17 @@ CL_TRACE_CALLED bool cl_trace_note(
     return is_inside;
 }
 
+CL_TRACE_CALLED void cl_trace_overrun(cl_trace_state *s, uint site, uint path, long index) {
+    cl_trace_row(s, site, path, clamp(index, (long)INT_MIN, (long)INT_MAX), 0);
+}
+
+// An index into a private array or a table. One that is outside it is logged, and becomes 0.
+static inline long cl_trace_index(cl_trace_state *s, uint site, uint path, long index, long count) {
+    if (0 <= index && index < count) return index;
+    cl_trace_overrun(s, site, path, index);
+    return 0;
+}
+
 #if CL_TRACE_COPIES
 // A copy may land at any time before its wait, so it is logged in each interval until then.
 static inline void cl_trace_in_flight(cl_trace_state *s, const cl_trace_copy *copy) {

@@ -74,14 +74,14 @@ def _recorded(
     traces, strays = [], []
     for place, record in records.items():
         launch = plan.launches[place]
-        if limit and _is_users(plan, launch):
+        if record.overruns or (limit and _is_users(plan, launch)):
             traces.append(Trace(plan, launch, record))
         strays += [t for t in touches_in(plan, launch, record) if len(t.strays().positions)]
     if Audit(traces).diverges:  # It ran with too few barriers, so its strays prove nothing.
         return Audit(traces)
     if not all(_is_near(each) for each in strays if each.launch.is_text):
         outcomes = outcomes if sweeping else recorder.run(POISONS, results)[0]
-    elif strays or not sweeping:
+    elif strays or not sweeping or any(record.overruns for record in records.values()):
         outcomes = []
     rows = sum(len(each.items) for record in records.values() for each in record.accesses)
     is_needed = limit and (rows <= _CHEAP or any(may_diverge(plan, k) for k in plan.kernels))

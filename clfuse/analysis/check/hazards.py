@@ -64,6 +64,7 @@ def about_hazards(plan: Plan, traces: Sequence[Trace]) -> Iterator[str]:
         if others := sum(count for _, count in kinds[_MAX_TOLD:]):
             yield f"{counted(others, 'more race')} on other lines. trace().races has them all."
         for reason, noun, what in (
+            ("overrun", "access", "outside a private array or table"),
             ("unset", "read", "of unset local memory"),
             ("no start", "read", "of a result with no start"),
             ("read-only", "store", "to an input"),
@@ -86,6 +87,7 @@ def findings_of(audit: Audit) -> list[Finding]:
         access = f"{'read' if site.kind == 'load' else 'write'} of size {site.size}"
         message = {
             "divergent": "Work-group divergence detected (barrier)",
+            "overrun": f"Invalid {access} at private memory",
             "unset": "Uninitialized value read from local memory",
             "no start": "Uninitialized value read from global memory",
         }.get(part.reason, f"Invalid {access} at {site.space} memory")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clfuse.analysis.trace.record import Accesses, Barriers, Record
+from clfuse.analysis.trace.record import Accesses, Barriers, Overruns, Record
 from clfuse.core.layout import Array, Spec
 from clfuse.ir import nodes as ir
 from clfuse.ir.record import Field, Recorded, Space
@@ -42,12 +42,15 @@ def _names(launch: Launch, recorded: Recorded) -> list[str]:
 
 
 def read_log(plan: Plan, launch: Launch, recorded: Recorded, log: Log) -> Record:
-    names, accesses, barriers = _names(launch, recorded), [], []
+    names, accesses, barriers, overruns = _names(launch, recorded), [], [], []
     for number, memory, order in _by_site(log.rows):
         site, rows = recorded.sites[number], log.rows.take(order, axis=0)
         items, paths = rows[:, Field.ITEM].copy(), rows[:, Field.PATH].copy()
         if site.kind == "barrier":
             barriers.append(Barriers(site, items, paths, order))
+            continue
+        if site.array:
+            overruns.append(Overruns(site, items, rows[:, Field.OFFSET].copy()))
             continue
         values = statement = coordinates = None
         if site.kind == "store" and len(log.values):
@@ -68,4 +71,5 @@ def read_log(plan: Plan, launch: Launch, recorded: Recorded, log: Log) -> Record
         if a.tensor in loaded and a.buffer in log.before
     }
     sizes = launch.global_size, launch.local_size
-    return Record(launch.source, *sizes, specs, spaces, tuple(accesses), tuple(barriers), before)
+    events = tuple(accesses), tuple(barriers)
+    return Record(launch.source, *sizes, specs, spaces, *events, before, tuple(overruns))

@@ -43,6 +43,15 @@ class Barriers:
 
 
 @dataclass(frozen=True)
+class Overruns:
+    """The times that one site's index was outside its private array or table."""
+
+    site: Site
+    items: Array
+    indices: Array
+
+
+@dataclass(frozen=True)
 class Record:
     source: str  # the text whose lines the sites name
     global_size: tuple[int, ...]  # in OpenCL's order
@@ -54,3 +63,4 @@ class Record:
     barriers: tuple[Barriers, ...]
     # The buffer of each tensor that the kernel loads, as it was before the launch.
     before: Mapping[str, Array]
+    overruns: tuple[Overruns, ...] = ()

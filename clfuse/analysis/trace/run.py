@@ -21,7 +21,7 @@ from clfuse.analysis.trace.sites import AccessSite, SiteCost, site_costs
 from clfuse.analysis.trace.staging import via_local
 from clfuse.analysis.trace.touches import Touches, touches_in
 from clfuse.analysis.trace.unset import unset_reads
-from clfuse.analysis.trace.violations import Violation, Violations, in_order
+from clfuse.analysis.trace.violations import Violation, Violations, in_order, overruns_in
 from clfuse.core.deferred import plots
 from clfuse.core.errors import whole_pair
 from clfuse.core.formatting import counted
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _FAULTS = (
     ("outside", "access", "outside a tensor"),
+    ("overrun", "access", "outside a private array or table"),
     ("read-only", "store", "to an input"),
     ("unset", "read", "of unset local memory"),
     ("no start", "read", "of a result with no start"),
@@ -131,6 +132,7 @@ class Trace:
         poisoned = {*plan.results} - {*plan.starts} if plan.is_launched else ()
         found = [
             *(each.outside() for each in touches),
+            *overruns_in(self.record),
             *(each.violations("read-only", each.inside()) for each in changes),
             *unset_reads(self.record, self._ordered, poisoned),
             *(missed_barriers(self.record, self._divergence) if self._divergence else ()),
@@ -139,8 +141,8 @@ class Trace:
 
     @cached_property
     def violations(self) -> Sequence[Violation]:
-        """Accesses outside a tensor or local array, which were recorded and not made; stores to
-        an input; reads of local memory that nothing stored; and barriers that some items missed."""
+        """Accesses outside a tensor or an array, which were recorded and not made; stores to an
+        input; reads of local memory that nothing stored; and barriers that some items missed."""
         return in_order(self.faults)
 
     @cached_property

@@ -8,13 +8,15 @@ import numpy as np
 
 from clfuse.analysis.trace.items import places_of
 from clfuse.analysis.trace.listed import listed
+from clfuse.analysis.trace.record import Record
 from clfuse.core.layout import Array
 from clfuse.ir.record import Site
 
-Reason = Literal["outside", "read-only", "unset", "no start", "divergent"]
+Reason = Literal["outside", "overrun", "read-only", "unset", "no start", "divergent"]
 
 VERBS = {"load": "loads", "store": "stores", "atomic": "atomically updates"}
 _ENDINGS = {
+    "overrun": ", which is outside that array",
     "read-only": ", but it is an input. Pass a cf.Out, with start=array to work in place",
     "no start": ", which holds nothing yet. To add to a result, pass cf.Out(..., start=0)",
     "unset": ", which nothing has stored",
@@ -82,6 +84,13 @@ class Violations(NamedTuple):
         return Violation(
             self.tensor, index, (row, column), site.line, site.kind, batch, self.reason, other, line
         )
+
+
+def overruns_in(record: Record) -> list[Violations]:
+    return [
+        Violations(o.site.array, o.site, "overrun", record.global_size, o.items, o.indices[:, None])
+        for o in record.overruns
+    ]
 
 
 def in_order(found: Iterable[Violations]) -> Sequence[Violation]:
