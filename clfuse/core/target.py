@@ -28,6 +28,7 @@ class Target:
     widens_int32_by_hand: bool = False  # to int64, and likewise a mask that selects 64-bit values
     converts_int8_through_int32: bool = False  # on the way to a float
     hides_float_zeros: bool = False  # a constant zero in arithmetic is worked out at run time
+    hides_nans: bool = False  # likewise a constant NaN, and a divisor of zero that would make one
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack

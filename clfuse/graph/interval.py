@@ -70,7 +70,9 @@ class Interval:
         if self.is_exact:
             return [self.low]
         found, dtype = [self.low, self.high], self.low.dtype
-        for turn in (0.0, *[-0.0] * (dtype.kind == "f"), *turns) if dtype.kind != "b" else ():
+        if dtype.kind == "f":  # A function that fails at infinity may be largest just before it.
+            turns = (-0.0, *turns, float(np.finfo(dtype).min), float(np.finfo(dtype).max))
+        for turn in (0.0, *turns) if dtype.kind != "b" else ():
             inside = self.is_open & (self.low <= turn) & (turn <= self.high)
             if inside.any():
                 found.append(np.where(inside, dtype.type(turn), self.low))

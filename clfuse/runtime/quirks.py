@@ -80,6 +80,11 @@ QUIRKS = (
         everywhere=True,
     ),
     Quirk(
+        Driver.POCL,
+        "Where it can foresee that exp or tanh of a float2 is given NaN, it drops the store.",
+        {"hides_nans": True},
+    ),
+    Quirk(
         Driver.NVIDIA,
         "With 64 bits on either side, a saturating conversion does not turn NaN into 0.",
         {"zeroes_nan_from_bytes": 8},

@@ -83,15 +83,20 @@ def _steered(op: Opcode, values: tuple[Value, ...]) -> tuple[Value, ...]:
         return _test(named("wide_mask", wide), Opcode.NE, 0), *values[1:]
     if target.hides_float_zeros and op in _ROUNDED and dtype.kind == "f":
         return tuple(_hidden(value) if value.constant == 0 else value for value in values)
+    if target.hides_nans and op != Opcode.SELECT and dtype.kind == "f":
+        if op == Opcode.FMOD and values[1].constant == 0:
+            return values[0], _hidden(values[1])
+        return tuple(_hidden(v) if v.constant != v.constant else v for v in values)
     return values
 
 
-def _hidden(zero: Value) -> Value:
-    """A zero that the compiler cannot foresee: no launch has a negative size."""
-    size = ir.Op(ir.INDEX, Opcode.GLOBAL_SIZE, (ir.ZERO,))
-    is_never = ir.Op(ir.FLAG, Opcode.LT, (size, ir.ZERO))
-    flag = Value(zero.builder, (1, 1), ir.BOOL, lambda *_: is_never)
-    return apply(Opcode.SELECT, flag, _like(zero, 1), zero)
+def _hidden(number: Value) -> Value:
+    """A constant that the compiler cannot foresee: no work-item lies past its launch."""
+    axis = ir.as_expr(2)  # On the others, a test for idle work-items may give the id away.
+    item, size = (ir.Op(ir.INDEX, op, (axis,)) for op in (Opcode.GLOBAL_ID, Opcode.GLOBAL_SIZE))
+    is_never = ir.Op(ir.FLAG, Opcode.EQ, (item, size))
+    flag = Value(number.builder, (1, 1), ir.BOOL, lambda *_: is_never)
+    return apply(Opcode.SELECT, flag, _like(number, 1), number)
 
 
 def _like(value: Value, number: float) -> Value:

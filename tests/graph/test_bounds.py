@@ -58,3 +58,9 @@ def test_numpy_lies_within_the_bounds_of_random_functions_in_blocks(monkeypatch,
     sums = {n: n for n in nodes if n.dtype == np.float16 and n.name in ("sum", "mean")}
     for name, allowed in bounds(outputs, arguments, Latitude(), evaluate(sums, arguments)).items():
         assert allowed.holds(values[name]).all()
+
+
+def test_bounds_that_reach_infinity_hold_the_largest_finite_result():
+    x, w = np.float32([[np.finfo(np.float32).max, 1]]), np.float32([1, 0.5])
+    cells = cf.fuse(lambda x, w: (x @ w) // 2, x, w).check(x, w).results["out"]
+    assert cells.low[0] <= x[0, 0] // 2 <= cells.high[0]

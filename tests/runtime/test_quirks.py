@@ -27,7 +27,7 @@ def device(platform, kind):
 @pytest.mark.parametrize(
     ("platform", "kind", "own"),
     [
-        (POCL, CPU, {"needs_branch_before_loop": True}),
+        (POCL, CPU, {"needs_branch_before_loop": True, "hides_nans": True}),
         (POCL, GPU, {}),
         ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True}),
         ("Intel(R) OpenCL", CPU, {"zeroes_nan_from_bytes": 4}),
@@ -135,3 +135,11 @@ def test_the_terms_of_a_sum_are_widened_plainly():
     w = internal.new_writer((1, 8), (1, 1), Target())
     w.let("wide", internal.cast_for_sum(w.tile("small", (1, 8), np.int8), np.dtype("u4")))
     assert "wide = convert_uint8(small);" in listing(internal.finish(w, "k", "", 1), Target()).text
+
+
+@pytest.mark.parametrize(
+    "nan", [lambda x: x % 0, lambda x: x + np.nan, lambda x: np.maximum(x, np.nan)]
+)
+def test_a_nan_that_a_compiler_could_foresee_is_stored(nan):
+    x = np.arange(12, dtype=np.float32)
+    assert np.isnan(cf.fuse(lambda x: np.exp(nan(x)), x, tile=(1, 2))(x)).all()
