@@ -23,7 +23,6 @@ from clfuse.lowering.plan import Plan
 from clfuse.lowering.replan import edit
 from clfuse.runtime.job import Call, text_call
 from clfuse.source.events import Reached
-from clfuse.source.preprocess import clean
 from clfuse.source.steps import NOTE, Stepped, stepped
 
 MAX_STEPS = 100_000
@@ -108,4 +107,4 @@ def steps(
     cells = Touched(_with_steps(touches, ends, replay.statements, text))
     doubts = [*recorder.doubts, *[_DIVERGES] * (barriers is not None)]
     title = "; but ".join([f"{who}, measured on the device", *doubts])
-    return Steps(Run(title, clean(launch.source).split("\n"), replay, cells), range(len(ends)))
+    return Steps(Run(title, launch.source.split("\n"), replay, cells), range(len(ends)))
