@@ -186,6 +186,7 @@ def test_a_click_on_the_corner_highlights_its_branch_and_the_arrow_keys_move_on(
     part(page, "frame").click(position=place_of(page, "out", 14, 21))
     expect(marked(page, "taken").first).to_contain_text("// corner")
     expect(marked(page, "taken").first).to_be_in_viewport()
+    expect(part(page, "caption")).to_contain_text("Work-item (3, 2)")  # It follows the picture.
     page.keyboard.press("ArrowUp")
     expect(marked(page, "taken").first).to_contain_text("// partial columns")
     expect(part(page, "item-row", "input")).to_have_value("2")

@@ -48,7 +48,8 @@ def endless():
 
 
 def children():
-    return {each.pid for each in psutil.Process().children() if "serve(" in str(each.cmdline())}
+    found = psutil.process_iter(["ppid", "cmdline"])  # This gives None for a zombie's.
+    return {p.pid for p in found if p.info["ppid"] == os.getpid() and "serve(" in str(p.info)}
 
 
 @pytest.fixture
@@ -148,8 +149,16 @@ def test_oclgrind_stops_an_endless_loop_too():
         simulator.findings(plain_job(plan), job_inputs(plan, {"x": X}))
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts a job in the background with interrupts ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("method", ["__call__", "check", "trace", "time", "sweep", "tune"])
-def test_a_handwritten_kernel_can_be_interrupted(method, cold, when_running):
+def test_a_handwritten_kernel_can_be_interrupted(method, cold, when_running, interruptible):
     when_running(lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
     run = getattr(endless(), method)
     if method in ("sweep", "tune"):
