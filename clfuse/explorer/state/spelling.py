@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import builtins
 import dis
 import functools
 import inspect
@@ -157,7 +158,7 @@ class PythonSpeller:
         for used in dict.fromkeys(_global_names(compile(source, "", "exec"))):
             if used in scope:
                 self._bind(used, scope[used])
-            elif used not in value.__builtins__:  # type: ignore[attr-defined]
+            elif not hasattr(builtins, used):
                 self._missing.append(used)
         if is_lambda:
             return source
