@@ -30,5 +30,6 @@ class Target:
     hides_float_zeros: bool = False  # a constant zero in arithmetic is worked out at run time
     hides_nans: bool = False  # likewise a constant NaN, and a divisor of zero that would make one
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
+    slow_functions: frozenset[str] = frozenset()  # of floats, to take from ir/elementary.cl
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack

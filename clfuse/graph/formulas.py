@@ -1,5 +1,7 @@
 """The operators that take more than a line: each in NumPy, and on tiles."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +16,9 @@ from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
 
 Lowering = Callable[..., Tile]
+
+# A few multiplications are far quicker than pow, and well inside its error.
+_MULTIPLIED_POWERS = range(2, 9)
 
 
 def unsigned(dtype: DType) -> DType:
@@ -75,6 +80,9 @@ def sign(w: KernelWriter, x: Tile) -> Tile:
 
 
 def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
+    known = internal.value_of(exponent).constant
+    if base.dtype.kind == "f" and known is not None and known in _MULTIPLIED_POWERS:
+        return functools.reduce(operator.mul, [base] * int(known))
     if base.dtype.kind == "f":
         return internal.builtin(w, "pow", base, exponent)
     shape = (max(base.shape[0], exponent.shape[0]), max(base.shape[1], exponent.shape[1]))
@@ -82,7 +90,6 @@ def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
     result = w.tile("result", shape, dtype, 1)
     square = w.tile("square", base.shape, dtype, w.cast(base, dtype))
     bits = w.tile("bits", exponent.shape, dtype, w.cast(w.max(exponent, 0), dtype))
-    known = internal.value_of(exponent).constant
     with w.for_("bit", 0, 8 * dtype.itemsize if known is None else int(known).bit_length()):
         result[:] = w.select((bits & 1) != 0, result * square, result)
         square *= square

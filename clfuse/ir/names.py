@@ -14,7 +14,8 @@ _RESERVED = re.compile(
     | restrict|return|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while
     | kernel|global|local|constant|private|generic|uniform|pipe|read_only|write_only|read_write
     | complex|imaginary|true|false|main|defined|typeof|asm|linux|unix|vec_step|kernel_exec
-    | barrier|printf|clamp|select|abs|(sin|cos)_float\d+|i
+    | barrier|printf|clamp|select|abs|i
+    | (sin|cos)_float\d+ | (exp|expm1|log|log1p|tanh|erf|erfc)_float\d*
     """,
     re.VERBOSE,
 )

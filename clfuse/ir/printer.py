@@ -27,6 +27,7 @@ class Listing:
     tags: dict[int, str]
     macros: tuple[str, ...]
     uses_double: bool
+    slow_functions: frozenset[str]  # the built-ins that were to be replaced
 
 
 @dataclass
@@ -233,7 +234,7 @@ def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Li
     head += ['#define UNROLL _Pragma("unroll")'] * printer.unrolls
     macros, names = _macros(function, spell)
     head += macros
-    for name, lines in sorted(spell.helpers.items()):
+    for name, lines in spell.helpers.items():
         once = f"HAS_{name.upper()}"  # Several kernels may share one file.
         head += ["", f"#ifndef {once}", f"#define {once}", *lines, "#endif"]
     head += ["", *_signature(function), "{"]
@@ -247,4 +248,4 @@ def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Li
             line_of.setdefault(statement, number)
             tags[number] = statement.tag
     text = "\n".join([*head, *(line.text for line in _indented(body)), "}", ""])
-    return Listing(text, line_of, heads, tags, tuple(names), uses_double)
+    return Listing(text, line_of, heads, tags, tuple(names), uses_double, spell.slow_functions)

@@ -6,6 +6,7 @@ import numpy as np
 
 from clfuse.core.layout import DType
 from clfuse.core.target import Target
+from clfuse.ir import elementary
 from clfuse.ir import nodes as ir
 from clfuse.ir.errors import unknown_node
 from clfuse.ir.opcodes import AtomicOp, Opcode, Typing
@@ -91,8 +92,9 @@ class Speller:
         self.wide_casts = target.casts_for_wide_access
         self.separates_huge_angles = target.separates_huge_angles
         self.names: set[str] = set()
-        self.helpers: dict[str, list[str]] = {}  # the lines of each function that they call
+        self.helpers: dict[str, list[str]] = {}  # the functions to define, callees first
         self.has_fma = target.has_fma
+        self.slow_functions = target.slow_functions if target.has_fma else frozenset()
         self.uses_double = False
 
     def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
@@ -155,12 +157,14 @@ class Speller:
         return text, level
 
     def _function(self, call: ir.Op) -> str:
-        """The name to call: OpenCL's own, or that of a helper round it."""
-        name, (dtype, width) = call.op.spelling, call.type
+        """The name to call: OpenCL's own, or that of a helper that wraps or replaces it."""
+        name, (dtype, width), kind = call.op.spelling, call.type, register_type(call.type)
+        if name in self.slow_functions and dtype != ir.DOUBLE:
+            self.helpers |= elementary.definitions(name, width, self.slow_functions)
+            return f"{name}_{kind}"
         is_wave = call.op in (Opcode.SIN, Opcode.COS) and width > 1 and dtype != ir.DOUBLE
         if not (is_wave and self.separates_huge_angles):
             return name
-        kind = register_type(call.type)
         self.helpers[f"{name}_{kind}"] = _wave_function(name, kind, width)
         return f"{name}_{kind}"
 

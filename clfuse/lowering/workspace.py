@@ -19,8 +19,8 @@ from clfuse.lowering.limits import check_limits
 from clfuse.lowering.schedule import Schedule
 
 MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
-# Smaller programs keep vloadN on every device, so that a class reads one source.
-_CASTS_FROM = 2**16
+# Smaller programs keep vloadN and OpenCL's own exp on every device, so a class reads one source.
+_TUNED_FROM = 2**16
 
 
 class Place(NamedTuple):
@@ -96,9 +96,9 @@ class Workspace:
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
         check_limits(function, self.target)
-        is_large = any(math.prod(spec.shape) >= _CASTS_FROM for spec in self.tensors.values())
-        casts = self.target.casts_for_wide_access and is_large
-        printed = listing(function, replace(self.target, casts_for_wide_access=casts))
+        is_large = any(math.prod(spec.shape) >= _TUNED_FROM for spec in self.tensors.values())
+        plain = replace(self.target, casts_for_wide_access=False, slow_functions=frozenset())
+        printed = listing(function, self.target if is_large else plain)
         if printed.uses_double and not self.target.has_float64:
             raise UnsupportedError(
                 f"The kernel {function.name} computes in float64, which {self.target.name} lacks. "

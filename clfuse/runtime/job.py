@@ -79,7 +79,8 @@ def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Re
             if argument.kind != "scalar" and (guard := GUARD_BYTES // argument.dtype.itemsize)
         }
     probe = instrument(function, reach)
-    target = replace(plan.target, casts_for_wide_access=False)
+    slow = launch.listing.slow_functions
+    target = replace(plan.target, casts_for_wide_access=False, slow_functions=slow)
     source = listing(probe.function, target, unroll=must_unroll_recording(function, target)).text
     sites = tuple(site_of(each, launch.listing.line_of[each]) for each in probe.statements)
     recorded = Recorded(

@@ -128,6 +128,11 @@ QUIRKS = (
         {"needs_branch_before_loop": True},
     ),
     Quirk(
+        Driver.POCL,
+        "These take two to ten times as long as a polynomial that is as accurate as OpenCL asks.",
+        {"slow_functions": frozenset(["exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"])},
+    ),
+    Quirk(
         Driver.NVIDIA,
         "vloadN and vstoreN are split into scalar accesses; only a pointer cast is really wide.",
         {"casts_for_wide_access": True},

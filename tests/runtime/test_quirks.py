@@ -12,6 +12,11 @@ from clfuse.runtime import devices, quirks
 from clfuse.writer import internal
 
 POCL, CPU, GPU = "Portable Computing Language", cl.device_type.CPU, cl.device_type.GPU
+POCL_CURES = {
+    "needs_branch_before_loop": True,
+    "hides_nans": True,
+    "slow_functions": {"exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"},
+}
 RUSTICL_CURES = {
     "zeroes_nan_from_bytes": 1,
     "widens_int32_by_hand": True,
@@ -27,7 +32,7 @@ def device(platform, kind):
 @pytest.mark.parametrize(
     ("platform", "kind", "own"),
     [
-        (POCL, CPU, {"needs_branch_before_loop": True, "hides_nans": True}),
+        (POCL, CPU, POCL_CURES),
         (POCL, GPU, {}),
         ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True}),
         ("Intel(R) OpenCL", CPU, {"zeroes_nan_from_bytes": 4}),

@@ -1,0 +1,113 @@
+"""clfuse's own exp, log and their kin, against float64."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import assert_right
+
+import clfuse as cf
+from clfuse.graph.operators import OPERATORS
+from clfuse.ir.opcodes import float_function
+from clfuse.runtime import devices
+from clfuse.writer import internal
+
+# The most that each may be off, in units in the last place. OpenCL allows as much or more.
+LIMITS = {"exp": 1.5, "expm1": 2, "log": 1.5, "log1p": 2, "tanh": 3, "erf": 4, "erfc": 8}
+LARGE = 2**16  # Smaller programs call the driver's functions.
+
+
+@pytest.fixture(autouse=True)
+def _all_are_slow(monkeypatch):
+    own = devices.target_of
+    fields = {"slow_functions": frozenset(LIMITS), "has_fma": True}
+    monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **fields))
+
+
+def arguments(count):
+    """Floats of every size, more where the functions bend, and runs round each seam."""
+    rng, info = np.random.default_rng(0), np.finfo(np.float32)
+    seams = [0, info.tiny, 2**-25, 2**-24, 0.5, 0.5**0.5, 1, 2**0.5, 2**0.5 - 1, np.log(2) / 2, 4]
+    seams += [10, 11, 20, 87.33655, 88.72284, 89, 103.97208, 120, 2**24, np.inf]
+    near = (np.float32(seams).view("u4")[:, None] + np.arange(-64, 64)).astype("u4").view("f4")
+    parts = [near, -near, rng.integers(2**32, size=count, dtype="u4").view("f4")]
+    parts += [rng.uniform(-limit, limit, count).astype("f4") for limit in (1, 11, 110)]
+    return np.concatenate([part.ravel() for part in parts])
+
+
+def each_function(x, width):
+    def build(w, x, out):
+        row, col = w.tile_origin()
+        with w.if_(row == 0):
+            tile = w.load(x, (col,), (1, width))
+            for number, name in enumerate(LIMITS):
+                w.store(out, (number, col), internal.builtin(w, name, tile))
+
+    return cf.kernel(build, x, reference=lambda x: np.stack([x] * len(LIMITS)), tile=(1, width))
+
+
+def ulps_off(got, true, keeps_denormals):
+    rounded, tiny = true.astype("f4"), np.finfo("f4").tiny
+    is_exact = ~np.isfinite(rounded) | (true == 0)
+    np.testing.assert_array_equal(got[is_exact], rounded[is_exact])
+    np.testing.assert_array_equal(np.signbit(got[true == 0]), np.signbit(true[true == 0]))
+    judged = ~is_exact & (keeps_denormals | (abs(true) > 4 * tiny))
+    exponents = np.maximum(np.frexp(true[judged])[1], -125)
+    return (abs(got[judged] - true[judged]) / np.ldexp(1.0, exponents - 24)).max()
+
+
+@pytest.mark.parametrize(("width", "count"), [(16, 3 * 2**16), (3, 3 * 2**12), (1, 3 * 2**12)])
+def test_each_is_within_its_limit_and_exact_at_special_values(width, count):
+    x = arguments(count)
+    program = each_function(x, width)
+    keeps_denormals = program._plan.target.keeps_denormals
+    with np.errstate(all="ignore"):
+        x = np.where(keeps_denormals | ~(abs(x) < np.finfo("f4").tiny), x, x * 0)
+        for (name, limit), got in zip(LIMITS.items(), program(x), strict=True):
+            assert f"{name}_float{width if width > 1 else ''}(x_tile)" in program.source
+            true = float_function(name).meaning(x.astype(float))
+            assert ulps_off(got, true, keeps_denormals) <= limit, name
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_operators_that_call_them_stay_inside_their_bounds(dtype):
+    def fn(x):
+        own = (cf.gelu, cf.swish, cf.sigmoid, cf.soft_relu, cf.elu, cf.erf)
+        return [each(x) for each in (*own, np.exp, np.expm1, np.log, np.log1p, np.tanh)]
+
+    with np.errstate(all="ignore"):
+        x = arguments(2**14).astype(dtype)
+    cf.fuse(fn, x).check(x).raise_if_wrong()
+    assert all(LIMITS[name] <= OPERATORS[name].ulps for name in LIMITS.keys() & OPERATORS.keys())
+
+
+def test_small_programs_and_float64_call_the_drivers_functions():
+    assert " = tanh(" in cf.fuse(lambda x: np.tanh(x), cf.Spec(LARGE - 16)).source
+    assert " = tanh(" in cf.fuse(lambda x: np.tanh(x), cf.Spec(LARGE, "f8")).source
+    assert " = tanh_float" in cf.fuse(lambda x: np.tanh(x), cf.Spec(LARGE)).source
+
+
+def test_a_function_calls_the_drivers_where_that_is_fast(monkeypatch):
+    own = devices.target_of
+    monkeypatch.setattr(devices, "target_of", lambda d: replace(own(d), slow_functions={"erfc"}))
+    program = cf.fuse(cf.gelu, cf.Spec(LARGE))
+    assert "* exp(-square)" in program.source
+    assert_right(program)
+
+
+def test_a_kernel_with_them_can_be_traced_stepped_and_edited():
+    x = np.linspace(-3, 3, LARGE, dtype="f4")
+    program = cf.fuse(lambda exp_float4: cf.gelu(exp_float4), x, tile=(1, 4))
+    assert (program.trace().stores["out"] == 1).all()
+    last = program.steps(x, work_item=(0, 0))[-1]
+    np.testing.assert_array_equal(np.ravel(last.values["acc"]), program(x)[:4])
+    assert_right(program.with_source(program.source), x)
+    assert not program.with_source(program.source.replace("0.375f", "0.376f")).check(x).ok
+
+
+@pytest.mark.parametrize("exponent", [3, 4.0, 7])
+def test_a_small_whole_power_is_multiplied_out(exponent):
+    x = arguments(64)
+    program = cf.fuse(lambda x: x**exponent, x)
+    assert "pow(" not in program.source
+    program.check(x).raise_if_wrong()
