@@ -1,6 +1,6 @@
 """Turn the log that a kernel kept into a record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from clfuse.lowering.plan import Plan
 from clfuse.runtime.guarded import Log
 from clfuse.runtime.job import memory_specs
 
+_BLOCK = 2**13  # rows at a time, to stay in the cache
+
 
 def _by_site(rows: Array) -> Iterator[tuple[int, int, Array]]:
     """Each site, a memory that it reached, and the places of those rows, in rising order."""
     halves = np.ascontiguousarray(rows[:, Field.SITE]).view(np.uint32)
-    sites, memories = (halves & 0xFFFF).astype(np.uint16), (halves >> 16).astype(np.uint16)
+    sites, memories = halves.astype(np.uint16), (halves >> 16).astype(np.uint16)
     order = np.argsort(sites, kind="stable").astype(np.int32)  # For 16 bits, a radix sort.
     counts = np.bincount(sites)
     for site, stop in zip(np.flatnonzero(counts), np.cumsum(counts[counts > 0]), strict=True):
@@ -27,6 +29,16 @@ def _by_site(rows: Array) -> Iterator[tuple[int, int, Array]]:
             yield int(site), int(own[0]), places
         else:
             yield from ((int(site), int(n), places[own == n]) for n in np.unique(own))
+
+
+def _columns(rows: Array, places: Array, fields: Sequence[Field]) -> Array:
+    """These fields of these rows, each field in a row of its own."""
+    columns = np.empty((len(fields), len(places)), rows.dtype)
+    for start in range(0, len(places), _BLOCK):
+        block = rows.take(places[start : start + _BLOCK], axis=0)
+        for column, field in zip(columns, fields, strict=True):
+            column[start : start + _BLOCK] = block[:, field]
+    return columns
 
 
 def _names(launch: Launch, recorded: Recorded) -> list[str]:
@@ -44,23 +56,24 @@ def _names(launch: Launch, recorded: Recorded) -> list[str]:
 def read_log(plan: Plan, launch: Launch, recorded: Recorded, log: Log) -> Record:
     names, accesses, barriers, overruns = _names(launch, recorded), [], [], []
     for number, memory, order in _by_site(log.rows):
-        site, rows = recorded.sites[number], log.rows.take(order, axis=0)
-        items, paths = rows[:, Field.ITEM].copy(), rows[:, Field.PATH].copy()
+        site = recorded.sites[number]
+        fence = Field.LOCAL_INTERVAL if site.space == "local" else Field.GLOBAL_INTERVAL
+        fields = Field.ITEM, Field.OFFSET, fence, Field.PATH
+        items, offsets, intervals, paths = _columns(log.rows, order, fields)
         if site.kind == "barrier":
             barriers.append(Barriers(site, items, paths, order))
             continue
         if site.array:
-            overruns.append(Overruns(site, items, rows[:, Field.OFFSET].copy()))
+            overruns.append(Overruns(site, items, offsets))
             continue
         values = statement = coordinates = None
         if site.kind == "store" and len(log.values):
             windows = np.lib.stride_tricks.sliding_window_view(log.values, site.size)
-            values = windows[rows[:, Field.VALUE]]
+            values = windows[log.rows[order, Field.VALUE]]
         if recorded.statements and (access := ir.access_in(recorded.statements[number])):
             statement = recorded.statements[number]
-            coordinates = rows[:, len(Field) : len(Field) + len(access.index)].copy()
-        fence = Field.LOCAL_INTERVAL if site.space == "local" else Field.GLOBAL_INTERVAL
-        columns = items, rows[:, Field.OFFSET].copy(), rows[:, fence].copy(), paths, order
+            coordinates = log.rows[order, len(Field) : len(Field) + len(access.index)]
+        columns = items, offsets, intervals, paths, order
         accesses.append(Accesses(site, names[memory], *columns, values, statement, coordinates))
     specs: dict[str, Spec] = dict(zip(names, memory_specs(plan, launch, recorded), strict=True))
     spaces: dict[str, Space] = {n: m.space for n, m in zip(names, recorded.memories, strict=True)}
