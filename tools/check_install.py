@@ -48,11 +48,9 @@ class User:
         return done.stdout
 
 
-def readme_example() -> str:
-    found = re.search(r"^```python\n(.*?)^```", (CHECKOUT / "README.md").read_text(), re.M | re.S)
-    if not found:
-        sys.exit("README.md has no Python example.")
-    return found[1]
+def readme_examples() -> str:
+    text = (CHECKOUT / "README.md").read_text()
+    return "".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S))
 
 
 def install(user: User, source: str) -> None:
@@ -70,9 +68,11 @@ def try_out(user: User) -> None:
         sys.exit(f"The only driver should be the Oclgrind wheel:\n{said}")
     user.run("export", "python", "-c", EXPORT)  # The C host is a data file, easily left out.
 
-    said = user.run("the README's example", "python", "-c", readme_example())
+    said = user.run("the README's examples", "python", "-c", readme_examples())
     if said.count("a simulator") != 1:
         sys.exit(f"The example should say once that it runs on a simulator:\n{said}")
+    if "with no barrier for local memory between them" not in said:
+        sys.exit(f"The kernel given as text should have been parsed, and its race found:\n{said}")
 
     user.run("clfuse lab", "clfuse", "lab", "course", "--copy-only")
     for number in LESSONS:
