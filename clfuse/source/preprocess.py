@@ -18,13 +18,9 @@ _OPERATOR_CHARACTERS = "+-*/%&|^<>=!"
 _NEED_AN_ARGUMENT = ("define", "undef", "include", "if", "ifdef", "ifndef", "elif")
 
 
-def clean(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
 def read(path: Path) -> str | None:
     try:
-        return clean(path.read_bytes().decode(errors="replace"))
+        return path.read_text("utf-8-sig", errors="replace")
     except (OSError, ValueError):
         return None
 
@@ -59,7 +55,7 @@ def preprocess(
         preprocessor.define(f"{name} {value}")
     for name, value in defines:
         list(preprocessor.expand(_File("defines", f"#define {name} {value}", user_line=1)))
-    main = _File("", clean(text))
+    main = _File("", text)
     expanded = _join(_without_hints(preprocessor.expand(main)))
     return Preprocessed(expanded, main.inlined(), preprocessor.files, preprocessor.probed)
 

@@ -50,9 +50,8 @@ I_F;
 """
 
 
-@pytest.mark.parametrize("text", [TEXT, "\ufeff" + TEXT.replace("\n", "\r\n")])
-def test_lines_are_the_users(text):
-    assert lines(text) == [7, 10]
+def test_lines_are_the_users():
+    assert lines(TEXT) == [7, 10]
 
 
 def test_a_syntax_error_has_a_caret_under_the_users_text():
