@@ -4,7 +4,6 @@ from clfuse.core.options import MISTAKES
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Elementwise, Node
 from clfuse.lowering.chain import Chain
-from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
 from clfuse.lowering.mistakes import is_bias
 from clfuse.lowering.roots import root_of
@@ -41,7 +40,7 @@ def _summary(group: Group, schedule: Schedule, workspace: Workspace) -> str:
 
 def lower(group: Group, schedule: Schedule, workspace: Workspace) -> None:
     """Add the group's kernel to the workspace, after any that prepare its operands."""
-    frame = Frame(workspace, schedule)
+    frame = root_of(group.root).frame(workspace, schedule, group)
 
     def load(node: Node) -> Tile:
         overreads = schedule.mistake == "bias_overread" and is_bias(node, schedule.tiling)

@@ -29,8 +29,18 @@ def _block_sizes(count: int, step: int) -> list[int]:
     return sizes
 
 
-def add_in_blocks(w: KernelWriter, total: Tile, count: int, step: int, run: Run) -> None:
-    """Add `count` terms to `total`. `run` takes `step` of them at a time."""
+def add_in_blocks(
+    w: KernelWriter,
+    total: Tile,
+    count: int,
+    step: int,
+    run: Run,
+    span: tuple[Index, Index] | None = None,
+) -> None:
+    """Add `count` terms to `total`. `run` takes `step` of them at a time.
+
+    If they do not start at 0, `span` has their first and their end, at most `count` apart.
+    """
     sizes = _block_sizes(count, step)
 
     def add(into: Tile, first: Index, last: Index, level: int) -> None:
@@ -47,4 +57,4 @@ def add_in_blocks(w: KernelWriter, total: Tile, count: int, step: int, run: Run)
 
     if sizes:
         w.comment("Each block is summed on its own, so that rounding errors do not pile up.")
-    add(total, 0, count, len(sizes))
+    add(total, *(span or (0, count)), len(sizes))

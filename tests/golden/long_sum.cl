@@ -1,83 +1,134 @@
-// The first stage of a long sum. Each work-item reduces PART terms of a row to one cell of parts.
-// Launch with global size (320, 1) and local size (32, 1).
+// Each team of SHARERS work-items computes one M0 x N0 tile of parts, of shape (13, 1).
+// This is the first stage of a long sum, whose loop is cut into PARTS parts of PART.
+// Each part has its own place in the batch, and the next kernel combines them.
+// Its items take the terms in turn, and then fold what they found in local memory.
+// Launch with global size (256, 1, 13) and local size (256, 1, 1).
 #pragma OPENCL FP_CONTRACT OFF
 #define M0 1
-#define N0 1
-#define N 316
+#define M 1
+#define SHARERS 256
+#define PARTS 13
 #define K0 4
-#define PART 316
+#define K 100003
+#define PART 8192
 
+__attribute__((reqd_work_group_size(256, 1, 1)))
 __kernel void partial_sum(
     __global const float *restrict x,
     __global float *restrict parts)
 {
-    // Find this work-item's tile.
-    if ((int)get_global_id(0) * N0 >= N) return;
-    const int row = (int)get_global_id(1) * M0;
-    const int col = (int)get_global_id(0) * N0;
+    __local float part_sum_shared[M0 * SHARERS];
 
-    // sum of one part, K0 terms at a time.
-    const int first = col * PART;
+    // Find the tile that this work-item shares, and its own number among the sharers.
+    const int row = (int)get_global_id(1) * M0;
+    const int batch = (int)get_global_id(2);
+    const int sharer = (int)get_local_id(0);
+
+    // sum of one part of the terms.
+    const int part = batch;
+    const int first = part * PART;
     float4 part_sum_lanes = 0.0f;
-    for (int k = 0; k < PART; k += K0) {
-        const float4 x_tile = vload4(0, x + first + k);
+    const int last = first + min(K - K % K0 - first, PART);
+    for (int k = first + sharer * K0; k < last; k += SHARERS * K0) {
+        float4 x_tile = vload4(0, x + k);
         part_sum_lanes += x_tile;
+    }
+
+    // One narrower step takes the terms that are left over.
+    if (part == PARTS - 1) {
+        for (int k = K - K % K0 + sharer * K0; k < K; k += SHARERS * K0) {
+            float3 x_tile = vload3(0, x + k);
+            part_sum_lanes.s012 += x_tile;
+        }
     }
 
     // Fold the lanes into one.
     part_sum_lanes.s01 += part_sum_lanes.s23;
-    const float part_sum = part_sum_lanes.s0 + part_sum_lanes.s1;
+    float part_sum = part_sum_lanes.s0 + part_sum_lanes.s1;
+
+    // Fold the part_sum of the SHARERS items that share it. In each round the first half of
+    // those that are left take in the second half.
+    part_sum_shared[(int)get_local_id(0)] = part_sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
+        if ((int)get_local_id(0) < stride) {
+            const float other = part_sum_shared[(int)get_local_id(0) + stride];
+            part_sum += other;
+            part_sum_shared[(int)get_local_id(0)] = part_sum;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    part_sum = part_sum_shared[0];
+
+    // The first sharer goes on alone.
+    if (sharer != 0) return;
 
     // Store the tile in parts.
-    parts[row * N + col] = part_sum;
+    parts[batch * M + row] = part_sum;
 }
 
 #undef M0
-#undef N0
-#undef N
+#undef M
+#undef SHARERS
+#undef PARTS
 #undef K0
+#undef K
 #undef PART
 
-// Each work-item computes one M0 x N0 tile of out (overall_sum), of shape ().
-// It combines the PARTS results in parts, of PART terms each, and the REST of the terms.
-// Launch with global size (1, 1) and local size (1, 1).
+// Each team of SHARERS work-items computes one M0 x N0 tile of out (overall_sum), of shape ().
+// It combines the PARTS partial results that parts holds.
+// Its items take the terms in turn, and then fold what they found in local memory.
+// Launch with global size (2, 1) and local size (2, 1).
 #pragma OPENCL FP_CONTRACT OFF
 #define M0 1
-#define N0 1
+#define SHARERS 2
+#define PARTS 13
 #define K0 4
-#define PARTS 316
-#define PART 316
-#define REST 147
 
+__attribute__((reqd_work_group_size(2, 1, 1)))
 __kernel void sum_kernel(
     __global const float *restrict parts,
-    __global const float *restrict x,
     __global float *restrict out)
 {
-    // Find this work-item's tile.
+    __local float overall_sum_shared[M0 * SHARERS];
+
+    // Find the tile that this work-item shares, and its own number among the sharers.
     const int row = (int)get_global_id(1) * M0;
-    const int col = (int)get_global_id(0) * N0;
+    const int sharer = (int)get_local_id(0);
 
     // sum over axis 0, K0 terms at a time: each lane keeps its own.
     float4 overall_sum_lanes = 0.0f;
-    for (int k = 0; k < PARTS; k += K0) {
-        const float4 parts_tile = vload4(0, parts + row * PARTS + k);
+    for (int part = sharer * K0; part < PARTS - PARTS % K0; part += SHARERS * K0) {
+        float4 parts_tile = vload4(0, parts + row + part);
         overall_sum_lanes += parts_tile;
-    }
-    for (int k = 0; k < REST - REST % K0; k += K0) {
-        float4 x_tile = vload4(0, x + PARTS * PART + k);
-        overall_sum_lanes += x_tile;
     }
 
     // One narrower step takes the terms that are left over.
-    for (int k = REST - REST % K0; k < REST; k += K0) {
-        float3 x_tile = vload3(0, x + PARTS * PART + k);
-        overall_sum_lanes.s012 += x_tile;
+    for (int part = PARTS - PARTS % K0 + sharer * K0; part < PARTS; part += SHARERS * K0) {
+        float parts_tile = parts[row + part];
+        overall_sum_lanes.s0 += parts_tile;
     }
 
     // Fold the lanes into one.
     overall_sum_lanes.s01 += overall_sum_lanes.s23;
-    const float overall_sum = overall_sum_lanes.s0 + overall_sum_lanes.s1;
+    float overall_sum = overall_sum_lanes.s0 + overall_sum_lanes.s1;
+
+    // Fold the overall_sum of the SHARERS items that share it. In each round the first half of
+    // those that are left take in the second half.
+    overall_sum_shared[(int)get_local_id(0)] = overall_sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
+        if ((int)get_local_id(0) < stride) {
+            const float other = overall_sum_shared[(int)get_local_id(0) + stride];
+            overall_sum += other;
+            overall_sum_shared[(int)get_local_id(0)] = overall_sum;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    overall_sum = overall_sum_shared[0];
+
+    // The first sharer goes on alone.
+    if (sharer != 0) return;
 
     // Store the tile in out.
     out[0] = overall_sum;

@@ -79,7 +79,8 @@ def latitude_of(plan: Plan, launches: tuple[Launch, ...]) -> Latitude:
             )
     any_order = not plan.is_generated or any(launch.is_text for launch in launches)
     # A reference may drift into float64 through a constant, where the kernel has none.
-    is_single = not plan.main.is_tiled and all(s.dtype != np.float64 for s in plan.tensors.values())
+    is_free = not plan.is_generated and not plan.main.is_tiled
+    is_single = is_free and all(s.dtype != np.float64 for s in plan.tensors.values())
     return Latitude(
         any_order, in_half, in_single=is_single, flushes=not plan.target.keeps_denormals
     )

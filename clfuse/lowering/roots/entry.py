@@ -10,12 +10,18 @@ from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
+from clfuse.lowering.frame import Frame
 from clfuse.lowering.schedule import Schedule, Wanted
+from clfuse.lowering.workspace import Workspace
 from clfuse.writer.tile import Tile
 
 
 def _terms(group: Group) -> int:
     return math.prod(group.shape) * (roots.terms(group.root) if group.root else 1)
+
+
+def _plain_frame(workspace: Workspace, schedule: Schedule, group: Group) -> Frame:
+    return Frame(workspace, schedule)
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Root:
     is_product: bool = False
     # What a tuner may try, besides tiles and work-groups.
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    # Makes the kernel's frame, which says how work-items find their tiles.
+    frame: Callable[[Workspace, Schedule, Group], Frame] = _plain_frame
     # The node's part in the name of its kernel, if that is not the node's own name.
     label: Callable[[Schedule], str] | None = None
     # How its operands are drawn: as the factors of a product, as images, or like any tensor.

@@ -1,0 +1,161 @@
+"""The terms of a reduction, with the operators inside its loop, and the loop that combines them."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from clfuse.core.layout import DType
+from clfuse.graph.fusion import Group
+from clfuse.graph.nodes import Elementwise, Node, Reduce
+from clfuse.lowering.chain import Chain
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.roots import product
+from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes, neutral
+from clfuse.lowering.roots.reduction_frame import SharedFrame
+from clfuse.lowering.roots.reduction_order import Order
+from clfuse.lowering.sums import add_in_blocks
+from clfuse.writer import internal
+from clfuse.writer.control import Index
+from clfuse.writer.tile import Tile
+
+
+class Terms(NamedTuple):
+    """A loop counts up to `stop` by `step`. `load(k, width)` gives one step's tile of terms."""
+
+    stop: int
+    step: int
+    width: int
+    load: Callable[[Tile, int], Tile]
+    counter: str = "k"
+
+
+class Part(NamedTuple):
+    """The stretch of the loop that one tile of a first stage takes."""
+
+    first: Tile
+    length: int
+    is_last: Tile
+
+
+@dataclass(frozen=True)
+class Reduction:
+    group: Group
+    node: Reduce
+    order: Order
+    in_lanes: bool
+    # The source's axes that make up the batch, the rows and the columns of the result.
+    kept: list[list[int]]
+    dtype: DType
+    label: str  # of the result, such as "row_max"
+
+    @property
+    def _is_sum(self) -> bool:
+        return self.node.name in ("sum", "mean")
+
+    def terms(self, frame: Frame, batch: Index, known: Mapping[Node, Tile]) -> Terms:
+        """`known` is what this kernel has already worked out for its tile."""
+        w, order, (source,) = frame.w, self.order, self.node.inputs
+        (batches, rows, columns), prologue = self.kept, self.group.prologues[self.node]
+        step = product.constant(w, "K0", order.lanes)
+        length = (
+            w.define("K_INNER", order.length)
+            if order.runs > 1
+            else frame.size("K", order.length, step)
+        )
+
+        def load(operand: Node, run: Index, k: Tile, width: int) -> Tile:
+            place, shape = frame.workspace.place(operand), (w.tile_shape[0], width)
+            layout = place.layout.broadcast(source.shape)
+            if self.in_lanes:
+                place = place._replace(
+                    layout=layout.grouped([batches, order.outer, rows, order.inner])
+                )
+                return frame.load(
+                    place, (None, None, frame.rows, length), (batch, run, frame.row, k), shape
+                )
+            place = place._replace(layout=layout.grouped([batches, order.inner, rows, columns]))
+            roles = (None, length, frame.rows, frame.columns)
+            return frame.load(place, roles, (batch, k, frame.row, frame.col), shape)
+
+        def at(k: Tile, width: int, run: Index = 0) -> Tile:
+            uses = [source, *(operand for each in prologue for operand in each.inputs)]
+            chain = Chain(frame, lambda operand: load(operand, run, k, width), uses, "term")
+            chain.tiles |= known
+            for operator in prologue:
+                assert isinstance(operator, Elementwise)
+                chain.apply(operator)
+            return internal.cast_for_sum(chain.value(source), self.dtype)
+
+        if not self.in_lanes:
+            return Terms(length, 1, w.tile_shape[1], at)
+        if order.runs == 1:
+            return Terms(length, step, max(min(step, length), 1), at)
+        return self._in_runs(frame, length, step, at)
+
+    def _in_runs(
+        self, frame: Frame, length: int, lanes: int, at: Callable[[Tile, int, Index], Tile]
+    ) -> Terms:
+        w, order = frame.w, self.order
+        frame.resizable = False
+        frame.notes.append(
+            "A result's terms lie in memory in RUNS runs of K_INNER, of RUN_STEPS steps each."
+        )
+        runs, steps = w.define("RUNS", order.runs), w.define("RUN_STEPS", order.steps // order.runs)
+
+        def load(step: Tile, width: int) -> Tile:
+            run, k = w.let("run", step // steps), w.let("k", step % steps * lanes)
+            if length % lanes == 0:
+                return at(k, width, run)
+            w.comment("A run's last step moves back, so that it stays inside.")
+            moved = w.let("k_inside", w.min(k, length - lanes))
+            terms = at(moved, width, run)
+            if not self._is_sum:
+                return terms
+            w.comment("The terms that it then takes again must not count twice.")
+            lane = w.let("lane", w.constant(range(width), np.int32))
+            return w.select(moved + lane >= k, terms, 0)
+
+        return Terms(runs * steps, 1, lanes, load, "step")
+
+    def combine(self, frame: Frame, terms: Terms, part: Part | None = None) -> Tile:
+        """Reduce all the terms, or a part of them, to a tile that each of its sharers has."""
+        w, (count, step, width, load, counter) = frame.w, terms
+        combine, has_lanes = combiner(w, self.node.name), self.in_lanes and width > 1
+        shape, nothing = (w.tile_shape[0], width), neutral(self.node.name, self.dtype)
+        acc = w.tile(self.label + "_lanes" * has_lanes, shape, self.dtype, nothing)
+        rest = count % step
+        whole = count - rest if rest else count
+        first: Index = part.first if part else 0
+        last: Index = whole
+        if part:
+            last = w.let("last", first + w.min(whole - first, part.length))
+        own: Index = 0
+        stride = step
+        if isinstance(frame, SharedFrame):
+            own, stride = frame.sharer * step, frame.sharers * step
+
+        def run(into: Tile, start: Index, stop: Index) -> None:
+            with w.for_(counter, start, stop, stride) as k:
+                into[:] = combine(into, load(k, width))
+
+        if whole and self._is_sum and self.dtype.kind == "f":
+            length = part.length if part else whole
+            add_in_blocks(w, acc, length, stride, run, (first + own, last))
+        elif whole:
+            run(acc, first + own, last)
+        if rest:
+            if whole:
+                w.comment("One narrower step takes the terms that are left over.")
+            with (
+                w.if_(part.is_last) if part else nullcontext(),
+                w.for_(counter, (whole or 0) + own, count, stride) as k,
+            ):
+                acc[:, :rest] = combine(acc[:, :rest], load(k, int(rest)))
+        if has_lanes:
+            acc = fold_lanes(w, acc, combine, self.label)
+        if isinstance(frame, SharedFrame):
+            acc = fold_group(w, acc, combine, self.label, frame.dimension)
+        return acc
