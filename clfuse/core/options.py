@@ -13,7 +13,7 @@ from clfuse.core.errors import OptionError, one_of, whole_number, whole_pair
 from clfuse.core.layout import MAX_RANK, Spec, overlaps_itself
 from clfuse.core.tiling import MAX_TILE, strategy_pair
 
-GEMM_FORMS = ("native", "reshaped", "packed", "local", "split")
+GEMM_FORMS = ("native", "reshaped", "packed", "local", "split", "local_split", "dot")
 MISTAKES = {
     "no_edge": (
         "Every work-item stores a whole tile, even where the tile hangs over the tensor's edge. "

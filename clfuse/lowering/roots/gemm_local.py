@@ -19,6 +19,7 @@ from clfuse.graph.nodes import Node
 from clfuse.lowering.edges import STRATEGIES, Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
+from clfuse.lowering.roots.product import Part
 from clfuse.lowering.schedule import (
     Pair,
     Schedule,
@@ -43,7 +44,10 @@ def local_bytes(tile: Pair, work_group: Pair, k0: int, itemsize: int) -> int:
     return 2 * k0 * sides * itemsize
 
 
-def local_schedule(domain: Tiling, options: Wanted, target: Target, size: int) -> Schedule:
+def local_schedule(
+    domain: Tiling, options: Wanted, target: Target, size: int, k0: int = 8
+) -> Schedule:
+    """`k0` is the longest step to take, unless the options set one."""
     # Small groups and short blocks leave a GPU the registers to run several groups on each unit.
     side = min(16, math.isqrt(target.max_work_group))
     work_group = options.work_group or (max(side // 2, 1), side)
@@ -52,8 +56,8 @@ def local_schedule(domain: Tiling, options: Wanted, target: Target, size: int) -
     tile = options.tile or (
         (8, 8) if size == 4 and fills_device and target.kind == "gpu" else (4, 4)
     )
-    depths = [options.k0] if options.k0 else [8, 4, 2, 1]
-    fitting = [k0 for k0 in depths if local_bytes(tile, work_group, k0, size) <= target.local_bytes]
+    depths = [options.k0] if options.k0 else [step for step in (16, 8, 4, 2, 1) if step <= k0]
+    fitting = [n for n in depths if local_bytes(tile, work_group, n, size) <= target.local_bytes]
     if not fitting:
         raise OptionError(
             f'gemm="local" with tile={tile}, work_group={work_group} and k0={depths[-1]} needs '
@@ -277,17 +281,27 @@ def _multiply(frame: Frame, stages: list[_Stage], acc: Tile, half: Tile) -> None
         acc += left.T @ right
 
 
-def _pipeline(frame: Frame, stages: list[_Stage], acc: Tile, end: int, inside: Tile | None) -> None:
+def _pipeline(
+    frame: Frame,
+    stages: list[_Stage],
+    acc: Tile,
+    end: int,
+    inside: Tile | None,
+    part: Part | None = None,
+) -> None:
     """The loop over K. Without phases, tests for the first and last round cost a GPU a tenth."""
     w, step = frame.w, stages[0].step
     fill, steady, drain = (w.define(name, n) for n, name in enumerate(("FILL", "STEADY", "DRAIN")))
-    blocks = w.let("k_blocks", (end + step - 1) // step if end % step else end // step)
+    start, terms = (part.first, part.last - part.first) if part else (0, end)
+    if isinstance(terms, Tile):
+        internal.value_of(terms).never_negative = True
+    blocks = w.let("k_blocks", (terms + step - 1) // step if end % step else terms // step)
     with w.for_("phase", fill, w.define("PHASES", 3), unroll=True) as phase:
         first = w.let("first", w.select(phase == drain, blocks, phase))
         stop = w.let("stop", w.select(phase == steady, blocks, first + 1))
         internal.value_of(first).never_negative = True
         with w.for_("k_block", first, stop) as block:
-            k = w.let("k", block * step)
+            k = w.let("k", start + block * step)
             write_half = w.let("write_half", block % 2 * step)
             # NVIDIA's compiler makes slower code of K0 - write_half.
             read_half = w.let("read_half", (block + 1) % 2 * step)
@@ -306,17 +320,18 @@ def _pipeline(frame: Frame, stages: list[_Stage], acc: Tile, end: int, inside: T
             w.barrier()
 
 
-def gemm_local(frame: Frame, node: Node) -> Tile:
+def multiply_local(
+    frame: Frame, node: Node, a: Place, b: Place, dtype: DType, in_parts: int = 0
+) -> Tile:
+    """This item's tile of the product, or with `in_parts` of one part with so many terms."""
     w = frame.w
-    a, b = product.operands(frame, node)
     length, step = depth = product.depth_of(frame, a.layout.shape[2])
-    dtype = product.accumulator_type(frame, node)
     b = b._replace(layout=b.layout.picked((0, 2, 1)))
     stages = [
         _Stage(frame, a, frame.rows, depth, dtype),
         _Stage(frame, b, frame.columns, depth, dtype),
     ]
-    end = length - length % step if frame.schedule.mistake == "k_tail_dropped" else length
+    end = product.end_of(frame, length, step)
     left, right = (stage.shared.name for stage in stages)
     rows, columns = w.work_group
     internal.describe(
@@ -326,6 +341,7 @@ def gemm_local(frame: Frame, node: Node) -> Tile:
     with frame.section(frame.workspace.tags[node], "Number the items of the work-group."):
         item = w.let("item", w.local_id(1) * stages[1].items + w.local_id(0))
         frame.find_batch()
+        part = product.find_part(frame, in_parts, end) if in_parts else None
         for stage, place in zip(stages, (a, b), strict=True):
             stage.share_out(item, place.tensor)
         tests = [test for stage in stages if (test := stage.is_inside()) is not None]
@@ -336,6 +352,12 @@ def gemm_local(frame: Frame, node: Node) -> Tile:
         w.comment(_PIPELINE.format(a=a.tensor, b=b.tensor))
         acc = w.tile("acc", w.tile_shape, dtype)
         if end:
-            _pipeline(frame, stages, acc, end, inside)
+            _pipeline(frame, stages, acc, end, inside, part)
     frame.find_tile()  # Only now, since the idle items had to reach every barrier.
+    return acc
+
+
+def gemm_local(frame: Frame, node: Node) -> Tile:
+    a, b = product.operands(frame, node)
+    acc = multiply_local(frame, node, a, b, product.accumulator_type(frame, node))
     return product.result_of(frame, acc, node)

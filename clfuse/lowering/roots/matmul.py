@@ -1,20 +1,23 @@
 """The root of a matrix product: which of its forms to take."""
 
 import math
+from dataclasses import replace
 
 from clfuse.core.errors import OptionError
 from clfuse.core.options import GEMM_FORMS
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
-from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node, memory_layout
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.roots.gemm_blocks import blocks_for
+from clfuse.lowering.roots.gemm_dot import dot_schedule, gemm_dot
 from clfuse.lowering.roots.gemm_global import gemm
 from clfuse.lowering.roots.gemm_local import gemm_local, local_schedule
-from clfuse.lowering.roots.gemm_split import gemm_split
+from clfuse.lowering.roots.gemm_split import gemm_split, split_schedule
+from clfuse.lowering.roots.product import Sizes
 from clfuse.lowering.schedule import (
     Schedule,
     Wanted,
@@ -22,6 +25,8 @@ from clfuse.lowering.schedule import (
     register_bytes,
 )
 from clfuse.writer.tile import Tile
+
+_HEAVY = 2**18  # terms in all; a smaller product keeps the simplest kernel
 
 
 def _domain(group: Group, root: Node, options: Wanted) -> Tiling:
@@ -35,10 +40,46 @@ def _domain(group: Group, root: Node, options: Wanted) -> Tiling:
     return domain_of(group, options, collapse=collapse, column_axes=int(len(b.shape) > 1))
 
 
-def _default_form(root: Node, domain: Tiling, options: Wanted, target: Target) -> str:
-    rows, columns, depth = domain.rows.length, domain.columns.length, roots.terms(root)
+def _is_open(sizes: Sizes, options: Wanted) -> bool:
+    """Whether the product is large enough to be worth a special form, and nothing forbids one."""
+    work = sizes.batches * sizes.rows * sizes.columns * sizes.depth
+    return work >= _HEAVY and not (options.tile or options.work_group or options.mistake)
+
+
+def _cpu_form(sizes: Sizes, target: Target) -> str | None:
+    batches, rows, columns, depth, size, along_k = sizes
+    short, long = sorted((rows, columns))
+    # Folding the lanes pays after some vectors, and sooner where packing B would not.
+    fills_lanes = depth * size >= target.vector_bytes * (2 if short < 4 else 16)
+    if all(along_k) and fills_lanes and (rows <= 64 or columns <= 16):
+        is_idle = batches * rows * columns < 16 * target.compute_units
+        return "split" if is_idle and rows * columns * depth >= 2**19 else "dot"
+    is_deep = depth >= max(2048, 16 * long) and depth * (rows + columns) >= 2**18
+    return "split" if is_deep and not along_k[1] else None
+
+
+def _gpu_form(sizes: Sizes, target: Target) -> str | None:
+    batches, rows, columns, depth, _, along_k = sizes
+    short, long = sorted((rows, columns))
+    if target.max_work_group < 256 or depth < 16:
+        return None
+    if long <= product.FEW or (short <= product.FEW and along_k[rows < columns]):
+        is_idle = batches * (long if long > product.FEW else 1) < 2 * target.compute_units
+        return "split" if is_idle and depth >= 2**15 else "dot"
+    if short == 1:
+        is_idle = batches * long < 1024 * target.compute_units
+        return "split" if is_idle and depth >= 128 else "native"
+    is_split = blocks_for(sizes, target, range(1, depth)).parts > 1
+    return "local_split" if is_split else "local"
+
+
+def _default_form(root: Node, sizes: Sizes, options: Wanted, target: Target) -> str:
+    rows, columns, depth = sizes.rows, sizes.columns, sizes.depth
     if options.v0 not in (None, 1) or options.h0 not in (None, 1):
         return "reshaped"
+    special = {"cpu": _cpu_form, "gpu": _gpu_form}.get(target.kind)
+    if special and _is_open(sizes, options) and (form := special(sizes, target)):
+        return form
     is_across = memory_layout(root.inputs[1]).runs[-1][1] != 1
     if rows == 1 and depth >= 256 and depth * columns >= 2**19 and not is_across:
         return "split"
@@ -54,15 +95,25 @@ def _default_form(root: Node, domain: Tiling, options: Wanted, target: Target) -
 def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
     assert group.root
     domain = _domain(group, group.root, options)
-    form = options.gemm or _default_form(group.root, domain, options, target)
-    if form == "local":
-        return local_schedule(domain, options, target, register_bytes(group))
-    return product.schedule(group, domain, options, target, form)
+    sizes = product.sizes_of(group.root, domain)
+    form = options.gemm or _default_form(group.root, sizes, options, target)
+    if form == "dot":
+        return dot_schedule(domain, sizes, options, target)
+    if form in ("split", "local_split"):
+        return split_schedule(group, domain, sizes, options, target, form)
+    if form != "local":
+        return product.schedule(group, domain, options, target, form)
+    size = register_bytes(group)
+    if target.kind != "gpu" or not _is_open(sizes, options):
+        return local_schedule(domain, options, target, size)
+    blocks = blocks_for(sizes._replace(itemsize=size), target, range(1, 2))
+    options = replace(options, tile=blocks.tile, work_group=blocks.work_group)
+    return local_schedule(domain, options, target, size, blocks.k0)
 
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
-    form = {"local": gemm_local, "split": gemm_split}.get(chain.frame.schedule.gemm, gemm)
-    return form(chain.frame, node)
+    forms = {"local": gemm_local, "dot": gemm_dot, "split": gemm_split, "local_split": gemm_split}
+    return forms.get(chain.frame.schedule.gemm, gemm)(chain.frame, node)
 
 
 ROOT = Root(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.interval import register_type
-from clfuse.graph.nodes import Node
+from clfuse.graph.nodes import Node, memory_layout
 from clfuse.ir import nodes as ir
 from clfuse.lowering.chain import as_type
 from clfuse.lowering.frame import Frame
@@ -31,6 +32,40 @@ from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
 
 _LONG = 64  # times as many terms as in the blocks of a reduction
+FEW = 8  # rows or columns, which one tile can hold all of
+
+
+class Sizes(NamedTuple):
+    """What the choice of a product's schedule goes by."""
+
+    batches: int
+    rows: int
+    columns: int
+    depth: int
+    itemsize: int  # in registers
+    along_k: tuple[bool, bool]  # whether neighbouring terms are neighbours in memory, in A and B
+
+
+class Part(NamedTuple):
+    """The terms from a first to before a last."""
+
+    first: Index
+    last: Index
+
+
+def _batch_axes(node: Node, tiling: Tiling) -> range:
+    """A tiling may count the rows as a batch too, but the product does not."""
+    rows = max(tiling.collapse, len(node.inputs[0].shape) > 1)
+    return range(max(len(tiling.shape) - tiling.column_axes - rows, 0))
+
+
+def sizes_of(node: Node, tiling: Tiling) -> Sizes:
+    outer = len(_batch_axes(node, tiling))
+    rows = math.prod(tiling.shape[outer : len(tiling.shape) - tiling.column_axes])
+    a, b = (memory_layout(x).axes for x in node.inputs)
+    along_k = a[-1][-1][1] == 1, b[-min(len(b), 2)][-1][1] == 1
+    batches, size = math.prod(tiling.shape[:outer]), max(node.dtype.itemsize, 4)
+    return Sizes(batches, rows, tiling.columns.length, roots.terms(node), size, along_k)
 
 
 def accumulator_type(frame: Frame, node: Node) -> DType:
@@ -61,7 +96,7 @@ def operands(frame: Frame, node: Node) -> tuple[Place, Place]:
     right = Layout(b.layout.axes + one, b.layout.offset) if len(b.layout.axes) == 1 else b.layout
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     left, right = (m.broadcast(batch + m.shape[-2:]) for m in (left, right))
-    rank, outer = len(batch), frame.axis_groups()[0]
+    rank, outer = len(batch), _batch_axes(node, frame.tiling)
     return (
         a._replace(layout=left.grouped([outer, range(len(outer), rank + 1), [rank + 1]])),
         b._replace(layout=right.grouped([outer, [rank], [rank + 1]])),
@@ -77,6 +112,21 @@ def depth_of(frame: Frame, depth: int, name: str = "K") -> tuple[int, int]:
     """K and K0, as named sizes."""
     step = constant(frame.w, "K0", frame.schedule.k0)
     return frame.size(name, depth, step), step
+
+
+def end_of(frame: Frame, length: int, step: int) -> int:
+    """Where the loop over K stops."""
+    return length - length % step if frame.schedule.mistake == "k_tail_dropped" else length
+
+
+def find_part(frame: Frame, terms: int, end: int) -> Part:
+    """This item's part of K. Each matrix has a place in the batch for each part."""
+    w, parts = frame.w, -(-int(end) // terms)
+    size, part = w.define("PART_K", terms), frame.batch
+    if frame.tiling.batches > parts:
+        part = w.let("part", part % w.define("PARTS", parts))
+    first = w.let("k_start", part * size)
+    return Part(first, w.let("k_stop", w.min(first + size, end) if end % terms else first + size))
 
 
 def add_product(frame: Frame, acc: Tile, a: Tile, b: Tile) -> None:
@@ -112,7 +162,7 @@ def multiply(
 
 
 # Half of the smallest second-level cache that is common.
-_CORE_CACHE_BYTES = 2**18
+CORE_CACHE_BYTES = 2**18
 
 
 def _product_group(tiling: Tiling, target: Target, depth_bytes: int) -> Pair:
@@ -122,7 +172,7 @@ def _product_group(tiling: Tiling, target: Target, depth_bytes: int) -> Pair:
         return group_side(min(128, target.max_work_group) // width, rows), width
     # A core runs a group's items in turn, row by row. The columns of B that they share should
     # stay in its own cache, and there should be enough groups to keep all cores busy.
-    in_cache = _CORE_CACHE_BYTES // max(depth_bytes * tiling.tile[1], 1)
+    in_cache = CORE_CACHE_BYTES // max(depth_bytes * tiling.tile[1], 1)
     if in_cache >= columns or rows == 1:
         return 1, 1
     width = group_side(min(in_cache, 16), columns)
