@@ -172,7 +172,7 @@ class Plan(Immutable):
                 "v0": given.v0 or chosen.v0,
                 "h0": given.h0 or chosen.h0,
                 "accumulate": given.accumulate or "float32",
-                "collapse": given.collapse or 1,
+                "collapse": given.collapse or max(chosen.tiling.collapse, 1),
                 "fusion": given.fusion is not False,
                 "mistake": chosen.mistake,
             }

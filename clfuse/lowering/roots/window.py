@@ -1,8 +1,11 @@
-"""The roots with halos: convolutions and pooling. Address modes supply their padding."""
+"""Windows that slide over images, and the root for those that keep the channels apart.
+
+Address modes supply the padding.
+"""
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from clfuse.core.layout import Layout, merge_runs
@@ -13,7 +16,7 @@ from clfuse.graph.nodes import Node, Window, base_of
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.roots.entry import Root
 from clfuse.lowering.schedule import (
     Schedule,
     Wanted,
@@ -40,11 +43,21 @@ class _Tap(NamedTuple):
     x: Tile
 
 
-class _Image:
+class Corner(NamedTuple):
+    """The first cell of a window. In the padding, `top` or `left` is negative."""
+
+    image: Index
+    top: Tile
+    left: Tile
+
+
+class Image:
     """The input pixels behind the rows of this work-item's tile."""
 
     def __init__(self, frame: Frame, node: Window) -> None:
         self.frame, self.w, self.node, self.how = frame, frame.w, node, node.sliding
+        frame.resizable = False
+        frame.notes.append("The tile is M0 pixels by N0 of the result's N channels.")
         self.height, self.width = (
             frame.w.define(name, size)
             for name, size in zip(("IN_H", "IN_W"), node.inputs[0].shape[1:3], strict=True)
@@ -57,6 +70,11 @@ class _Image:
     def _named(self, name: str, value: int, neutral: int) -> int:
         """A named constant, unless it changes nothing and so is left out of the source."""
         return value if value == neutral else self.w.define(name, value)
+
+    @property
+    def dilation(self) -> tuple[int, int]:
+        down, across = self.how.dilation
+        return self._named("DILATION_H", down, 1), self._named("DILATION_W", across, 1)
 
     def numbering(self) -> str:
         """Which of the result's axes `batch` and `row` run over."""
@@ -72,11 +90,9 @@ class _Image:
         ]
         return f"\nIn the result, {' and '.join(told)}." if told else ""
 
-    def locate(self) -> None:
+    def corner_of(self, pixel: Tile, *, is_padded: bool = False) -> Corner:
+        """Where the windows begin for these rows of the result, in the image or a padded copy."""
         frame, w, how = self.frame, self.w, self.how
-        pixel = frame.row + w.row_numbers(w.tile_shape[0])
-        is_outside = frame.rows.overhangs or frame.rows.strategy.pads
-        self.wanted = pixel < frame.rows.length if is_outside else None
         sizes = [
             self.node.shape[0],
             w.define("OUT_H", self.node.shape[1]),
@@ -88,15 +104,29 @@ class _Image:
                 place = number // math.prod(sizes[axis + 1 : axes.stop])
                 wraps = math.prod(self.node.shape[axes.start : axis]) > 1
                 places.append(place % sizes[axis] if wraps else place)
-        self.image = w.let("image", places[0]) if sizes[0] > 1 else 0
-        self.top, self.left = (
+        image = w.let("image", places[0]) if sizes[0] > 1 else 0
+        top, left = (
             w.let(
                 side,
                 places[1 + axis] * self._named(f"STRIDE_{'HW'[axis]}", how.stride[axis], 1)
-                - self._named(f"PAD_{side.upper()}", how.padding[axis][0], 0),
+                - self._named(f"PAD_{side.upper()}", 0 if is_padded else how.padding[axis][0], 0),
             )
             for axis, side in enumerate(("top", "left"))
         )
+        return Corner(image, top, left)
+
+    def locate(self) -> None:
+        """Find this work-item's tile, and the windows of its pixels."""
+        frame, w = self.frame, self.w
+        frame.find_tile()
+        with self.section("Find where each pixel's window begins." + self.numbering()):
+            pixel = frame.row + w.row_numbers(w.tile_shape[0])
+            is_outside = frame.rows.overhangs or frame.rows.strategy.pads
+            self.wanted = pixel < frame.rows.length if is_outside else None
+            self.image, self.top, self.left = self.corner_of(pixel)
+
+    def section(self, comment: str) -> AbstractContextManager[None]:
+        return self.frame.section(self.frame.workspace.tags[self.node], comment)
 
     def sampler(self, channels: int, cols: str = "none", border: float = 0) -> Sampler:
         """The images, with each channel repeated if the result has more."""
@@ -120,11 +150,11 @@ class _Image:
     @contextmanager
     def taps(self) -> Iterator[_Tap]:
         """Loop over the window."""
-        w, (down, across) = self.w, self.how.dilation
+        w, (down, across) = self.w, self.dilation
         with w.for_("ky", 0, self.window[0]) as ky:
-            y = w.let("in_y", self.top + ky * self._named("DILATION_H", down, 1))
+            y = w.let("in_y", self.top + ky * down)
             with w.for_("kx", 0, self.window[1]) as kx:
-                x = w.let("in_x", self.left + kx * self._named("DILATION_W", across, 1))
+                x = w.let("in_x", self.left + kx * across)
                 yield _Tap(ky, kx, y, x)
 
     def load(self, sampler: Sampler, tap: _Tap, channel: Index, count: int) -> Tile:
@@ -147,31 +177,7 @@ class _Image:
         return rows * columns
 
 
-def _convolve(frame: Frame, node: Window, image: _Image) -> Tile:
-    w = frame.w
-    depth = product.depth_of(frame, node.inputs[0].shape[3])
-    pixels = image.sampler(depth[0])
-    weights = frame.tensor(
-        frame.workspace.place(node.inputs[1]), (*image.window, depth[0], frame.columns)
-    )
-    acc = w.tile("acc", w.tile_shape, product.accumulator_type(frame, node))
-
-    def write(tested: bool) -> None:
-        sampler = weights.sampler(cols=frame.columns.strategy.load if tested else "none")
-        with image.taps() as tap:
-
-            def load(k: Tile, count: int) -> tuple[Tile, Tile]:
-                a = image.load(pixels, tap, k, count)
-                at = (tap.ky, tap.kx, k, frame.col)
-                return a, w.load(sampler, at, (count, w.tile_shape[1]))
-
-            product.multiply(frame, acc, depth, load)
-
-    frame.inside_or_at_edge([frame.columns], write)
-    return product.result_of(frame, acc, node)
-
-
-def _per_channel(frame: Frame, node: Window, image: _Image) -> Tile:
+def _per_channel(frame: Frame, node: Window, image: Image) -> Tile:
     w, columns, is_max = frame.w, frame.columns, node.name == "max_pool2d"
     dtype = register_type(node.dtype) if is_max else product.accumulator_type(frame, node)
     start = limits(node.dtype)[0] if is_max else 0
@@ -205,26 +211,11 @@ def _per_channel(frame: Frame, node: Window, image: _Image) -> Tile:
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     assert isinstance(node, Window)
-    frame = chain.frame
-    frame.resizable = False
-    frame.find_tile()
-    image, tag = _Image(frame, node), frame.workspace.tags[node]
-    frame.notes.append("The tile is M0 pixels by N0 of the result's N channels.")
-    with frame.section(tag, "Find where each pixel's window begins." + image.numbering()):
-        image.locate()
-    mixes_channels = node.name == "conv2d"
-    text = f"{node.name}: slide over the KH x KW window"
-    if mixes_channels:
-        text += ", and sum over the K input channels.\nThe input's axes are (image, y, x, k), "
-        text += "and the weights' are (ky, kx, k, col)."
-    else:
-        text += ". The input's axes are (image, y, x, channel)."
-    with frame.section(tag, text):
-        return (_convolve if mixes_channels else _per_channel)(frame, node, image)
-
-
-def _schedule_convolution(group: Group, options: Wanted, target: Target) -> Schedule:
-    return product.schedule(group, domain_of(group, options), options, target)
+    image = Image(chain.frame, node)
+    image.locate()
+    axes = "The input's axes are (image, y, x, channel)."
+    with image.section(f"{node.name}: slide over the KH x KW window. {axes}"):
+        return _per_channel(chain.frame, node, image)
 
 
 def _schedule_per_channel(group: Group, options: Wanted, target: Target) -> Schedule:
@@ -233,16 +224,6 @@ def _schedule_per_channel(group: Group, options: Wanted, target: Target) -> Sche
     return looping(retiled(domain, tile), options, target, k0=1)
 
 
-CONVOLUTION = Root(
-    ("conv2d",),
-    _schedule_convolution,
-    _lower,
-    rank=3,
-    depth_axis=lambda node: 3,
-    is_product=True,
-    choices={"k0": STEPS},
-    operands="images",
-)
 PER_CHANNEL = Root(
     ("depthwise_conv2d", "max_pool2d", "avg_pool2d"),
     _schedule_per_channel,

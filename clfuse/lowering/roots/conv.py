@@ -1,0 +1,91 @@
+"""The root of a convolution, which is an implicit GEMM: which of its forms to take.
+
+A has a row for each pixel of the result, which holds that pixel's window, and B is the weights.
+A is never stored. Each form finds its cells in the image.
+"""
+
+import math
+
+from clfuse.core.target import Target
+from clfuse.graph import roots
+from clfuse.graph.fusion import Group
+from clfuse.graph.nodes import Node, Window
+from clfuse.lowering.chain import Chain
+from clfuse.lowering.roots import product
+from clfuse.lowering.roots.conv_packed import conv_packed, packed_schedule
+from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.roots.window import Image
+from clfuse.lowering.schedule import Schedule, Wanted, domain_of
+from clfuse.writer.tile import Tile
+
+# With fewer multiplications than this, further launches cost more than they save.
+_HEAVY = 2**22
+
+
+def _conv_native(image: Image) -> Tile:
+    frame, w, node = image.frame, image.w, image.node
+    image.locate()
+    with image.section(
+        "conv2d: slide over the KH x KW window, and sum over the K input channels.\n"
+        "The input's axes are (image, y, x, k), and the weights' are (ky, kx, k, col)."
+    ):
+        depth = product.depth_of(frame, node.inputs[0].shape[3])
+        pixels = image.sampler(depth[0])
+        weights = frame.tensor(
+            frame.workspace.place(node.inputs[1]), (*image.window, depth[0], frame.columns)
+        )
+        acc = w.tile("acc", w.tile_shape, product.accumulator_type(frame, node))
+
+        def write(tested: bool) -> None:
+            sampler = weights.sampler(cols=frame.columns.strategy.load if tested else "none")
+            with image.taps() as tap:
+
+                def load(k: Tile, count: int) -> tuple[Tile, Tile]:
+                    a = image.load(pixels, tap, k, count)
+                    at = (tap.ky, tap.kx, k, frame.col)
+                    return a, w.load(sampler, at, (count, w.tile_shape[1]))
+
+                product.multiply(frame, acc, depth, load)
+
+        frame.inside_or_at_edge([frame.columns], write)
+        return product.result_of(frame, acc, node)
+
+
+_FORMS = {"native": _conv_native, "packed": conv_packed}
+
+
+def _form(node: Node, options: Wanted, target: Target) -> str:
+    # The planted mistake drops the last channels, which only the native form takes on their own.
+    if 0 in node.inputs[0].shape or options.mistake == "k_tail_dropped":
+        return "native"
+    if options.gemm:
+        return options.gemm if options.gemm in _FORMS else "native"
+    is_heavy = math.prod(node.shape) * roots.terms(node) >= _HEAVY
+    return "packed" if is_heavy and target.kind == "cpu" else "native"
+
+
+def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
+    assert group.root
+    form = _form(group.root, options, target)
+    if form == "native":
+        return product.schedule(group, domain_of(group, options), options, target)
+    # Tiles run on from one row of pixels to the next, so that a small image fills them too.
+    domain = domain_of(group, options, collapse=options.collapse or 3)
+    return packed_schedule(group, domain, options, target)
+
+
+def _lower(chain: Chain, group: Group, node: Node) -> Tile:
+    assert isinstance(node, Window)
+    return _FORMS[chain.frame.schedule.gemm](Image(chain.frame, node))
+
+
+ROOT = Root(
+    ("conv2d",),
+    _schedule,
+    _lower,
+    rank=3,
+    depth_axis=lambda node: 3,
+    is_product=True,
+    choices={"k0": STEPS},
+    operands="images",
+)
