@@ -5,6 +5,7 @@ its way from global memory to their registers, and from there to the other.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from operator import and_
@@ -81,8 +82,10 @@ class _Share(NamedTuple):
     needed: Tile | None  # if the block has too few vectors to go round
 
 
-class _Stage:
+class Stage:
     """One operand's way through local memory, where it lies as (half + k, slot)."""
+
+    always_tests = False  # so that its loads are the same inside as at an edge
 
     def __init__(
         self, frame: Frame, place: Place, edge: Edge, depth: tuple[int, int], dtype: DType
@@ -93,16 +96,21 @@ class _Stage:
         self.name, self.axis = ("a", "row") if edge is frame.rows else ("b", "col")
         self.items = w.define(f"GROUP_{edge.letter}", w.work_group[1 - edge.dimension])
         self.block = w.define(f"BLOCK_{edge.letter}", edge.tile * self.items)
-        # Global loads run along whichever axis is contiguous.
-        self.along_k = place.layout.axes[2][-1][1] == 1
-        self.width = math.gcd(_VECTOR, self.step if self.along_k else edge.tile)
-        self.by_cell = frame.tensor(place, (None, edge.length, depth[0]))
-        self.by_k = internal.with_axes(self.by_cell, (0, 2, 1))
+        self.dtype = place.dtype
+        self.along_k, run = self.open(place, depth[0])
+        self.width = math.gcd(_VECTOR, run)
         pitch = self._define("PITCH", self.block + LOCAL_PADDING)
         self.shared = w.local(f"{self.name}_block", (2 * self.step, pitch), register_type(dtype))
         self.chunk = _VECTOR if edge.tile % _VECTOR == 0 else int(edge.tile)
         # Neighbouring items read the same rows of A, so only B's reads could meet in a bank.
         self.is_interleaved = edge is frame.columns and self.chunk < edge.tile
+
+    def open(self, place: Place, depth: int) -> tuple[bool, int]:
+        """Whether global loads run along K, and how many neighbouring cells one may take."""
+        self.by_cell = self.frame.tensor(place, (None, self.edge.length, depth))
+        self.by_k = internal.with_axes(self.by_cell, (0, 2, 1))
+        along_k = place.layout.axes[2][-1][1] == 1
+        return along_k, self.step if along_k else self.edge.tile
 
     def _define(self, name: str, value: int) -> int:
         return product.constant(self.w, f"{self.name.upper()}_{name}", value)
@@ -203,9 +211,8 @@ class _Stage:
         self.own = self.w.let(f"{self.name}_start", self.w.local_id(self.edge.dimension) * stride)
 
     def declare_registers(self) -> None:
-        name, dtype = f"{self.name}_next", self.by_cell.dtype
         self.registers = [
-            internal.unset_tile(self.w, name, (share.turns, self.width), dtype)
+            internal.unset_tile(self.w, f"{self.name}_next", (share.turns, self.width), self.dtype)
             for share in self.shares
         ]
 
@@ -247,15 +254,19 @@ local memory, and each item then reads from there the rows and columns of its ow
 halves: the group fills one while it multiplies from the other."""
 
 _PIPELINE = """\
-{a} @ {b}, as a pipeline: copy one block of K while multiplying the one before.
+{product}, as a pipeline: copy one block of K while multiplying the one before.
 FILL only copies the first block, STEADY does both, and DRAIN only multiplies the last.
 The compiler unrolls the phases, so no test of the phase is left when the kernel runs."""
 
 
-def _fetch(w: KernelWriter, stages: list[_Stage], k: Tile, end: int, inside: Tile | None) -> None:
+def _fetch(w: KernelWriter, stages: list[Stage], k: Tile, end: int, inside: Tile | None) -> None:
     """Load the blocks at `k` into registers, with tests only for those that cross an edge."""
     step = stages[0].step
     has_tail = end % step != 0
+    for stage in stages:
+        if stage.always_tests:
+            stage.fetch(k, test_edge=True, test_k=has_tail)
+    stages = [stage for stage in stages if not stage.always_tests]
     tests = [test for test in (inside, k + step <= end if has_tail else None) if test is not None]
 
     def load(tested: bool) -> None:
@@ -272,7 +283,7 @@ def _fetch(w: KernelWriter, stages: list[_Stage], k: Tile, end: int, inside: Til
         load(tested=True)
 
 
-def _multiply(frame: Frame, stages: list[_Stage], acc: Tile, half: Tile) -> None:
+def _multiply(frame: Frame, stages: list[Stage], acc: Tile, half: Tile) -> None:
     with frame.w.for_("j", 0, stages[0].step, unroll=True) as j:
         left, right = (
             product.converted(frame, f"{stage.name}_rounded", stage.read(half, j), acc.dtype)
@@ -283,7 +294,7 @@ def _multiply(frame: Frame, stages: list[_Stage], acc: Tile, half: Tile) -> None
 
 def _pipeline(
     frame: Frame,
-    stages: list[_Stage],
+    stages: list[Stage],
     acc: Tile,
     end: int,
     inside: Tile | None,
@@ -321,15 +332,15 @@ def _pipeline(
 
 
 def multiply_local(
-    frame: Frame, node: Node, a: Place, b: Place, dtype: DType, in_parts: int = 0
+    frame: Frame, node: Node, a: Place, b: Place, dtype: DType, in_parts: int = 0, a_stage: Callable[..., Stage] = Stage
 ) -> Tile:
     """This item's tile of the product, or with `in_parts` of one part with so many terms."""
     w = frame.w
-    length, step = depth = product.depth_of(frame, a.layout.shape[2])
+    length, step = depth = product.depth_of(frame, b.layout.shape[1])
     b = b._replace(layout=b.layout.picked((0, 2, 1)))
     stages = [
-        _Stage(frame, a, frame.rows, depth, dtype),
-        _Stage(frame, b, frame.columns, depth, dtype),
+        a_stage(frame, a, frame.rows, depth, dtype),
+        Stage(frame, b, frame.columns, depth, dtype),
     ]
     end = product.end_of(frame, length, step)
     left, right = (stage.shared.name for stage in stages)
@@ -349,7 +360,7 @@ def multiply_local(
         w.comment("Where this item's own tile starts in a row of a_block, and of b_block.")
         for stage in stages:
             stage.find_own_cells()
-        w.comment(_PIPELINE.format(a=a.tensor, b=b.tensor))
+        w.comment(_PIPELINE.format(product=product.spelt(frame, node)))
         acc = w.tile("acc", w.tile_shape, dtype)
         if end:
             _pipeline(frame, stages, acc, end, inside, part)

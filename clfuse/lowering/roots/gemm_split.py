@@ -6,6 +6,7 @@ a cache miss at every step, where the parts are read in the order of B's memory.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from clfuse.core.layout import DType, Layout
@@ -30,6 +31,9 @@ from clfuse.writer.tile import Tile
 _ITEMS_PER_UNIT = 1024
 _MAX_TERMS = 4096  # for one running sum, whose rounding error grows with its length
 _LEAST_DOT = 256  # terms in a part, to pay for folding the lanes
+
+# From the frames of the root and of the first kernel, an item's tile of a part with so many terms.
+Multiply = Callable[[Frame, Frame, Node, DType, int], Tile]
 
 
 def _adding_group(tiling: Tiling, parts: int, target: Target) -> Pair:
@@ -129,7 +133,14 @@ def _multiply_singly(
     return acc
 
 
-def _partial_sums(outer: Frame, node: Node, dtype: DType) -> tuple[str, int]:
+def _multiply_part(outer: Frame, frame: Frame, node: Node, dtype: DType, terms: int) -> Tile:
+    parts = frame.tiling.batches // product.sizes_of(node, outer.tiling).batches
+    a, b = (_for_each_part(frame, x, parts) for x in product.operands(outer, node))
+    forms = {"local": multiply_local, "dot": multiply_dot}
+    return forms.get(frame.schedule.gemm, _multiply_singly)(frame, node, a, b, dtype, terms)
+
+
+def _partial_sums(outer: Frame, node: Node, dtype: DType, multiply: Multiply) -> tuple[str, int]:
     """The tensor of sums, which is (batch × part of K, M, N), and the number of parts."""
     workspace, last, sizes = outer.workspace, outer.schedule, product.sizes_of(node, outer.tiling)
     first, terms = _first_kernel(last, sizes, workspace.target)
@@ -141,15 +152,14 @@ def _partial_sums(outer: Frame, node: Node, dtype: DType) -> tuple[str, int]:
     tiling = Tiling(shape, first.tiling.tile, outer.tiling.boundary)
     mistake = last.mistake if last.mistake == "k_tail_dropped" else None
     frame = Frame(workspace, replace(first, tiling=tiling, mistake=mistake))
-    a, b = (_for_each_part(frame, x, parts) for x in product.operands(outer, node))
-    multiply = {"local": multiply_local, "dot": multiply_dot}.get(first.gemm, _multiply_singly)
-    acc = multiply(frame, node, a, b, dtype, terms)
+    acc = multiply(outer, frame, node, dtype, terms)
     with frame.section("store", f"Store the tile in {sums.tensor}."):
         frame.store_tile(sums, acc)
     frame.resizable = False
-    purpose = f"It multiplies {a.tensor} and {b.tensor}, with {terms:,} terms of the sum to a part."
+    whole = product.spelt(frame, node)
+    purpose = f"It computes {whole}, with {terms:,} terms of the sum to a part."
     summary = (
-        f"Each work-item sums PART_K terms of {a.tensor} @ {b.tensor} for one M0 x N0 tile, and "
+        f"Each work-item sums PART_K terms of {whole} for one M0 x N0 tile, and "
         f"stores them in {sums.tensor}.\nK is cut into PARTS such parts, which lie along the "
         "batch, and the next kernel adds them up."
     )
@@ -164,15 +174,14 @@ def _for_each_part(frame: Frame, operand: Place, parts: int) -> Place:
     return operand._replace(layout=Layout((repeated, *matrix), operand.layout.offset))
 
 
-def gemm_split(frame: Frame, node: Node) -> Tile:
+def gemm_split(frame: Frame, node: Node, multiply: Multiply = _multiply_part) -> Tile:
     w, dtype = frame.w, product.accumulator_type(frame, node)
-    a, b = product.operands(frame, node)
-    name, parts = _partial_sums(frame, node, dtype)
+    name, parts = _partial_sums(frame, node, dtype, multiply)
     frame.resizable = False
     if parts:
         internal.describe(w, f"It adds the PARTS partial sums over K that {name} holds.")
     sharers = find_sharers(frame, dtype.itemsize)
-    with frame.section(frame.workspace.tags[node], f"{a.tensor} @ {b.tensor}: add up its parts."):
+    with frame.section(frame.workspace.tags[node], f"{product.spelt(frame, node)}: add up its parts."):
         acc = w.tile("acc", w.tile_shape, dtype)
         if parts:
             sizes, count = product.sizes_of(node, frame.tiling), w.define("PARTS", parts)

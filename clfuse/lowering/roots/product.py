@@ -103,6 +103,12 @@ def operands(frame: Frame, node: Node) -> tuple[Place, Place]:
     )
 
 
+def spelt(frame: Frame, node: Node) -> str:
+    """The product as a comment names it."""
+    a, b = (frame.workspace.place(operand).tensor for operand in node.inputs)
+    return f"{a} @ {b}" if node.name == "matmul" else f"{node.name}({a}, {b})"
+
+
 def constant(w: KernelWriter, name: str, value: int) -> int:
     """A named constant; but 1 stays a number, so that index arithmetic can drop it."""
     return w.define(name, value) if value != 1 else 1
