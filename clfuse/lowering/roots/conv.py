@@ -7,13 +7,17 @@ A is never stored. Each form finds its cells in the image.
 import math
 
 from clfuse.core.target import Target
+from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node, Window
 from clfuse.lowering.chain import Chain
+from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
+from clfuse.lowering.roots.conv_local import conv_local, conv_local_split, staged_schedule
 from clfuse.lowering.roots.conv_packed import conv_packed, packed_schedule
 from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.roots.gemm_blocks import blocks_for
 from clfuse.lowering.roots.window import Image
 from clfuse.lowering.schedule import Schedule, Wanted, domain_of
 from clfuse.writer.tile import Tile
@@ -22,8 +26,8 @@ from clfuse.writer.tile import Tile
 _HEAVY = 2**22
 
 
-def _conv_native(image: Image) -> Tile:
-    frame, w, node = image.frame, image.w, image.node
+def _conv_native(frame: Frame, node: Window) -> Tile:
+    w, image = frame.w, Image(frame, node)
     image.locate()
     with image.section(
         "conv2d: slide over the KH x KW window, and sum over the K input channels.\n"
@@ -51,32 +55,50 @@ def _conv_native(image: Image) -> Tile:
         return product.result_of(frame, acc, node)
 
 
-_FORMS = {"native": _conv_native, "packed": conv_packed}
+_FORMS = {
+    "native": _conv_native,
+    "packed": conv_packed,
+    "local": conv_local,
+    "local_split": conv_local_split,
+}
 
 
-def _form(node: Node, options: Wanted, target: Target) -> str:
+def _default_form(node: Node, domain: Tiling, options: Wanted, target: Target) -> str:
+    # A tile or a group that was chosen is there to be looked at, in the simplest kernel.
+    is_open = not (options.tile or options.work_group or options.mistake)
+    if not is_open or math.prod(node.shape) * roots.terms(node) < _HEAVY:
+        return "native"
+    if target.kind == "cpu":
+        return "packed"
+    if target.kind != "gpu" or target.max_work_group < 256:
+        return "native"
+    sizes = product.sizes_of(node, domain)
+    is_split = blocks_for(sizes, target, range(1, max(sizes.depth, 2))).parts > 1
+    return "local_split" if is_split else "local"
+
+
+def _can_take(form: str, node: Node, domain: Tiling, options: Wanted) -> bool:
     # The planted mistake drops the last channels, which only the native form takes on their own.
     if 0 in node.inputs[0].shape or options.mistake == "k_tail_dropped":
-        return "native"
-    if options.gemm:
-        return options.gemm if options.gemm in _FORMS else "native"
-    is_heavy = math.prod(node.shape) * roots.terms(node) >= _HEAVY
-    return "packed" if is_heavy and target.kind == "cpu" else "native"
+        return False
+    return form == "packed" or (form in _FORMS and domain.collapse >= 3)
 
 
 def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
     assert group.root
-    form = _form(group.root, options, target)
-    if form == "native":
-        return product.schedule(group, domain_of(group, options), options, target)
     # Tiles run on from one row of pixels to the next, so that a small image fills them too.
     domain = domain_of(group, options, collapse=options.collapse or 3)
-    return packed_schedule(group, domain, options, target)
+    form = options.gemm or _default_form(group.root, domain, options, target)
+    if form == "native" or not _can_take(form, group.root, domain, options):
+        return product.schedule(group, domain_of(group, options), options, target)
+    if form == "packed":
+        return packed_schedule(group, domain, options, target)
+    return staged_schedule(group, domain, options, target, form)
 
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     assert isinstance(node, Window)
-    return _FORMS[chain.frame.schedule.gemm](Image(chain.frame, node))
+    return _FORMS[chain.frame.schedule.gemm](chain.frame, node)
 
 
 ROOT = Root(

@@ -27,7 +27,6 @@ from clfuse.lowering.schedule import (
     streaming_group,
 )
 from clfuse.lowering.workspace import Place, Workspace
-from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
@@ -115,8 +114,8 @@ def _weights(frame: Frame, node: Window, depth: int) -> Callable[[Tile, int], Ti
     )
 
 
-def conv_packed(image: Image) -> Tile:
-    frame, w, node = image.frame, image.w, image.node
+def conv_packed(frame: Frame, node: Window) -> Tile:
+    w, image = frame.w, Image(frame, node)
     (kh, kw), (down, across) = image.window, image.dilation
     pixels = _with_border(frame.workspace, node)
     _, height, width, channels = pixels.layout.shape
@@ -133,9 +132,8 @@ def conv_packed(image: Image) -> Tile:
     ):
         pixel = frame.row + w.row_numbers(w.tile_shape[0])
         if frame.rows.overhangs or frame.rows.strategy.pads:
-            w.comment("A row past the edge repeats the last pixel, and is no part of the result.")
-            pixel = w.let("pixel", w.min(pixel, frame.rows.length - 1))
-        number, top, left = image.corner_of(pixel, is_padded=True)
+            pixel = image.kept_inside(pixel)
+        number, top, left = image.corner_of(pixel, frame.axis_groups(), is_padded=True)
         start = w.let("start", ((number * height + top) * width + left) * channels)
 
     is_one_run = across == 1

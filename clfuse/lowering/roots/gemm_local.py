@@ -332,7 +332,13 @@ def _pipeline(
 
 
 def multiply_local(
-    frame: Frame, node: Node, a: Place, b: Place, dtype: DType, in_parts: int = 0, a_stage: Callable[..., Stage] = Stage
+    frame: Frame,
+    node: Node,
+    a: Place,
+    b: Place,
+    dtype: DType,
+    in_parts: int = 0,
+    a_stage: Callable[..., Stage] = Stage,
 ) -> Tile:
     """This item's tile of the product, or with `in_parts` of one part with so many terms."""
     w = frame.w

@@ -181,7 +181,9 @@ def gemm_split(frame: Frame, node: Node, multiply: Multiply = _multiply_part) ->
     if parts:
         internal.describe(w, f"It adds the PARTS partial sums over K that {name} holds.")
     sharers = find_sharers(frame, dtype.itemsize)
-    with frame.section(frame.workspace.tags[node], f"{product.spelt(frame, node)}: add up its parts."):
+    with frame.section(
+        frame.workspace.tags[node], f"{product.spelt(frame, node)}: add up its parts."
+    ):
         acc = w.tile("acc", w.tile_shape, dtype)
         if parts:
             sizes, count = product.sizes_of(node, frame.tiling), w.define("PARTS", parts)

@@ -4,7 +4,7 @@ Address modes supply the padding.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from clfuse.lowering.schedule import (
     retiled,
     vector_width,
 )
+from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Sampler
 from clfuse.writer.tile import Tile
@@ -90,8 +91,17 @@ class Image:
         ]
         return f"\nIn the result, {' and '.join(told)}." if told else ""
 
-    def corner_of(self, pixel: Tile, *, is_padded: bool = False) -> Corner:
-        """Where the windows begin for these rows of the result, in the image or a padded copy."""
+    def kept_inside(self, row: Tile) -> Tile:
+        self.w.comment("A row past the edge repeats the last pixel, and is no part of the result.")
+        pixel = self.w.let("pixel", self.w.min(row, self.frame.rows.length - 1))
+        internal.value_of(pixel).never_negative = True
+        return pixel
+
+    def corner_of(self, pixel: Tile, groups: Sequence[range], *, is_padded: bool = False) -> Corner:
+        """Where the windows begin for these rows of the result, in the image or a padded copy.
+
+        `groups` has the result's axes that the batch counts, and those that the rows do.
+        """
         frame, w, how = self.frame, self.w, self.how
         sizes = [
             self.node.shape[0],
@@ -99,7 +109,7 @@ class Image:
             w.define("OUT_W", self.node.shape[2]),
         ]
         places: list[Index] = []
-        for axes, number in zip(frame.axis_groups(), (frame.batch, pixel), strict=False):
+        for axes, number in zip(groups, (frame.batch, pixel), strict=False):
             for axis in axes:
                 place = number // math.prod(sizes[axis + 1 : axes.stop])
                 wraps = math.prod(self.node.shape[axes.start : axis]) > 1
@@ -123,7 +133,7 @@ class Image:
             pixel = frame.row + w.row_numbers(w.tile_shape[0])
             is_outside = frame.rows.overhangs or frame.rows.strategy.pads
             self.wanted = pixel < frame.rows.length if is_outside else None
-            self.image, self.top, self.left = self.corner_of(pixel)
+            self.image, self.top, self.left = self.corner_of(pixel, frame.axis_groups())
 
     def section(self, comment: str) -> AbstractContextManager[None]:
         return self.frame.section(self.frame.workspace.tags[self.node], comment)
