@@ -1,6 +1,6 @@
 """What clfuse's own code may do with a writer, beyond the methods that users are promised."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -106,6 +106,21 @@ def fill(
 ) -> None:
     """Load all of an unset tile."""
     w._transfer(source, at, tile.shape, where=where).load(tile._value, is_new=True)
+
+
+def each_row(w: KernelWriter, write: Callable[..., None], *tiles: Tile) -> None:
+    """One unrolled loop, in which `write` is given a row of each tile, as a view."""
+    values = [tile._ready() for tile in tiles]
+
+    def view(value: Value, row: ir.Expr) -> Tile:
+        one = value.window(0, 0, (1, value.shape[1]))
+        one.spell = lambda _, start, width: value.spell(row, start, width)
+        return Tile(one)
+
+    rolls = values[0].shape[0] > 1 and all(value.rolls for value in values)
+    w._builder.each_row(
+        values[0].shape[0], rolls, lambda row: write(*(view(value, row) for value in values))
+    )
 
 
 def value_of(tile: Tile) -> Value:

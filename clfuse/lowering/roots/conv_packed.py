@@ -11,7 +11,7 @@ from clfuse.core.layout import Layout
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import Window
+from clfuse.graph.nodes import Input, Window, base_of, memory_layout
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import gemm_global, product
@@ -27,38 +27,60 @@ from clfuse.lowering.schedule import (
     streaming_group,
 )
 from clfuse.lowering.workspace import Place, Workspace
+from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
-# Weights up to this size stay in a core's caches as they lie, so a copy gains nothing.
-_CACHED_BYTES = 2**21
+_CACHED_BYTES = 2**19  # Weights up to this size stay in a core's own cache.
+_PACKING_PIXELS = 512  # With fewer, a copy of the weights in each call takes more than it saves.
 _MOST_TILES_IN_A_STRIP = 64
+_MOST_ROWS = 12  # Each has an address of its own, in a register.
 
 
-def _tile(columns: int, lanes: int, target: Target) -> Pair:
-    """Nearly all the vector registers, in strips of equal width."""
-    most = 4 if target.vector_bytes >= 64 else 2
-    needed = -(-columns // lanes)
-    vectors = -(-needed // -(-needed // most))
-    # Each row has an address of its own, and more than eight of those spill.
-    return 6 if vectors == most else 8, vectors * lanes
+def _tile(domain: Tiling, lanes: int, target: Target, is_cached: bool) -> Pair:
+    """The one that takes the least time, counted in multiplications of vectors."""
+    # The sums may fill the vector registers but for a few: 12 of 16, or with AVX-512 24 of 32.
+    sums = 24 if target.vector_bytes >= 64 else 12
+
+    def time(tile: Pair) -> float:
+        rows, vectors = tile[0], -(-tile[1] // lanes)
+        # A step waits for its multiplications, for its loads, or for the step before.
+        step = max(rows * vectors, 1.15 * (rows + vectors), 8) + 0.1 * (rows + vectors)
+        return math.prod(retiled(domain, tile).grid) * (step + (0 if is_cached else vectors))
+
+    tiles = (
+        fitted((rows, vectors * lanes), domain)
+        for vectors in range(1, sums // 6 + 1)
+        for rows in range(1, min(sums // vectors, _MOST_ROWS) + 1)
+    )
+    return min(tiles, key=time)
+
+
+def _work_group(tiling: Tiling, target: Target, is_cached: bool) -> Pair:
+    """A core runs a group's items in turn, and they share one strip of the weights."""
+    (rows, columns), units = tiling.grid, target.compute_units
+    least = -(-rows // min(16 if is_cached else 48, target.max_work_group))
+    # Every core should get as many groups, and at least two.
+    strips = max(tiling.batches * columns, 1)
+    whole = units // math.gcd(strips, units)
+    groups = -(-max(least, -(-2 * units // strips)) // whole) * whole
+    return max(-(-rows // groups), 1), 1
 
 
 def packed_schedule(group: Group, domain: Tiling, options: Wanted, target: Target) -> Schedule:
     assert group.root
-    lanes = max(target.vector_bytes // register_bytes(group), 1)
-    tile = options.tile or fitted(_tile(domain.columns.length, lanes, target), domain)
-    tiling, weights = retiled(domain, tile), group.root.inputs[1]
-    rows, columns = tiling.grid
+    weights, lanes = group.root.inputs[1], max(target.vector_bytes // register_bytes(group), 1)
     is_cached = math.prod(weights.shape) * weights.dtype.itemsize <= _CACHED_BYTES
-    # A core runs a group's items in turn, and they share one strip of the weights.
-    sharers = tiling.batches * rows * columns // (4 * target.compute_units)
+    tiling = retiled(domain, options.tile or _tile(domain, lanes, target, is_cached))
+    base, columns = base_of(weights), tiling.columns.items
+    is_constant = isinstance(base, Input) and base.value is not None  # and so is packed only once
+    pays = is_constant or tiling.batches * tiling.rows.length >= _PACKING_PIXELS
+    packs = (pays and not is_cached) or not memory_layout(weights).is_dense
     return Schedule(
         tiling,
-        options.work_group or (group_side(min(sharers, 16, target.max_work_group), rows), 1),
-        options.k0 or 1,
-        "packed",
-        h0=options.h0 or (columns if is_cached and columns <= _MOST_TILES_IN_A_STRIP else 1),
+        options.work_group or _work_group(tiling, target, is_cached),
+        gemm="packed",
+        h0=options.h0 or (1 if packs or columns > _MOST_TILES_IN_A_STRIP else columns),
         always_tests_idle=target.needs_branch_before_loop,
     )
 
@@ -96,8 +118,8 @@ def _with_border(workspace: Workspace, node: Window) -> Place:
     return copy
 
 
-def _weights(frame: Frame, node: Window, depth: int) -> Callable[[Tile, int], Tile]:
-    """Loads rows of this item's columns of the weights, as a matrix of `depth` rows."""
+def _weights(frame: Frame, node: Window, depth: int) -> Callable[[Tile], Tile]:
+    """Loads a row of this item's columns of the weights, as a matrix of `depth` rows."""
     w, columns, h0 = frame.w, frame.columns, frame.schedule.h0
     place = frame.workspace.place(node.inputs[1])
     place = place._replace(layout=place.layout.grouped([[], range(3), [3]]))
@@ -109,8 +131,8 @@ def _weights(frame: Frame, node: Window, depth: int) -> Callable[[Tile, int], Ti
         tensor = gemm_global._packed_tensor(frame, place, False, h0, depth)
         strip, offset = gemm_global._find_strip(w, False, h0, "")
         at = (0, strip)
-    return lambda row, count: w.load(
-        tensor, (*at, row, offset), (count, columns.tile), name="weights_tile"
+    return lambda row: w.load(
+        tensor, (*at, row, offset), (1, columns.tile), name="weights_tile"
     )
 
 
@@ -120,14 +142,14 @@ def conv_packed(frame: Frame, node: Window) -> Tile:
     pixels = _with_border(frame.workspace, node)
     _, height, width, channels = pixels.layout.shape
     height, width = w.define("PADDED_H", height), w.define("PADDED_W", width)
-    channels, step = product.depth_of(frame, channels)
+    channels = w.define("C", channels)
     cells = frame.tensor(pixels._replace(layout=pixels.layout.grouped([range(4)])), [None])
 
     frame.find_tile()
     with frame.tagged("place"):
         load_weights = _weights(frame, node, kh * kw * channels)
     with image.section(
-        f"Find where each pixel's window begins in {cells.name}, whose axes are (image, y, x, k)."
+        f"Find where each pixel's window begins in {cells.name}, whose axes are (image, y, x, channel)."
         + image.numbering()
     ):
         pixel = frame.row + w.row_numbers(w.tile_shape[0])
@@ -137,8 +159,8 @@ def conv_packed(frame: Frame, node: Window) -> Tile:
         start = w.let("start", ((number * height + top) * width + left) * channels)
 
     is_one_run = across == 1
-    text = "conv2d: sum over the KH x KW window and the K input channels."
-    text += "\nA row of the window is KW * K cells side by side, which k counts." * is_one_run
+    text = "conv2d: sum over the KH x KW window and the C input channels."
+    text += "\nA row of the window is KW * C cells side by side. k counts from the window's start." * is_one_run
     with image.section(text):
         acc = w.tile("acc", w.tile_shape, product.accumulator_type(frame, node))
         with (
@@ -147,12 +169,19 @@ def conv_packed(frame: Frame, node: Window) -> Tile:
         ):
             pixels_on = ky * down * width + (0 if is_one_run else kx * across)
             offset = w.let("image_offset", pixels_on * channels)
-            first_row = w.let("weights_row", (ky * kw + kx) * channels)
+            shift = w.let("weights_shift", (ky * kw + kx) * channels - offset)
 
-            def load(k: Tile, count: int) -> tuple[Tile, Tile]:
-                shape = (w.tile_shape[0], count)
-                a = w.load(cells, (start + offset + k,), shape, name="image_tile")
-                return a, load_weights(first_row + k, count)
+            # Counted from anywhere but the offset, or with all the image's cells loaded first, the
+            # loop runs out of registers.
+            def add(into: Tile, first: Index, last: Index) -> None:
+                with w.for_("k", offset + first, offset + last) as k:
+                    weights = product.converted(frame, "wide", load_weights(k + shift), acc.dtype)
 
-            product.multiply(frame, acc, (kw * channels if is_one_run else channels, step), load)
+                    def add_row(sums: Tile, own_start: Tile) -> None:
+                        cell = w.load(cells, (own_start + k,), (1, 1), name="cell")
+                        product.add_product(frame, sums, cell, weights)
+
+                    internal.each_row(w, add_row, into, start)
+
+            product.add_long(frame, acc, kw * channels if is_one_run else channels, 1, add)
     return product.result_of(frame, acc, node)

@@ -70,7 +70,8 @@ def _pack(frame: Frame, source: Place, along_rows: bool, factor: int) -> Place:
     # The copy has whole tiles, zero past the edge, so it needs no padding of its own.
     strategy = "partial_last" if axis.strategy == "pad" else axis.strategy
     order = 1 if along_rows else -1
-    step = 16 if workspace.target.kind == "cpu" and not along_rows else 4
+    # With more rows of a wide tile, PoCL takes a second to build the copy.
+    step = 4 if along_rows or workspace.target.kind != "cpu" else 1 if axis.tile > 16 else 16
     tiling = Tiling(
         source.layout.shape, (axis.tile, step)[::order], (strategy, "partial_last")[::order]
     )

@@ -230,7 +230,11 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
 
 def _schedule_per_channel(group: Group, options: Wanted, target: Target) -> Schedule:
     domain = domain_of(group, options)
-    tile = options.tile or fitted((1, vector_width(group, target)), domain)
+    lanes = vector_width(group, target)
+    # A core tests each cell of the window once for several vectors, and has more loads in flight.
+    needed = max(-(-domain.columns.length // lanes), 1)
+    vectors = -(-needed // -(-needed // 4)) if target.kind == "cpu" else 1
+    tile = options.tile or fitted((1, vectors * lanes), domain)
     return looping(retiled(domain, tile), options, target, k0=1)
 
 
