@@ -21,7 +21,6 @@ from clfuse.lowering.schedule import (
     Schedule,
     Wanted,
     fitted,
-    group_side,
     register_bytes,
     retiled,
     streaming_group,
@@ -128,12 +127,10 @@ def _weights(frame: Frame, node: Window, depth: int) -> Callable[[Tile], Tile]:
     if h0 >= columns.items and place.layout.is_dense and not columns.overhangs:
         tensor, at, offset = frame.tensor(place, (None, depth, columns)), (0,), frame.col
     else:
-        tensor = gemm_global._packed_tensor(frame, place, False, h0, depth)
-        strip, offset = gemm_global._find_strip(w, False, h0, "")
+        tensor = gemm_global.packed_tensor(frame, place, False, h0, depth)
+        strip, offset = gemm_global.find_strip(w, False, h0, "")
         at = (0, strip)
-    return lambda row: w.load(
-        tensor, (*at, row, offset), (1, columns.tile), name="weights_tile"
-    )
+    return lambda row: w.load(tensor, (*at, row, offset), (1, columns.tile), name="weights_tile")
 
 
 def conv_packed(frame: Frame, node: Window) -> Tile:
@@ -149,7 +146,7 @@ def conv_packed(frame: Frame, node: Window) -> Tile:
     with frame.tagged("place"):
         load_weights = _weights(frame, node, kh * kw * channels)
     with image.section(
-        f"Find where each pixel's window begins in {cells.name}, whose axes are (image, y, x, channel)."
+        f"Find where each pixel's window begins. {cells.name} is (image, y, x, channel)."
         + image.numbering()
     ):
         pixel = frame.row + w.row_numbers(w.tile_shape[0])
@@ -160,7 +157,10 @@ def conv_packed(frame: Frame, node: Window) -> Tile:
 
     is_one_run = across == 1
     text = "conv2d: sum over the KH x KW window and the C input channels."
-    text += "\nA row of the window is KW * C cells side by side. k counts from the window's start." * is_one_run
+    text += (
+        "\nA row of the window is KW * C cells side by side. k counts from the window's start."
+        * is_one_run
+    )
     with image.section(text):
         acc = w.tile("acc", w.tile_shape, product.accumulator_type(frame, node))
         with (

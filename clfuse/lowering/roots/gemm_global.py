@@ -26,7 +26,7 @@ def _factor(w: KernelWriter, along_rows: bool, factor: int) -> int:
     return product.constant(w, "V0" if along_rows else "H0", factor)
 
 
-def _find_strip(w: KernelWriter, along_rows: bool, factor: int, prefix: str) -> tuple[Tile, Index]:
+def find_strip(w: KernelWriter, along_rows: bool, factor: int, prefix: str) -> tuple[Tile, Index]:
     """The strip that holds this item's tile, and where the tile starts in each of its rows."""
     item, tiles = w.global_id(int(along_rows)), _factor(w, along_rows, factor)
     strip = w.let(f"{prefix}strip", item // tiles)
@@ -70,8 +70,10 @@ def _pack(frame: Frame, source: Place, along_rows: bool, factor: int) -> Place:
     # The copy has whole tiles, zero past the edge, so it needs no padding of its own.
     strategy = "partial_last" if axis.strategy == "pad" else axis.strategy
     order = 1 if along_rows else -1
-    # With more rows of a wide tile, PoCL takes a second to build the copy.
-    step = 4 if along_rows or workspace.target.kind != "cpu" else 1 if axis.tile > 16 else 16
+    step = 4
+    if workspace.target.kind == "cpu" and not along_rows:
+        # Whole vectors gain nothing from a taller tile, which PoCL takes a second to build.
+        step = 1 if source.layout.axes[2][-1][1] == 1 and axis.tile >= 16 else 16
     tiling = Tiling(
         source.layout.shape, (axis.tile, step)[::order], (strategy, "partial_last")[::order]
     )
@@ -91,7 +93,7 @@ def _pack(frame: Frame, source: Place, along_rows: bool, factor: int) -> Place:
         sizes = (batches, strips, k_edge.length, _strip_width(w, along_rows, factor))
         packed = Place(name, source.dtype, _strips_layout(w, "", sizes))
         target = own_frame.tensor(packed, [None] * 4, "out").sampler(rows="partial_last")
-        strip, offset = _find_strip(w, along_rows, factor, "")
+        strip, offset = find_strip(w, along_rows, factor, "")
         k = own_frame.col if along_rows else own_frame.row
         w.store(target, (own_frame.batch, strip, k, offset), tile)
     own_frame.resizable = False
@@ -108,9 +110,7 @@ def _pack(frame: Frame, source: Place, along_rows: bool, factor: int) -> Place:
     return packed._replace(layout=Layout.dense((batches, strips, depth, width)))
 
 
-def _packed_tensor(
-    frame: Frame, source: Place, along_rows: bool, factor: int, depth: int
-) -> Tensor:
+def packed_tensor(frame: Frame, source: Place, along_rows: bool, factor: int, depth: int) -> Tensor:
     """A copy as the product sees it, with the batches that the source shares still shared."""
     w, packed = frame.w, _pack(frame, source, along_rows, factor)
     internal.describe(w, _explain_strips(source.tensor, packed.tensor, along_rows, factor))
@@ -133,7 +133,7 @@ def gemm(frame: Frame, node: Node) -> Tile:
     for place, is_packed, along_rows in zip((a, b), packs, (True, False), strict=True):
         if is_packed:
             factor = v0 if along_rows else h0
-            tensors.append(_packed_tensor(frame, place, along_rows, factor, depth[0]))
+            tensors.append(packed_tensor(frame, place, along_rows, factor, depth[0]))
         else:
             roles = (None, frame.rows, depth[0]) if along_rows else (None, depth[0], frame.columns)
             tensors.append(frame.tensor(place, roles))
@@ -158,8 +158,8 @@ def gemm(frame: Frame, node: Node) -> Tile:
 
     frame.find_tile()
     with frame.tagged("place"):
-        a_strip, a_offset = _find_strip(w, True, v0, "a_") if packs[0] else (0, 0)
-        b_strip, b_offset = _find_strip(w, False, h0, "b_") if packs[1] else (0, 0)
+        a_strip, a_offset = find_strip(w, True, v0, "a_") if packs[0] else (0, 0)
+        b_strip, b_offset = find_strip(w, False, h0, "b_") if packs[1] else (0, 0)
     steps = "K0 terms at a time" + ", then the rest singly" * bool(depth[0] % depth[1])
     description = f"{a.tensor} @ {b.tensor}" + f", {steps}." * (depth[1] > 1)
     with frame.section(frame.workspace.tags[node], description):
