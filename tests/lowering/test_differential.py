@@ -37,7 +37,7 @@ def has_a_float64_step(case):
 
 
 def test_random_functions_are_right_aligned_and_in_bounds_under_oclgrind(simulator, monkeypatch):
-    monkeypatch.setattr(workspace, "_CASTS_FROM", 0)
+    monkeypatch.setattr(workspace, "_TUNED_FROM", 0)
     monkeypatch.setattr(devices, "target_of", lambda device: Target(casts_for_wide_access=True))
     for case in map(random_case, range(100)):
         simulated(simulator, cf.fuse(case.fn, *case.arguments, **case.options), *case.arguments)
