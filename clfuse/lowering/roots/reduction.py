@@ -18,7 +18,7 @@ from clfuse.lowering.roots import product
 from clfuse.lowering.roots.entry import STEPS, Root
 from clfuse.lowering.roots.reduction_frame import SharedFrame, frame_for
 from clfuse.lowering.roots.reduction_order import in_lanes, order_of, reduces_last_axis
-from clfuse.lowering.roots.reduction_schedule import first_stage, schedule, steps_per_part
+from clfuse.lowering.roots.reduction_schedule import first_stage, lanes_of, schedule, steps_per_part
 from clfuse.lowering.roots.reduction_terms import Part, Reduction, Terms
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer.control import Index
@@ -36,7 +36,7 @@ def _reduce_parts(outer: Frame, how: Reduction, steps: int, count: int) -> Place
     w, name = frame.w, "sum" if node.name == "mean" else node.name
     frame.resizable = outer.resizable = False
     frame.find_tile()
-    with frame.section(workspace.tags[node], f"{name} of one part of the terms."):
+    with frame.section(workspace.tags[node], f"{name} of one part of the terms{how.pace(frame)}."):
         total = w.define("PARTS", count)
         batch: Index = 0
         part = frame.batch
@@ -109,15 +109,14 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     kept = [[own[n] for n in axes if own[n] not in node.axes] for axes in frame.axis_groups()]
     is_extreme, along = node.name in ("max", "min"), in_lanes(node, tiling)
     dtype = register_type(node.dtype) if is_extreme else product.accumulator_type(frame, node)
-    order = order_of(group, node, k0 if along else 1)
+    order = order_of(group, node, lanes_of(group, node, tiling, k0, workspace.target))
     how = Reduction(group, node, order, along, kept, dtype, _label(workspace, node))
 
     axes = f"{'axes' if len(node.axes) > 1 else 'axis'} {', '.join(map(str, node.axes))}"
     description = f"{node.name} over {axes}" if node.axes else f"{node.name} of one term"
-    has_lanes = min(order.length, order.lanes) > 1
-    description += ", K0 terms at a time: each lane keeps its own." if has_lanes else "."
+    steps = steps_per_part(group, node, tiling, k0, workspace.target)
+    description += ", from its parts." if steps else f"{how.pace(frame)}."
     with frame.section(workspace.tags[node], description):
-        steps = steps_per_part(group, node, tiling, k0, workspace.target)
         terms = _parts(frame, how, steps) if steps else how.terms(frame, frame.batch, known)
         acc = how.combine(frame, terms)
         if node.name == "mean":

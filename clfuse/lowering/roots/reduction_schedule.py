@@ -16,6 +16,7 @@ from clfuse.lowering.schedule import (
     fitted,
     group_side,
     looping,
+    register_bytes,
     retiled,
     vector_width,
 )
@@ -30,8 +31,11 @@ _FEW_STEPS, _MANY_STEPS = 4, 32
 # Neighbours should read a whole line together. Parts are in the cache, where a sector will do.
 _LINE_BYTES, _SECTOR_BYTES = 128, 32
 
-# On a CPU: the rows that the prefetcher can follow at once, and the bytes that suit one group.
-_STREAMS, _BLOCK_BYTES = 32, 2**15
+# On a CPU: the rows whose next lines stay in the cache between strips, and the bytes that suit one group.
+_BAND, _BLOCK_BYTES = 128, 2**17
+# Sums of this many bytes hide each other's latency, unless so many operators already do.
+_SUMS_BYTES, _MANY_OPERATORS = 256, 5
+_WIDEST = 16  # lanes of a vector
 
 
 def _terms_in_all(node: Reduce) -> int:
@@ -79,15 +83,22 @@ def _cpu_group(group: Group, node: Reduce, tiling: Tiling, terms: int, target: T
     return group_side(size // width, rows), width
 
 
-def _lanes(node: Reduce, tiling: Tiling, k0: int) -> int:
-    return k0 if order.in_lanes(node, tiling) else 1
+def lanes_of(group: Group, node: Reduce, tiling: Tiling, k0: int, target: Target) -> int:
+    """The terms of one result in a step: k0, or on a CPU several of the widest vectors."""
+    if not order.in_lanes(node, tiling):
+        return 1
+    is_light = len(group.prologues[node]) < _MANY_OPERATORS and tiling.tile[0] == 1
+    if target.kind == "cpu" and k0 == _WIDEST and is_light and _terms_in_all(node) >= _LARGE_FROM:
+        several = _SUMS_BYTES // register_bytes(group)
+        return several if order.order_of(group, node, k0).length >= several else k0
+    return k0
 
 
 def steps_per_part(group: Group, node: Reduce, tiling: Tiling, k0: int, target: Target) -> int:
     """How many steps of the loop a first stage takes for one part; 0 if there is no such stage."""
     if _terms_in_all(node) < _SPLIT_FROM or order.needs_earlier_result(group, node):
         return 0
-    lanes = _lanes(node, tiling, k0)
+    lanes = lanes_of(group, node, tiling, k0, target)
     steps = order.order_of(group, node, lanes).steps
     if target.kind != "cpu":
         dimension = shared_dimension(node, tiling)
@@ -98,10 +109,10 @@ def steps_per_part(group: Group, node: Reduce, tiling: Tiling, k0: int, target: 
             return 0
         return max(-(-steps // (parts * sharers)), 2 * _FEW_STEPS) * sharers
     step_bytes = lanes * tiling.columns.length * _term_bytes(group, node)
-    length = max(_BLOCK_BYTES // step_bytes, _STREAMS)
-    # A strip of columns misses the cache at each row, but a few rows at a time are streams.
+    length = max(min(_BLOCK_BYTES // step_bytes, steps // (8 * target.compute_units)), _BAND)
+    # A strip of columns misses the cache at each row, unless it ends after a band of rows.
     walks_a_strip = tiling.columns.items > 1 and _terms_in_all(node) >= 4 * _SPLIT_FROM
-    starves = _tiles(tiling) < 4 * target.compute_units and steps >= 8 * length
+    starves = _tiles(tiling) < 4 * target.compute_units
     if steps <= 2 * length or not (walks_a_strip or starves):
         return 0
     return -(-steps // -(-steps // length))
@@ -112,7 +123,7 @@ def first_stage(
 ) -> Schedule:
     """For a kernel whose tiles, and their terms, are spread in this way."""
     if target.kind == "cpu":
-        work_group = _cpu_group(group, node, tiling, steps * _lanes(node, tiling, k0), target)
+        work_group = _cpu_group(group, node, tiling, steps * lanes_of(group, node, tiling, k0, target), target)
     else:
         work_group = _gpu_group(group, node, tiling, steps, target)
     return Schedule(tiling, work_group, k0, always_tests_idle=target.needs_branch_before_loop)
@@ -145,8 +156,8 @@ def _large(group: Group, node: Reduce, domain: Tiling, options: Wanted, target: 
     )
     along = order.in_lanes(node, domain)
     tiling = retiled(domain, (tile[0], 1) if along else tile)
-    k0 = options.k0 or (16 if target.kind == "cpu" else min(16 // _term_bytes(group, node), 8))
-    lanes = _lanes(node, tiling, k0)
+    k0 = options.k0 or (_WIDEST if target.kind == "cpu" else min(16 // _term_bytes(group, node), 8))
+    lanes = lanes_of(group, node, tiling, k0, target)
     steps = order.order_of(group, node, lanes).steps
     if target.kind != "cpu" and options.may_flatten and not along:
         # With the rows in the batch, a group's rows are free to share.
@@ -174,4 +185,4 @@ def schedule(group: Group, options: Wanted, target: Target) -> Schedule:
         return _large(group, node, domain, options, target)
     tile = options.tile or fitted((1, vector_width(group, target)), domain)
     # Along the last axis, the vectors are K0 terms wide.
-    return looping(retiled(domain, (tile[0], 1) if is_last else tile), options, target, k0=16)
+    return looping(retiled(domain, (tile[0], 1) if is_last else tile), options, target, k0=_WIDEST)

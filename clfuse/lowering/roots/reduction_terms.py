@@ -55,11 +55,20 @@ class Reduction:
     def _is_sum(self) -> bool:
         return self.node.name in ("sum", "mean")
 
+    def _step_name(self, frame: Frame) -> str:
+        return "K0" if self.order.lanes == frame.schedule.k0 else "LANES"
+
+    def pace(self, frame: Frame) -> str:
+        """How the loop goes, for the end of a comment."""
+        if min(self.order.length, self.order.lanes) <= 1:
+            return ""
+        return f", {self._step_name(frame)} terms at a time: each lane keeps its own"
+
     def terms(self, frame: Frame, batch: Index, known: Mapping[Node, Tile]) -> Terms:
         """`known` is what this kernel has already worked out for its tile."""
         w, order, (source,) = frame.w, self.order, self.node.inputs
         (batches, rows, columns), prologue = self.kept, self.group.prologues[self.node]
-        step = product.constant(w, "K0", order.lanes)
+        step = product.constant(w, self._step_name(frame), order.lanes)
         length = (
             w.define("K_INNER", order.length)
             if order.runs > 1
