@@ -273,7 +273,8 @@ def _extreme_macro(order: Opcode) -> list[str]:
     name = _EXTREMES[order]
     return [
         f"// As np.{name.lower()}: unlike f{name[:3].lower()}, it passes a NaN on.",
-        f"#define {name}(a, b) ((a) {order.spelling} (b) || isnan(b) ? (b) : (a))",
+        "// Only a NaN differs from itself, and that is a quicker test than isnan.",
+        f"#define {name}(a, b) ((((a) {order.spelling} (b)) | ((b) != (b))) ? (b) : (a))",
     ]
 
 

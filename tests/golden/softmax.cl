@@ -22,7 +22,8 @@
 #ifndef HAS_MAXIMUM
 #define HAS_MAXIMUM
 // As np.maximum: unlike fmax, it passes a NaN on.
-#define MAXIMUM(a, b) ((a) < (b) || isnan(b) ? (b) : (a))
+// Only a NaN differs from itself, and that is a quicker test than isnan.
+#define MAXIMUM(a, b) ((((a) < (b)) | ((b) != (b))) ? (b) : (a))
 #endif
 
 __kernel void max_subtract_exp_sum(
