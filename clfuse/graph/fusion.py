@@ -8,6 +8,7 @@ be in memory.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -189,7 +190,8 @@ class _Fuser:
         if len(self.behind(operand)[0]) > _MAX_RECOMPUTED:
             self.settle(operand)
         prologue, reads = self.behind(operand)
-        first = self.earliest(reads, node.shape if node.keepdims else None)
+        in_registers = node.keepdims and not _is_worth_stages(node)
+        first = self.earliest(reads, node.shape if in_registers else None)
         for place in range(first, len(self.groups)) if self.fuse else ():
             if _reduces_alike(self.groups[place].root, node) and self.has_room(place, reads):
                 break
@@ -231,6 +233,17 @@ class _Fuser:
         self.visit(copy)
         self.settle(copy)
         return Output(copy, name, layout)
+
+
+def _is_worth_stages(node: Reduce) -> bool:
+    """Whether it is long, with few results or down columns, so that a device would take it in parts.
+
+    A first stage runs before its kernel, so what its terms need must already be in memory.
+    """
+    shape, results = node.inputs[0].shape, math.prod(node.shape)
+    terms = math.prod(shape[axis] for axis in node.axes)
+    is_long = terms >= 64 * results if len(shape) - 1 in node.axes else terms > 256
+    return is_long and terms * results >= 2**18
 
 
 def _reduces_alike(root: Node | None, node: Reduce) -> bool:

@@ -24,7 +24,7 @@ __kernel void partial_sum(
     const int batch = (int)get_global_id(2);
     const int sharer = (int)get_local_id(0);
 
-    // sum of one part of the terms.
+    // sum of one part of the terms, K0 terms at a time: each lane keeps its own.
     const int part = batch;
     const int first = part * PART;
     float4 part_sum_lanes = 0.0f;
@@ -96,7 +96,7 @@ __kernel void sum_kernel(
     const int row = (int)get_global_id(1) * M0;
     const int sharer = (int)get_local_id(0);
 
-    // sum over axis 0, K0 terms at a time: each lane keeps its own.
+    // sum over axis 0, from its parts.
     float4 overall_sum_lanes = 0.0f;
     for (int part = sharer * K0; part < PARTS - PARTS % K0; part += SHARERS * K0) {
         float4 parts_tile = vload4(0, parts + row + part);

@@ -31,7 +31,7 @@ _FEW_STEPS, _MANY_STEPS = 4, 32
 # Neighbours should read a whole line together. Parts are in the cache, where a sector will do.
 _LINE_BYTES, _SECTOR_BYTES = 128, 32
 
-# On a CPU: the rows whose next lines stay in the cache between strips, and the bytes that suit one group.
+# On a CPU: the rows that stay in the cache between strips, and the bytes that suit one group.
 _BAND, _BLOCK_BYTES = 128, 2**17
 # Sums of this many bytes hide each other's latency, unless so many operators already do.
 _SUMS_BYTES, _MANY_OPERATORS = 256, 5
