@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from float64 import is_for_lack_of_float64
 from hypothesis import HealthCheck, settings
 
 from clfuse.core.errors import UnsupportedError
+from clfuse.runtime import devices
 from clfuse.runtime.oclgrind import oclgrind
 
 pytest.register_assert_rewrite("support")
@@ -21,6 +24,19 @@ def simulator():
     with oclgrind(time_limit=300) as found:
         assert found, "These tests need Oclgrind: `apt install oclgrind`, or pyopencl[oclgrind]."
         yield found
+
+
+@pytest.fixture
+def large_gpu(monkeypatch):
+    """A GPU's schedules are plain OpenCL too, so any device can run them."""
+    own, facts = devices.target_of, {"kind": "gpu", "compute_units": 132, "vector_bytes": 16}
+    monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **facts))
+
+
+@pytest.fixture(params=["own", "large GPU"])
+def schedules(request):
+    if request.param != "own":
+        request.getfixturevalue("large_gpu")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -164,7 +164,7 @@ def _neighbours(launch: Launch, target: Target, keeps_form: bool) -> Iterator[di
         elif not keeps_form:  # Each form has defaults of its own.
             yield from ({**dict.fromkeys(_SCHEDULE), name: value} for value in values)
     if launch.group:  # A hand-written kernel may count on its work-group.
-        rows, columns = launch.schedule.tiling.grid
+        columns, rows = launch.grid[:2]
         yield from (
             {**form, "work_group": g} for g in _GROUPS if g[0] <= 2 * rows and g[1] <= 2 * columns
         )

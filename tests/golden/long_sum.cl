@@ -1,7 +1,7 @@
 // Each team of SHARERS work-items computes one M0 x N0 tile of parts, of shape (13, 1).
 // This is the first stage of a long sum, whose loop is cut into PARTS parts of PART.
 // Each part has its own place in the batch, and the next kernel combines them.
-// Its items take the terms in turn, and then fold what they found in local memory.
+// A team's items take the terms in turn, then fold what they found in local memory.
 // Launch with global size (256, 1, 13) and local size (256, 1, 1).
 #pragma OPENCL FP_CONTRACT OFF
 #define M0 1
@@ -48,13 +48,13 @@ __kernel void partial_sum(
 
     // Fold the part_sum of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    part_sum_shared[(int)get_local_id(0)] = part_sum;
+    part_sum_shared[sharer] = part_sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
-            const float other = part_sum_shared[(int)get_local_id(0) + stride];
+        if (sharer < stride) {
+            const float other = part_sum_shared[sharer + stride];
             part_sum += other;
-            part_sum_shared[(int)get_local_id(0)] = part_sum;
+            part_sum_shared[sharer] = part_sum;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -77,7 +77,7 @@ __kernel void partial_sum(
 
 // Each team of SHARERS work-items computes one M0 x N0 tile of out (overall_sum), of shape ().
 // It combines the PARTS partial results that parts holds.
-// Its items take the terms in turn, and then fold what they found in local memory.
+// A team's items take the terms in turn, then fold what they found in local memory.
 // Launch with global size (2, 1) and local size (2, 1).
 #pragma OPENCL FP_CONTRACT OFF
 #define M0 1
@@ -115,13 +115,13 @@ __kernel void sum_kernel(
 
     // Fold the overall_sum of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    overall_sum_shared[(int)get_local_id(0)] = overall_sum;
+    overall_sum_shared[sharer] = overall_sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
-            const float other = overall_sum_shared[(int)get_local_id(0) + stride];
+        if (sharer < stride) {
+            const float other = overall_sum_shared[sharer + stride];
             overall_sum += other;
-            overall_sum_shared[(int)get_local_id(0)] = overall_sum;
+            overall_sum_shared[sharer] = overall_sum;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -1,25 +1,15 @@
 """Default schedules on random layers. CLFUSE_LAYERS=1000 runs the long form."""
 
 import os
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from random_layers import LAYERS, random_layer
 
 import clfuse as cf
-from clfuse.runtime import devices
 
 SEEDS = range(*map(int, os.environ.get("CLFUSE_LAYERS", str(len(LAYERS))).split(":")))
 _MOST_TRACED = 2**15  # cells in a tensor; larger ones would make the test slow
-
-
-@pytest.fixture(params=["own", "large GPU"])
-def schedules(request, monkeypatch):
-    """A GPU's schedules are plain OpenCL too, so any device can run them."""
-    if request.param != "own":
-        own, facts = devices.target_of, {"kind": "gpu", "compute_units": 132, "vector_bytes": 16}
-        monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **facts))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

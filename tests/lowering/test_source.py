@@ -43,6 +43,9 @@ GOLDEN = {
     "softmax": (cf.softmax, [cf.Spec((8, 36))], {"k0": 4}),
     "variance": (lambda x: x.var(1), [cf.Spec((8, 37))], {"k0": 4}),
     "long_sum": (lambda x: x.sum(), [cf.Spec(100_003)], {"k0": 4}),
+    "row_sums_shared": (lambda x: x.sum(1), [cf.Spec((500, 203))], {}),
+    "column_sums": (lambda x: (x * x).sum(0), [cf.Spec((5000, 64))], {}),
+    "sums_of_runs": (lambda x: x.sum((0, 2)), [cf.Spec((20, 16, 67))], {}),
     "avg_pool2d": (pool, [cf.Spec((2, 9, 11, 8))], {}),
 }
 

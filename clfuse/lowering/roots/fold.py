@@ -43,11 +43,19 @@ def fold_lanes(w: KernelWriter, lanes: Tile, combine: Combine, name: str) -> Til
     return w.tile(name, folded.shape, lanes.dtype, folded)
 
 
-def fold_group(w: KernelWriter, own: Tile, combine: Combine, name: str, dimension: int = 0) -> Tile:
+def fold_group(
+    w: KernelWriter,
+    own: Tile,
+    combine: Combine,
+    name: str,
+    dimension: int = 0,
+    me: Tile | None = None,
+) -> Tile:
     """Fold the variable `own` over the items of a group that differ only in this OpenCL dimension.
 
     Each of them ends with the result in `own`. Every item of the group must get here, so one with
     no terms brings `neutral`. Each call has a local array of its own, named after `name`.
+    `me` is the item's local id in that dimension, if the kernel has a name for it.
     """
     count = w.work_group[1 - dimension]
     if count == 1:
@@ -62,7 +70,7 @@ def fold_group(w: KernelWriter, own: Tile, combine: Combine, name: str, dimensio
         row, column = (other, sharer) if dimension == 0 else (sharer, other)
         return row * height, column * width
 
-    me = w.local_id(dimension)
+    me = w.local_id(dimension) if me is None else me
     w.comment(
         f"Fold the {name} of the SHARERS items that share it. In each round the first half of\n"
         "those that are left take in the second half."

@@ -95,7 +95,7 @@ class SharedFrame(Frame):
     def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
         summary = summary.replace("Each work-item", "Each team of SHARERS work-items", 1)
         self.notes.append(
-            "Its items take the terms in turn, and then fold what they found in local memory."
+            "A team's items take the terms in turn, then fold what they found in local memory."
         )
         super().finish(name, summary, role, is_tiled=False, **facts)
 

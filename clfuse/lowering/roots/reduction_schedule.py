@@ -123,7 +123,9 @@ def first_stage(
 ) -> Schedule:
     """For a kernel whose tiles, and their terms, are spread in this way."""
     if target.kind == "cpu":
-        work_group = _cpu_group(group, node, tiling, steps * lanes_of(group, node, tiling, k0, target), target)
+        work_group = _cpu_group(
+            group, node, tiling, steps * lanes_of(group, node, tiling, k0, target), target
+        )
     else:
         work_group = _gpu_group(group, node, tiling, steps, target)
     return Schedule(tiling, work_group, k0, always_tests_idle=target.needs_branch_before_loop)
@@ -138,7 +140,7 @@ def _domain_by_memory(group: Group, node: Reduce, options: Wanted) -> Tiling:
     column_axes = 0
     if nearest in kept:
         column_axes = len(own) - own.index(kept[-order.last_run(layouts, kept)])
-    return domain_of(group, options, collapse=len(own), column_axes=column_axes)
+    return domain_of(group, options, collapse=len(own) - column_axes, column_axes=column_axes)
 
 
 def _columns_per_tile(group: Group, length: int, target: Target) -> int:

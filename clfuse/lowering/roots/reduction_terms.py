@@ -123,8 +123,8 @@ class Reduction:
             terms = at(moved, width, run)
             if not self._is_sum:
                 return terms
-            w.comment("The terms that it then takes again must not count twice.")
-            lane = w.let("lane", w.constant(range(width), np.int32))
+            w.comment("Terms before k must not count twice. The table numbers the lanes.")
+            lane = w.constant(range(width), np.int32)
             return w.select(moved + lane >= k, terms, 0)
 
         return Terms(runs * steps, 1, lanes, load, "step")
@@ -166,5 +166,5 @@ class Reduction:
         if has_lanes:
             acc = fold_lanes(w, acc, combine, self.label)
         if isinstance(frame, SharedFrame):
-            acc = fold_group(w, acc, combine, self.label, frame.dimension)
+            acc = fold_group(w, acc, combine, self.label, frame.dimension, frame.sharer)
         return acc
