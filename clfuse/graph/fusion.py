@@ -236,7 +236,7 @@ class _Fuser:
 
 
 def _is_worth_stages(node: Reduce) -> bool:
-    """Whether it is long, with few results or down columns, so that a device would take it in parts.
+    """Whether it is long, with few results or down columns, so that it is best taken in parts.
 
     A first stage runs before its kernel, so what its terms need must already be in memory.
     """
