@@ -20,6 +20,7 @@ class Typing(Enum):
     CONVERT = auto()  # (value), to another dtype of the same width
     ROW = auto()  # (array, index)
     LANES = auto()  # (vector, first lane)
+    HALF = auto()  # (vector), to every other one of its lanes
     PACK = auto()  # the parts of a vector, or one scalar to repeat
     ID = auto()  # (dimension), to an int
     ATOMIC = auto()  # (buffer), to what its first cell held
@@ -97,6 +98,8 @@ class Opcode(Enum):
     SATURATE = "", 1, "iu", None, Typing.CONVERT
     ROW = "", 2, "biuf", None, Typing.ROW
     LANES = "", 2, "biuf", None, Typing.LANES
+    EVEN = ".even", 1, "biuf", None, Typing.HALF
+    ODD = ".odd", 1, "biuf", None, Typing.HALF
     PACK = "", None, "biuf", None, Typing.PACK
 
     # The work-item's place, and atomics

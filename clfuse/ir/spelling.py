@@ -138,6 +138,8 @@ class Speller:
         if op == Opcode.LANES:
             text = self.target(expr)
             return (f"{text} != 0", Opcode.NE.precedence) if kind == ir.FLAG else (text, _ATOM)
+        if op.typing is Typing.HALF:
+            return self(args[0], _ATOM) + op.spelling, _ATOM
         if op == Opcode.PACK:
             return f"({register_type(kind)})({', '.join(map(self.mask, args))})", _PREFIX
         if op == Opcode.SELECT:

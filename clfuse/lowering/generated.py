@@ -24,8 +24,7 @@ def _schedule(group: Group, origin: Generated, options: Options, target: Target)
     own = options.updated(origin.kernel_options.get(group.key, {}))
     # A tile that is set for the whole program is there to be looked at, in rows and columns.
     keeps_rows = options.tile or options.collapse or own.mistake
-    is_one_row = (own.tile or (1, 1))[0] == (own.collapse or 1) == 1
-    wanted = Wanted(**own, may_flatten=is_one_row and not keeps_rows)
+    wanted = Wanted(**own, may_regroup=(own.collapse or 1) == 1 and not keeps_rows)
     found = root_of(group.root).schedule(group, wanted, target)
     check_work_group(found.work_group, target)
     is_half = group.root is not None and group.root.dtype == np.float16

@@ -16,8 +16,13 @@ Pair = tuple[int, int]
 class Wanted(Options):
     """The options that were set for one kernel."""
 
-    # Whether a dense tensor may be treated as one long row.
-    may_flatten: bool = False
+    # Whether other axes than the last two may make up the rows and the columns.
+    may_regroup: bool = False
+
+    @property
+    def may_flatten(self) -> bool:
+        """Whether a dense tensor may be treated as one long row."""
+        return self.may_regroup and (self.tile or (1, 1))[0] == 1
 
 
 @dataclass(frozen=True)

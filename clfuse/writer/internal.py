@@ -91,6 +91,23 @@ def cast_for_sum(tile: Tile, dtype: DType) -> Tile:
     return Tile(arithmetic.cast(value, dtype))
 
 
+def turned(w: KernelWriter, name: str, tile: Tile) -> Tile:
+    """`tile.T` under a name. A large square takes a few shuffles a row, not one for each cell."""
+    side = tile.shape[1]
+    if tile.shape not in ((8, 8), (16, 16)):
+        return w.let(name, tile.T)
+    w.comment(
+        "Transpose by unzipping: the even cells go to the top half, and the odd ones below.\n"
+        "Each round moves one bit of a cell's column number into its row number."
+    )
+    result = w.tile(name, tile.shape[::-1], tile.dtype, tile)
+    with w.for_("unzip", 0, w.define("UNZIPS", side.bit_length() - 1), unroll=True):
+        even = w.let("even", Tile(result._ready().unzipped(Opcode.EVEN)))
+        odd = w.let("odd", Tile(result._ready().unzipped(Opcode.ODD)))
+        result[: side // 2], result[side // 2 :] = even, odd
+    return result
+
+
 def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:
     """A variable with no first value."""
     return w._unset_tile(name, shape, dtype)
@@ -127,9 +144,11 @@ def value_of(tile: Tile) -> Value:
     return tile._value
 
 
-def store_tile(w: KernelWriter, target: Sampler, at: Sequence[Index], tile: Tile) -> None:
-    """Store a tile of `w.tile_shape`, to which `tile` broadcasts."""
-    w._transfer(target, at, w.tile_shape).store(tile._ready())
+def store_tile(
+    w: KernelWriter, target: Sampler, at: Sequence[Index], tile: Tile, shape: Shape | None = None
+) -> None:
+    """Store a tile of `shape`, or else of `w.tile_shape`, to which `tile` broadcasts."""
+    w._transfer(target, at, shape or w.tile_shape).store(tile._ready())
 
 
 def with_axes(tensor: Tensor, order: Sequence[int]) -> Tensor:

@@ -16,6 +16,8 @@ Shape = tuple[int, int]
 
 # A longer expression gets a variable, which keeps lines short and nesting shallow.
 _MAX_TERMS = 16
+# These leave a float16 a float16.
+_MOVES = (Opcode.CONVERT, Opcode.LANES, Opcode.ROW, Opcode.EVEN, Opcode.ODD)
 
 
 @dataclass(eq=False)
@@ -139,6 +141,19 @@ class Value:
         flipped.rolls = False
         return flipped
 
+    def unzipped(self, lanes: Opcode) -> Value:
+        """The EVEN or ODD lanes of each pair of rows, side by side. A row must be one vector."""
+        whole, (height, size) = self.spell, self.shape
+
+        def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+            first, half = ir.index_op(Opcode.MUL, 2, row), ir.Type(self.dtype, size // 2)
+            pair = (whole(ir.index_op(Opcode.ADD, first, n), 0, size) for n in range(2))
+            return ir.lanes(ir.pack([ir.Op(half, lanes, (r,)) for r in pair], size), start, width)
+
+        value = Value(self.builder, (height // 2, size), self.dtype, spell, [self])
+        value.reads_at(None)
+        return value
+
     def rounded(self, expr: ir.Expr) -> ir.Expr:
         """float16 lives in float registers, so a variable is rounded whenever it is set."""
         if self.dtype != ir.HALF or not _computes(expr):
@@ -190,7 +205,7 @@ class Value:
 
 
 def _computes(expr: ir.Expr) -> bool:
-    if not isinstance(expr, ir.Op) or expr.op in (Opcode.CONVERT, Opcode.LANES, Opcode.ROW):
+    if not isinstance(expr, ir.Op) or expr.op in _MOVES:
         return False
     return expr.op != Opcode.PACK or any(map(_computes, expr.args))
 
