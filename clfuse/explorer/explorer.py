@@ -134,7 +134,7 @@ def _selected(scene: Scene, name: str, value: Any) -> Scene:
         value = whole_number(name, value, -count, count - 1) % count
     elif name == "view":
         value = one_of(name, value, MAPS)
-        if not (scene.launch.is_tiled or MAPS[value].is_measured):
+        if not (scene.launch.is_tiled or scene.plan.is_generated or MAPS[value].is_measured):
             measured = ", ".join(repr(name) for name, kind in MAPS.items() if kind.is_measured)
             raise OptionError(
                 f"view={value!r} is predicted from tiles, and this kernel has none. Use {measured}."

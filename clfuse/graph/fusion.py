@@ -3,7 +3,8 @@
 A product, window or reduction is a root, and starts a group. An elementwise operator joins the
 group that made its operand, if it has that shape and needs nothing from a later group. Otherwise
 it floats, and is computed inside whichever kernel uses it, or in an elementwise kernel if it must
-be in memory.
+be in memory. Last, a group that reduces rows takes in the later groups that only use its results
+row by row.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clfuse.core.layout import Layout, Spec, layout_of
-from clfuse.graph import views
+from clfuse.graph import rows, views
 from clfuse.graph.nodes import (
     COMPUTED,
     Elementwise,
@@ -25,6 +26,7 @@ from clfuse.graph.nodes import (
     Matmul,
     Node,
     Reduce,
+    Rows,
     Shape,
     View,
     ancestry,
@@ -56,6 +58,12 @@ class Group:
     @property
     def operators(self) -> list[Node]:
         return [step for node in self.nodes for step in (*self.prologues.get(node, ()), node)]
+
+    @property
+    def tiled(self) -> Node:
+        """One of its values that has the shape which the kernel cuts into tiles."""
+        values = (*(store.node for store in self.stores), *self.nodes)
+        return next(node for node in values if node.shape == self.shape)
 
 
 @dataclass(frozen=True)
@@ -116,12 +124,14 @@ class _Fuser:
             if node in self.home or node not in group.nodes:
                 group.nodes.append(node)
 
+    def key(self, name: str) -> GroupKey:
+        self.started[name] += 1
+        return name, self.started[name] - 1
+
     def start(self, shape: Shape, root: Node | None, reason: str) -> int:
         if not self.fuse:
             reason = "Fusion is off, so each operator has a kernel of its own."
-        name = root.name if root else "elementwise"
-        key = (name, self.started[name])
-        self.started[name] += 1
+        key = self.key(root.name if root else "elementwise")
         self.groups.append(Group(shape, root, reason if self.groups else "", key))
         return len(self.groups) - 1
 
@@ -234,6 +244,48 @@ class _Fuser:
         self.settle(copy)
         return Output(copy, name, layout)
 
+    def can_take_in(self, place: int, later: int, shape: Shape) -> bool:
+        """Whether a later group uses this one's results, and those only, row by row."""
+        first, second = self.groups[place], self.groups[later]
+        last = max((self.home.get(base_of(node), -1) for node in second.reads), default=-1)
+        if last != place or (second.root and rows.rows_of(second.root) != shape):
+            return False
+        operators, reads = _operators(first, second), first.reads | second.reads
+        return (
+            second.shape in (shape, shape[:-1], (*shape[:-1], 1))
+            and len(reads) <= _MAX_READS
+            and all(self.home[node] == place for node in reads.intersection(operators))
+            and rows.go_row_by_row(operators, shape)
+        )
+
+    def join_rows(self, place: int) -> None:
+        """Make one kernel of a row's reductions and the steps that use them."""
+        group = self.groups[place]
+        if not (shape := rows.rows_of(group.root)):
+            return
+        is_joined = False
+        for later in range(place + 1, len(self.groups)):
+            if self.can_take_in(place, later, shape):
+                other, is_joined = self.groups[later], True
+                self.home |= {node: place for node in other.nodes if self.home.get(node) == later}
+                group.nodes, group.prologues = _operators(group, other), {}
+                reads = group.reads | other.reads
+                group.reads = {node for node in reads if self.home.get(base_of(node)) != place}
+                self.groups[later] = Group((), None, "", other.key)
+        operators = _operators(group)
+        if is_joined or (
+            rows.uses_statistics(operators, shape) and rows.go_row_by_row(operators, shape)
+        ):
+            assert group.root
+            group.nodes, group.prologues, group.shape = operators, {}, shape
+            group.root = Rows("rows", shape, group.root.dtype, ())
+            group.key = self.key("rows")
+
+
+def _operators(*groups: Group) -> list[Node]:
+    found = {node for group in groups for node in group.operators}
+    return sorted(found, key=lambda node: node.number)
+
 
 def _is_worth_stages(node: Reduce) -> bool:
     """Whether it is long, with few results or down columns, so that it is best taken in parts.
@@ -262,6 +314,8 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
     for node in graph.nodes:
         fuser.visit(node)
     stores = [fuser.store(name, node, results[name]) for name, node in graph.outputs.items()]
+    for place in range(len(fuser.groups)) if enabled else ():
+        fuser.join_rows(place)
     tensor_of = {store.node: store.tensor for store in stores if store.layout.is_dense}
     temporaries: dict[str, Spec] = {}
     read = {base_of(node) for group in fuser.groups for node in group.reads}
@@ -274,4 +328,4 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
             tensor_of[Node(name, (), np.asarray(given).dtype, ())] = name
     for store in stores:
         fuser.groups[fuser.home[store.node]].stores.append(store)
-    return Fusion(fuser.groups, tensor_of, temporaries)
+    return Fusion([group for group in fuser.groups if group.nodes], tensor_of, temporaries)

@@ -100,6 +100,11 @@ class Reduce(Node):
     keepdims: bool
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows(Node):
+    """The root of a group that reduces rows and then uses the results. It is in no graph."""
+
+
 COMPUTED = Elementwise | Matmul | Window | Reduce
 
 

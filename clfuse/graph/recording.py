@@ -11,7 +11,7 @@ import numpy as np
 from clfuse.core.errors import ClfuseError, LimitError, at_user_line
 from clfuse.core.layout import Array, Spec
 from clfuse.graph.foreign import values_of
-from clfuse.graph.nodes import Captured, Input, Literal, Node
+from clfuse.graph.nodes import Captured, Elementwise, Input, Literal, Node, Reduce
 
 MAX_OPERATORS = 10_000
 
@@ -49,6 +49,19 @@ class Recording:
         self._stand_ins = iter(stand_ins)
         self._operators = 0
         self._by_id: dict[int, tuple[Input, Array]] = {}
+        self._made: dict[tuple[Any, ...], Node] = {}
+
+    def shared(self, node: Node) -> Node:
+        """An earlier node that is the same reduction, or the same step on one, or else this.
+
+        So `x.var(1)` takes its mean, and its differences from it, from `x - x.mean(1, ...)`.
+        """
+        if isinstance(node, Reduce):
+            return self._made.setdefault((node.name, node.inputs, node.axes, node.keepdims), node)
+        if isinstance(node, Elementwise) and any(isinstance(x, Reduce) for x in node.inputs):
+            key = (id(node.operator), node.inputs, node.operand_types, node.dtype)
+            return self._made.setdefault(key, node)
+        return node
 
     def count(self) -> None:
         self._operators += 1

@@ -352,7 +352,8 @@ def tensor(build: Callable[..., Node], *operands: Any) -> SymbolicArray:
     """The tensor for the node that `build` makes of the operands' nodes."""
     recording = recording_of(operands)
     recording.count()
-    return SymbolicArray(recording, build(*(node_of(recording, operand) for operand in operands)))
+    node = build(*(node_of(recording, operand) for operand in operands))
+    return SymbolicArray(recording, recording.shared(node))
 
 
 def _sharing(result: SymbolicArray, source: Any) -> SymbolicArray:
@@ -436,9 +437,8 @@ def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
             f"{entry.name} cannot broadcast {shapes}: from the right, sizes must match or be 1."
         )
         raise ShapeError(at_user_line(message)) from None
-    return SymbolicArray(
-        recording, Elementwise(entry.name, shape, dtype, tuple(nodes), entry, tuple(types))
-    )
+    made = Elementwise(entry.name, shape, dtype, tuple(nodes), entry, tuple(types))
+    return SymbolicArray(recording, recording.shared(made))
 
 
 def _not_negative(exponent: Any) -> Any:

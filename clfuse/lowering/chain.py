@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from clfuse.core.layout import DType
+from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node
 from clfuse.graph.operators import EXACT_IN_HALF
@@ -17,6 +18,17 @@ from clfuse.writer.writer import KernelWriter
 def as_type(w: KernelWriter, tile: Tile, dtype: DType) -> Tile:
     """Unlike a cast, this leaves a variable of that type one, to be updated in place."""
     return tile if tile.dtype == dtype else w.cast(tile, dtype)
+
+
+def is_bias(node: Node, tiling: Tiling) -> bool:
+    """Whether the node is one row, shared by all the rows of the result."""
+    return node.shape[-1:] == tiling.shape[-1:] != () and node.shape[-2:-1] in ((), (1,))
+
+
+def load_operand(frame: Frame, node: Node) -> Tile:
+    """This work-item's tile of a value that is in memory."""
+    overreads = frame.schedule.mistake == "bias_overread" and is_bias(node, frame.tiling)
+    return frame.load_tile(frame.workspace.place(node), test_columns=not overreads)
 
 
 class Chain:

@@ -1,16 +1,16 @@
 """Lower one group: its root makes a tile, its other operators update it, and stores write it."""
 
+from functools import partial
+
 from clfuse.core.options import MISTAKES
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import Elementwise, Node
-from clfuse.lowering.chain import Chain
+from clfuse.graph.nodes import Elementwise
+from clfuse.lowering.chain import Chain, load_operand
 from clfuse.lowering.launch import Role
-from clfuse.lowering.mistakes import is_bias
 from clfuse.lowering.roots import root_of
 from clfuse.lowering.schedule import Schedule
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer import internal
-from clfuse.writer.tile import Tile
 
 _NAMED_OPERATORS = 5
 
@@ -40,12 +40,11 @@ def _summary(group: Group, schedule: Schedule, workspace: Workspace) -> str:
 
 def lower(group: Group, schedule: Schedule, workspace: Workspace) -> None:
     """Add the group's kernel to the workspace, after any that prepare its operands."""
+    if write := root_of(group.root).kernel:
+        write(group, schedule, workspace, _name(group, schedule))
+        return
     frame = root_of(group.root).frame(workspace, schedule, group)
-
-    def load(node: Node) -> Tile:
-        overreads = schedule.mistake == "bias_overread" and is_bias(node, schedule.tiling)
-        return frame.load_tile(workspace.place(node), test_columns=not overreads)
-
+    load = partial(load_operand, frame)
     uses = [operand for node in group.operators for operand in node.inputs]
     chain = Chain(frame, load, uses + [store.node for store in group.stores])
     if 0 in group.shape:

@@ -1,15 +1,11 @@
 """When a planted mistake would do no harm, and what to change so that it shows."""
 
-from clfuse.core.tiling import Axis, Tiling
+from clfuse.core.tiling import Axis
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import Elementwise, Node, memory_layout
+from clfuse.graph.nodes import Elementwise, memory_layout
+from clfuse.lowering.chain import is_bias
 from clfuse.lowering.roots import root_of
 from clfuse.lowering.schedule import Schedule
-
-
-def is_bias(node: Node, tiling: Tiling) -> bool:
-    """Whether the node is one row, shared by all the rows of the result."""
-    return node.shape[-1:] == tiling.shape[-1:] != () and node.shape[-2:-1] in ((), (1,))
 
 
 def _overhangs(axis: Axis) -> bool:

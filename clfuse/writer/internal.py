@@ -113,6 +113,28 @@ def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:
     return w._unset_tile(name, shape, dtype)
 
 
+def lane_numbers(w: KernelWriter, count: int) -> Tile:
+    """The row 0, 1, ... `count` - 1."""
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        return ir.pack([ir.as_expr(lane) for lane in range(start, start + width)], width)
+
+    return w.let("lane", Tile(Value(w._builder, (1, int(count)), ir.INT, spell)))
+
+
+def rows_at(tile: Tile, first: Index, count: int) -> Tile:
+    """A view of `count` rows of a variable, from a row that is only known at run time."""
+    whole = tile._value
+    top = first._ready().at() if isinstance(first, Tile) else ir.as_expr(first)
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        return whole.spell(ir.index_op(Opcode.ADD, top, row), start, width)
+
+    view = Value(whole.builder, (count, whole.shape[1]), whole.dtype, spell, [whole])
+    view.variable, view.terms = whole.variable, whole.terms
+    return Tile(view)
+
+
 def fill(
     w: KernelWriter,
     tile: Tile,

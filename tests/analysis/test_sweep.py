@@ -17,9 +17,13 @@ def planned(program):
     return [at_shape(plan, dimensions, shape) for shape in shapes], tally
 
 
+def centre_columns(x):
+    return x - x.mean(0, keepdims=True)
+
+
 def test_a_fault_in_a_lesser_kernel_is_found():
     options = {"boundary": "partial_last", "mistake": "no_edge", "k0": 2}
-    program = cf.fuse(cf.softmax, cf.Spec((5, 37)), **options)
+    program = cf.fuse(centre_columns, cf.Spec((5, 37)), **options)
 
     def stop_at_a_failure(share, words):
         if len(seen) == 2:
@@ -38,12 +42,12 @@ def two_layers(x, w, v):
 @pytest.mark.parametrize(
     "program",
     [
-        lambda: cf.fuse(cf.softmax, cf.Spec((5, 37)), k0=2),
+        lambda: cf.fuse(centre_columns, cf.Spec((5, 37)), k0=2),
         lambda: cf.fuse(
             two_layers, *map(cf.Spec, [(9, 5), (5, 7), (7, 6)]), tile=(2, 2), k0=2
         ).replace(kernel=0, tile=(3, 5), k0=3, work_group=(2, 2)),
     ],
-    ids=["softmax", "two layers"],
+    ids=["centred columns", "two layers"],
 )
 def test_each_kernel_keeps_its_schedule_and_meets_all_its_leftovers(program):
     program = program()
@@ -110,7 +114,7 @@ def test_a_sweep_that_could_hide_a_fault_does_not_pass(from_size):
     assert ("not the program's own" in repr(sweep)) == (from_size == 9)
 
 
-def test_the_text_of_a_variance_is_right_at_other_depths():
+def test_the_text_of_a_variance_is_right_at_other_lengths():
     program = cf.fuse(lambda x: x.var(-1), cf.Spec((8, 36)), k0=4, work_group=(1, 1))
     sweep = program.with_source(program.source).sweep(progress=False)
-    assert sweep.ok and len({k for _, _, k in sweep.results}) > 2
+    assert sweep.ok and len({n for _, n in sweep.results}) > 2

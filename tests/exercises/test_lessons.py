@@ -232,6 +232,7 @@ def test_4_fusion_saves_the_trips_described():
         assert moved(program.replace(fusion=False)) - moved(program) == 4 * 512 * 512 * 4
     layers = fused(s.two_layers, (16, 32), (32, 32), (32, 8), **s.options)
     assert [kernel.tiling.grid[1] for kernel in layers.kernels] == [8, 2]
+    assert [len(fused(fn, (16, 32)).kernels) for fn in (s.centre_rows, s.centre_columns)] == [1, 2]
 
 
 def test_4_answers():

@@ -85,7 +85,7 @@ def test_the_best_of_several_kernels_is_adopted_whole(monkeypatch):
     found, tune = [], Program.tune
 
     def from_other_tiles(program, *args, budget, progress):
-        other = program.replace(kernel=0, tile=(2, 4)).replace(kernel=2, tile=(1, 2))
+        other = program.replace(kernel=0, tile=(2, 4)).replace(kernel=1, tile=(1, 2))
         found.append(tune(other, *args, budget=1e-3, progress=progress))
         return found[0]
 
@@ -97,7 +97,7 @@ def test_the_best_of_several_kernels_is_adopted_whole(monkeypatch):
     assert hands.explorer.program.source == found[0].best.source == exported(hands).source
     assert hands["preset"].value == ""
     hands["size-M"] = 9
-    assert [tile for tile, _ in schedules(hands.explorer.program)[::2]] == [(2, 4), (1, 2)]
+    assert [tile for tile, _ in schedules(hands.explorer.program)] == [(2, 4), (1, 2)]
     hands["preset"] = "softmax"
     assert hands.explorer.program.kernels[0].options.tile == (4, 8)
 

@@ -191,6 +191,7 @@ ODD = {
     "flattened": (np.add, cf.Spec((300, 301)), cf.Spec((300, 301))),
     "transposed": (lambda a, b: (a.T @ b).T, cf.Spec((5, 6)), cf.Spec((5, 7))),
     "two results": (lambda x, y: (x + y, x > y), cf.Spec((5, 9)), cf.Spec((5, 1))),
+    "a softmax": (cf.softmax, cf.Spec((2, 5, 37))),
     "a sum": (lambda x: x.sum(), cf.Spec((9, 40))),
     "many inputs": (lambda *x: sum(x), *[cf.Spec((5, 6))] * 9),
 }

@@ -151,9 +151,9 @@ def test_a_result_is_dimmed_under_a_refused_setting_and_under_new_text():
 def test_a_failed_check_turns_to_the_kernel_at_fault_and_its_map_is_not_blank():
     hands = Hands(cf.explore(preset="mistake"))
     hands["add"] = "softmax"
-    hands.explorer.kernel = 1
+    hands.explorer.kernel = 0
     hands.press("run")
-    assert "Wrong" in hands.text("report") and hands.explorer.kernel != 1
+    assert "Wrong" in hands.text("report") and hands.explorer.kernel == 1
     assert f"is kernel {hands.explorer.kernel}," in hands.text("report")
     assert hands.explorer.view == "error"
     assert hands["picture"].alt.endswith("(measured)")
@@ -228,12 +228,12 @@ def test_a_message_outlasts_the_change_of_layout_that_it_causes():
 def test_one_kernels_options_are_set_on_screen_and_from_code():
     hands = Hands(cf.explore(preset="softmax", kernel=0))
     hands["scope"], hands["tile-rows"] = True, 3
-    hands.explorer.set_options(kernel=2, tile=(1, 2))
-    assert [k.options.tile for k in hands.explorer.program.kernels[::2]] == [(3, 8), (1, 2)]
+    hands.explorer.set_options(kernel=1, tile=(1, 2))
+    assert [k.options.tile for k in hands.explorer.program.kernels] == [(3, 8), (1, 2)]
     hands["mistake"] = "no_edge"
     assert hands.shows("error") and hands["mistake"].value == "no_edge"
     hands["boundary"] = "partial_last"
-    boundaries = [k.options.boundary for k in hands.explorer.program.kernels[::2]]
+    boundaries = [k.options.boundary for k in hands.explorer.program.kernels]
     assert boundaries == ["partial_last", "partial_first"] and not hands.shows("error")
 
 

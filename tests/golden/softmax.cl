@@ -1,120 +1,101 @@
-// Each work-item computes one M0 x N0 tile of tmp0 (row_max), tmp1 (row_sum), of shape (8, 1).
-// Launch with global size (1, 8) and local size (1, 8).
-// With other sizes, set by -D, the global size is (N / N0, M / M0).
-// Choose a local size that divides it.
+// SHARERS work-items share one row of shape (8, 256), for out.
+// They take its TILES in turn, so that neighbours read neighbouring memory.
+// An item makes 3 passes along the row, N0 cells at a step.
+// What a later pass needs again, it keeps in a private array.
+// Launch with global size (16, 8) and local size (16, 8).
 #pragma OPENCL FP_CONTRACT OFF
+#define UNROLL _Pragma("unroll")
 #define M0 1
-#define N0 1
-#define K0 4
-#ifndef M
-#define M 8
-#endif
-#ifndef N
-#define N 1
-#endif
-#ifndef K
-#define K 36
-#endif
-#if N != 1 || K % K0 != 0
-#error "This kernel is generated for other leftovers"
-#endif
+#define N0 4
+#define N 256
+#define SHARERS 16
+#define STEPS 4
 
-#ifndef HAS_MAXIMUM
-#define HAS_MAXIMUM
-// As np.maximum: unlike fmax, it passes a NaN on.
-// Only a NaN differs from itself, and that is a quicker test than isnan.
-#define MAXIMUM(a, b) ((((a) < (b)) | ((b) != (b))) ? (b) : (a))
-#endif
-
-__kernel void max_subtract_exp_sum(
+__attribute__((reqd_work_group_size(16, 8, 1)))
+__kernel void max_subtract_exp_sum_divide(
     __global const float *restrict x,
-    __global float *restrict tmp0,
-    __global float *restrict tmp1)
+    __global float *restrict out)
 {
-    // Find this work-item's tile.
-    const int row = (int)get_global_id(1) * M0;
-    const int col = (int)get_global_id(0) * N0;
+    __local float row_max_shared[8 * M0 * SHARERS];
+    __local float row_sum_shared[8 * M0 * SHARERS];
 
-    // max over axis 1, K0 terms at a time: each lane keeps its own.
-    float4 row_max_lanes = -INFINITY;
-    for (int k = 0; k < K; k += K0) {
-        float4 x_tile = vload4(0, x + row * K + k);
-        row_max_lanes = MAXIMUM(row_max_lanes, x_tile);
+    // Find this work-item's row.
+    const int row = (int)get_global_id(1) * M0;
+    const int sharer = (int)get_local_id(0);
+
+    // Read this item's tiles of the row, once for all passes.
+    float4 x_kept[STEPS];
+    UNROLL for (int step = 0; step < STEPS; step++) {
+        const int tile = step * SHARERS + sharer;
+        const int col = tile * N0;
+        const float4 x_tile = vload4(0, x + row * N + col);
+        x_kept[step] = x_tile;
     }
 
-    // Fold the lanes into one.
-    row_max_lanes.s01 = MAXIMUM(row_max_lanes.s01, row_max_lanes.s23);
-    const float row_max = MAXIMUM(row_max_lanes.s0, row_max_lanes.s1);
+    // max along the row: each lane keeps its own.
+    // It may skip a NaN, which is faster: a sum below passes that on.
+    float4 row_max_lanes = -INFINITY;
+    UNROLL for (int step = 0; step < STEPS; step++)
+        row_max_lanes = x_kept[step] > row_max_lanes ? x_kept[step] : row_max_lanes;
 
-    // sum over axis 1, K0 terms at a time: each lane keeps its own.
+    // Fold the lanes into one.
+    row_max_lanes.s01 = row_max_lanes.s23 > row_max_lanes.s01 ? row_max_lanes.s23 : row_max_lanes.s01;
+    float row_max = row_max_lanes.s1 > row_max_lanes.s0 ? row_max_lanes.s1 : row_max_lanes.s0;
+
+    // Fold the row_max of the SHARERS items that share it. In each round the first half of
+    // those that are left take in the second half.
+    row_max_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_max;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
+        if ((int)get_local_id(0) < stride) {
+            float other = row_max_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0) + stride];
+            row_max = other > row_max ? other : row_max;
+            row_max_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_max;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    row_max = row_max_shared[(int)get_local_id(1) * M0 * SHARERS];
+
+    // sum along the row: each lane keeps its own.
+    float4 exp_kept[STEPS];
     float4 row_sum_lanes = 0.0f;
-    for (int k = 0; k < K; k += K0) {
-        // subtract(x, row_max)
-        float4 x_tile = vload4(0, x + row * K + k);
-        float4 term = x_tile - row_max;
+    UNROLL for (int step = 0; step < STEPS; step++) {
+        // subtract(x_kept, row_max)
+        float4 term = x_kept[step] - row_max;
 
         // exp(term)
         term = exp(term);
+        exp_kept[step] = term;
         row_sum_lanes += term;
     }
 
     // Fold the lanes into one.
     row_sum_lanes.s01 += row_sum_lanes.s23;
-    const float row_sum = row_sum_lanes.s0 + row_sum_lanes.s1;
+    float row_sum = row_sum_lanes.s0 + row_sum_lanes.s1;
 
-    // Store the tile in tmp0.
-    tmp0[row * N + col] = row_max;
+    // Fold the row_sum of the SHARERS items that share it. In each round the first half of
+    // those that are left take in the second half.
+    row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
+        if ((int)get_local_id(0) < stride) {
+            float other = row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0) + stride];
+            row_sum += other;
+            row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_sum;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    row_sum = row_sum_shared[(int)get_local_id(1) * M0 * SHARERS];
 
-    // Store the tile in tmp1.
-    tmp1[row * N + col] = row_sum;
-}
+    // Work out the row's results.
+    UNROLL for (int step = 0; step < STEPS; step++) {
+        const int tile = step * SHARERS + sharer;
+        const int col = tile * N0;
 
-#undef M0
-#undef N0
-#undef K0
-#undef M
-#undef N
-#undef K
+        // divide(exp_kept, row_sum)
+        const float4 acc = exp_kept[step] / row_sum;
 
-// Each work-item computes one M0 x N0 tile of out, of shape (8, 36).
-// Launch with global size (9, 8) and local size (9, 8).
-// With other sizes, set by -D, the global size is (N / N0, M / M0).
-// Choose a local size that divides it.
-#pragma OPENCL FP_CONTRACT OFF
-#define M0 1
-#define N0 4
-#ifndef M
-#define M 8
-#endif
-#ifndef N
-#define N 36
-#endif
-#if N % N0 != 0
-#error "This kernel is generated for other leftovers"
-#endif
-
-__kernel void subtract_exp_divide(
-    __global const float *restrict x,
-    __global const float *restrict tmp0,
-    __global const float *restrict tmp1,
-    __global float *restrict out)
-{
-    // Find this work-item's tile.
-    const int row = (int)get_global_id(1) * M0;
-    const int col = (int)get_global_id(0) * N0;
-
-    // subtract(x, row_max)
-    const float4 x_tile = vload4(0, x + row * N + col);
-    const float row_max = tmp0[row];
-    float4 acc = x_tile - row_max;
-
-    // exp(acc)
-    acc = exp(acc);
-
-    // divide(acc, row_sum)
-    const float row_sum = tmp1[row];
-    acc /= row_sum;
-
-    // Store the tile in out.
-    vstore4(acc, 0, out + row * N + col);
+        // Store the tile in out.
+        vstore4(acc, 0, out + row * N + col);
+    }
 }

@@ -1,78 +1,91 @@
-// Each work-item computes one M0 x N0 tile of out (row_mean_of_square), of shape (8, 1).
-// Launch with global size (1, 8) and local size (1, 8).
-// With other sizes, set by -D, the global size is (N / N0, M / M0).
-// Choose a local size that divides it.
+// SHARERS work-items share one row of shape (8, 37), for out.
+// They take its TILES in turn, so that neighbours read neighbouring memory.
+// An item makes 2 passes along the row, N0 cells at a step.
+// What a later pass needs again, it keeps in a private array.
+// Launch with global size (8, 8) and local size (8, 8).
 #pragma OPENCL FP_CONTRACT OFF
+#define UNROLL _Pragma("unroll")
 #define M0 1
 #define N0 1
-#define K0 4
-#ifndef M
-#define M 8
-#endif
-#ifndef N
-#define N 1
-#endif
-#ifndef K
-#define K 37
-#endif
-#if N != 1 || K % K0 != 1 || K < K0
-#error "This kernel is generated for other leftovers"
-#endif
+#define N 37
+#define SHARERS 8
+#define TILES 37
+#define STEPS 5
 
+__attribute__((reqd_work_group_size(8, 8, 1)))
 __kernel void mean_subtract_square_mean(
     __global const float *restrict x,
     __global float *restrict out)
 {
-    // Find this work-item's tile.
+    __local float row_mean_shared[8 * M0 * SHARERS * N0];
+    __local float row_mean_of_square_shared[8 * M0 * SHARERS * N0];
+
+    // Find this work-item's row.
     const int row = (int)get_global_id(1) * M0;
-    const int col = (int)get_global_id(0) * N0;
+    const int sharer = (int)get_local_id(0);
 
-    // mean over axis 1, K0 terms at a time: each lane keeps its own.
-    float4 row_mean_lanes = 0.0f;
-    for (int k = 0; k < K - K % K0; k += K0) {
-        float4 x_tile = vload4(0, x + row * K + k);
-        row_mean_lanes += x_tile;
+    // Read this item's tiles of the row, once for all passes.
+    float x_kept[STEPS];
+    UNROLL for (int step = 0; step < STEPS; step++) {
+        const int tile = step * SHARERS + sharer;
+        if (tile < TILES) {
+            const int col = tile * N0;
+            const float x_tile = x[row * N + col];
+            x_kept[step] = x_tile;
+        }
     }
 
-    // One narrower step takes the terms that are left over.
-    for (int k = K - K % K0; k < K; k += K0) {
-        float x_tile = x[row * K + k];
-        row_mean_lanes.s0 += x_tile;
+    // mean along the row.
+    float row_mean = 0.0f;
+    UNROLL for (int step = 0; step < STEPS; step++) {
+        const int tile = step * SHARERS + sharer;
+        if (tile < TILES) row_mean += x_kept[step];
     }
 
-    // Fold the lanes into one.
-    row_mean_lanes.s01 += row_mean_lanes.s23;
-    float row_mean = row_mean_lanes.s0 + row_mean_lanes.s1;
-    row_mean /= (float)K;
+    // Fold the row_mean of the SHARERS items that share it. In each round the first half of
+    // those that are left take in the second half.
+    row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
+        if ((int)get_local_id(0) < stride) {
+            float other = row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + ((int)get_local_id(0) + stride) * N0];
+            row_mean += other;
+            row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    row_mean = row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0];
+    row_mean /= (float)N;
 
-    // mean over axis 1, K0 terms at a time: each lane keeps its own.
-    float4 row_mean_of_square_lanes = 0.0f;
-    for (int k = 0; k < K - K % K0; k += K0) {
-        // subtract(x, row_mean)
-        float4 x_tile = vload4(0, x + row * K + k);
-        float4 term = x_tile - row_mean;
+    // mean along the row.
+    float row_mean_of_square = 0.0f;
+    UNROLL for (int step = 0; step < STEPS; step++) {
+        const int tile = step * SHARERS + sharer;
+        if (tile < TILES) {
+            // subtract(x_kept, row_mean)
+            float term = x_kept[step] - row_mean;
 
-        // square(term)
-        term *= term;
-        row_mean_of_square_lanes += term;
+            // square(term)
+            term *= term;
+            row_mean_of_square += term;
+        }
     }
 
-    // One narrower step takes the terms that are left over.
-    for (int k = K - K % K0; k < K; k += K0) {
-        // subtract(x, row_mean)
-        float x_tile = x[row * K + k];
-        float term = x_tile - row_mean;
-
-        // square(term)
-        term *= term;
-        row_mean_of_square_lanes.s0 += term;
+    // Fold the row_mean_of_square of the SHARERS items that share it. In each round the first half of
+    // those that are left take in the second half.
+    row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean_of_square;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
+        if ((int)get_local_id(0) < stride) {
+            float other = row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + ((int)get_local_id(0) + stride) * N0];
+            row_mean_of_square += other;
+            row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean_of_square;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
+    row_mean_of_square = row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0];
+    row_mean_of_square /= (float)N;
 
-    // Fold the lanes into one.
-    row_mean_of_square_lanes.s01 += row_mean_of_square_lanes.s23;
-    float row_mean_of_square = row_mean_of_square_lanes.s0 + row_mean_of_square_lanes.s1;
-    row_mean_of_square /= (float)K;
-
-    // Store the tile in out.
-    out[row * N + col] = row_mean_of_square;
+    // Store the row's cell of out.
+    if (sharer == 0) out[row] = row_mean_of_square;
 }

@@ -40,8 +40,8 @@ def layer_norm(x, gain, bias):
         (resnet_block, [(2, 7, 9, 6), (3, 3, 6, 5), 5, (3, 3, 5, 6), 6], 2),
         (mobilenet_block, [(1, 9, 7, 5), (1, 1, 5, 11), (3, 3, 11, 1), (1, 1, 11, 5)], 3),
         (mlp, [(9, 13), (13, 29), 29, (29, 7), 7], 2),
-        (attention, [(2, 11, 16), (2, 13, 16), (2, 13, 7)], 4),
-        (layer_norm, [(3, 5, 37), 37, 37], 2),
+        (attention, [(2, 11, 16), (2, 13, 16), (2, 13, 7)], 3),
+        (layer_norm, [(3, 5, 37), 37, 37], 1),
     ],
 )
 def test_a_model_block_is_right_in_the_fewest_kernels(block, shapes, kernels):

@@ -92,7 +92,7 @@ def test_a_padding_kernel_does_not_borrow_the_names_of_another():
 
 
 @pytest.mark.parametrize(
-    ("name", "offered"), [("variance", "MNK"), ("sample deviation", ""), ("scaled by a size", "")]
+    ("name", "offered"), [("variance", "MN"), ("sample deviation", ""), ("scaled by a size", "")]
 )
 def test_text_with_a_number_made_from_a_size_offers_none(name, offered):
     (launch,) = plan_of(fused(name, (8, 5, 36), k0=4)).kernels

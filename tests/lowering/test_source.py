@@ -28,6 +28,11 @@ def convolve(image, weights):
     return cf.relu(cf.conv2d(image, weights, padding=1))
 
 
+def layer_norm(x, gain, bias):
+    centred = x - x.mean(-1, keepdims=True)
+    return centred / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * gain + bias
+
+
 def pool(image):
     return cf.avg_pool2d(image, 3, stride=2, padding=1)
 
@@ -40,8 +45,13 @@ GOLDEN = {
     "gemm_local": (dense, operands(256, 256, 64), {"gemm": "local", "tile": (8, 8)}),
     "elementwise_guard": (quantise, [cf.Spec((37, 53)), 1.0], {**SMALL, "boundary": "guard"}),
     "conv2d": (convolve, [cf.Spec((1, 9, 8, 4)), cf.Spec((3, 3, 4, 8))], SMALL),
-    "softmax": (cf.softmax, [cf.Spec((8, 36))], {"k0": 4}),
-    "variance": (lambda x: x.var(1), [cf.Spec((8, 37))], {"k0": 4}),
+    "softmax": (cf.softmax, [cf.Spec((8, 256))], {}),
+    "layer_norm": (
+        layer_norm,
+        [cf.Spec((8, 37)), cf.Spec(37), cf.Spec(37)],
+        {"tile": (1, 4), "work_group": (1, 1)},
+    ),
+    "variance": (lambda x: x.var(1), [cf.Spec((8, 37))], {}),
     "long_sum": (lambda x: x.sum(), [cf.Spec(100_003)], {"k0": 4}),
     "row_sums_shared": (lambda x: x.sum(1), [cf.Spec((500, 203))], {}),
     "column_sums": (lambda x: (x * x).sum(0), [cf.Spec((5000, 64))], {}),

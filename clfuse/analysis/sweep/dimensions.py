@@ -47,7 +47,7 @@ def _extents(plan: Plan, launch: Launch) -> dict[str, Extent]:
     group, tiling = launch.group, launch.schedule.tiling
     if group is None or plan.graph is None:
         return handwritten_extents(plan.graph, plan.tensors, tiling)
-    return kernel_extents(plan.graph, group.stores[0].node, group.root, tiling)
+    return kernel_extents(plan.graph, group.tiled, group.root, tiling)
 
 
 def _cuts(plan: Plan, launch: Launch, letter: str) -> Iterator[Cut]:
@@ -147,7 +147,7 @@ def dimensions_of(plan: Plan) -> list[Dimension]:
             letters.setdefault((launch.name, place), []).append(letter)
         if plan.graph and launch.role is Role.COMPUTE:
             first = next(iter(plan.graph.outputs.values()))
-            node = launch.group.stores[0].node if launch.group else first
+            node = launch.group.tiled if launch.group else first
             for axis, extent in batch_extents(plan.graph, node, launch.schedule.tiling).items():
                 place_of(f"batch axis {axis}", extent)
     for launch in plan.kernels:

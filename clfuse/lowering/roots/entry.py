@@ -45,6 +45,8 @@ class Root:
     label: Callable[[Schedule], str] | None = None
     # How its operands are drawn: as the factors of a product, as images, or like any tensor.
     operands: Literal["factors", "images", "tensors"] = "tensors"
+    # Writes and finishes the whole kernel, under this name, if that is more than one tile's chain.
+    kernel: Callable[[Group, Schedule, Workspace, str], None] | None = None
 
 
 STEPS = (1, 2, 4, 8, 16)  # the values of k0 that are worth trying

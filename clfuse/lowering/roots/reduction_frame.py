@@ -40,8 +40,8 @@ def most_items(group: Group, tiling: Tiling, target: Target) -> int:
 
 
 @dataclass(frozen=True)
-class _SharedEdge(Edge):
-    """An axis of one tile, and of one work-group."""
+class SharedEdge(Edge):
+    """An axis that has one work-group along it, however many tiles it has."""
 
     @property
     def items(self) -> int:
@@ -49,7 +49,7 @@ class _SharedEdge(Edge):
 
     @property
     def items_formula(self) -> str:
-        return "SHARERS"
+        return "SHARERS" if self.items > 1 else "1"
 
 
 class SharedFrame(Frame):
@@ -58,9 +58,9 @@ class SharedFrame(Frame):
         self.dimension = dimension
         self.sharers = self.w.define("SHARERS", schedule.work_group[1 - dimension])
         if dimension:
-            self.rows, self._tiled = _SharedEdge(**vars(self.rows)), self.columns
+            self.rows, self._tiled = SharedEdge(**vars(self.rows)), self.columns
         else:
-            self.columns, self._tiled = _SharedEdge(**vars(self.columns)), self.rows
+            self.columns, self._tiled = SharedEdge(**vars(self.columns)), self.rows
         self._has_idle = self._tiled.items % schedule.work_group[dimension] != 0
         self._rounds_up = self._has_idle or schedule.work_group[dimension] == 1
 

@@ -5,8 +5,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from clfuse.core.layout import DType
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Elementwise, Node, Reduce
@@ -124,7 +122,7 @@ class Reduction:
             if not self._is_sum:
                 return terms
             w.comment("Terms before k must not count twice. The table numbers the lanes.")
-            lane = w.constant(range(width), np.int32)
+            lane = internal.lane_numbers(w, width)
             return w.select(moved + lane >= k, terms, 0)
 
         return Terms(runs * steps, 1, lanes, load, "step")
