@@ -41,6 +41,25 @@ def _with_closed_blocks(statement: ir.Statement) -> ir.Statement:
     return statement
 
 
+def with_loops_guarded(body: ir.Body, always: ir.Expr) -> ir.Body:
+    """Put each loop between barriers under a test that holds, though no compiler can tell.
+
+    PoCL adds barriers of its own to a loop that every item takes alike, and those are not closed.
+    """
+
+    def guarded(statement: ir.Statement) -> ir.Statement:
+        if isinstance(statement, ir.For):
+            if not _has_barrier(statement.body):
+                return ir.If((ir.Branch(always, (statement,)),))
+            return replace(statement, body=tuple(map(guarded, statement.body)))
+        if isinstance(statement, ir.If):
+            branches = (b._replace(body=tuple(map(guarded, b.body))) for b in statement.branches)
+            return replace(statement, branches=tuple(branches))
+        return statement
+
+    return tuple(map(guarded, body)) if _has_barrier(body) else body
+
+
 def with_closing_barriers(body: ir.Body) -> ir.Body:
     """Any other return after the last barrier may be one item's alone, so none can be added."""
     if not _has_barrier(body):

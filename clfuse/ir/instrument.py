@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from clfuse.core.layout import DType, Layout
 from clfuse.ir import nodes as ir
-from clfuse.ir.barriers import with_closing_barriers
+from clfuse.ir.barriers import with_closing_barriers, with_loops_guarded
 from clfuse.ir.opcodes import AtomicOp, Opcode
 from clfuse.ir.record import CURSORS, LOG, VALUES, Cursor, Field, Kind, Memory, Site, Space
 from clfuse.ir.verify import verify
@@ -250,10 +250,12 @@ def instrument(function: ir.Function, reach: Mapping[str, range] | None = None) 
         item = ir.index_op(Opcode.ADD, ir.index_op(Opcode.MUL, item, size), place)
     views = (traced.log, *map(_values, traced.stored), _CURSORS)
     extra = [ir.Argument(v.buffer, v.buffer, v.buffer, v.dtype, "out") for v in views]
+    recording = traced.body(function.body, ir.Const(_UINT, 0))
+    recording = with_loops_guarded(recording, ir.compare(Opcode.GE, _ITEM, 0))
     body = (
         ir.Declare(_ITEM, value=item),
         *(ir.Declare(count, value=ir.ZERO) for count in (_LOCAL_INTERVAL, _GLOBAL_INTERVAL)),
-        *with_closing_barriers(traced.body(function.body, ir.Const(_UINT, 0))),
+        *with_closing_barriers(recording),
     )
     changed = verify(
         replace(function, arguments=(*function.arguments, *extra), body=body), traceable=False

@@ -216,3 +216,11 @@ def test_the_unset_reads_are_those_of_the_definition(made):
 
     unset = [n for n, read in enumerate(made) if read[0] != "store" and not is_set(n, read)]
     assert sorted(v.line for v in trace_of("local", made).violations) == unset
+
+
+def test_items_with_nothing_to_stage_are_not_recorded_as_storing():
+    """The test for them follows a short loop, where PoCL would let the first item choose."""
+    options = {"gemm": "local", "tile": (4, 4), "work_group": (18, 5), "k0": 16}
+    trace = cf.fuse(lambda a, b: a @ b, cf.Spec((70, 48)), cf.Spec((48, 20)), **options).trace()
+    assert not trace.races
+    assert not trace.violations
