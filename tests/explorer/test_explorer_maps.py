@@ -42,6 +42,13 @@ def test_a_window_on_an_image_is_a_rectangle_in_each_channel():
     assert eyes.model.state.cell == ("x", (0, 2, 3, 1))
 
 
+def test_a_bordered_copy_is_drawn_as_an_image_too():
+    x, w = cf.Spec((1, 4, 5, 2)), cf.Spec((3, 3, 2, 4))
+    options = {"gemm": "packed", "tile": (1, 4), "work_group": (1, 1), "work_item": (7, 0)}
+    eyes = Eyes(lambda x, w: cf.conv2d(x, w, padding=1), x, w, **options)
+    assert eyes.filled("x_bordered", style.BLUE) == block(range(1, 4), [2, 3, 4, 9, 10, 11])
+
+
 @pytest.mark.parametrize(
     "plane",
     [

@@ -17,7 +17,7 @@
 #define PAD_LEFT 1
 
 __kernel void avg_pool2d_kernel(
-    __global const float *restrict image_2,
+    __global const float *restrict image,
     __global float *restrict out)
 {
     // Find this work-item's tile.
@@ -27,7 +27,7 @@ __kernel void avg_pool2d_kernel(
 
     // Find where each pixel's window begins.
     // In the result, batch counts (image, y) and row is x.
-    const int image = batch / OUT_H;
+    const int image_number = batch / OUT_H;
     const int top = batch % OUT_H * STRIDE_H - PAD_TOP;
     const int left = row * STRIDE_W - PAD_LEFT;
 
@@ -37,10 +37,10 @@ __kernel void avg_pool2d_kernel(
         const int in_y = top + ky;
         for (int kx = 0; kx < KW; kx++) {
             const int in_x = left + kx;
-            float4 image_2_tile = 0.0f;
+            float4 image_tile = 0.0f;
             if (in_y >= 0 && in_y < IN_H && in_x >= 0 && in_x < IN_W)
-                image_2_tile = vload4(0, image_2 + image * IN_H * IN_W * N + in_y * IN_W * N + in_x * N + col);
-            window_mean += image_2_tile;
+                image_tile = vload4(0, image + image_number * IN_H * IN_W * N + in_y * IN_W * N + in_x * N + col);
+            window_mean += image_tile;
         }
     }
 

@@ -6,6 +6,11 @@ import numpy as np
 import pytest
 
 import clfuse as cf
+from clfuse.core.options import Options
+from clfuse.core.target import Target
+from clfuse.graph.capture import capture
+from clfuse.lowering.generated import plan_generated
+from clfuse.lowering.plan import Generated
 
 FORMS = ("packed", "local", "local_split")
 
@@ -58,3 +63,63 @@ def test_each_form_gives_numpys_answer(name, form):
     report = program.check(*arrays)
     report.raise_if_wrong()
     np.testing.assert_array_equal(report.results["out"].got, expected)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_kernel_of_a_form_races_or_strays(form):
+    program, arrays, _ = layer(CASES["three channels"], form)
+    for kernel in range(len(program.kernels)):
+        trace = program.trace(*arrays, kernel=kernel)
+        assert not trace.races
+        assert not trace.violations
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_resolved_options_give_the_same_kernels(form):
+    program, _, _ = layer(CASES["whole blocks of channels"], form)
+    assert program.replace(**program.options).source == program.source
+
+
+CPU = Target(kind="cpu", compute_units=2, vector_bytes=64)
+GPU = Target(compute_units=132, max_work_group=1024, local_bytes=48 * 1024)
+
+
+def planned(target, image, weights, **options):
+    """`weights` is a shape, or an array to capture."""
+    is_captured = isinstance(weights, np.ndarray)
+
+    def fn(x, w):
+        return cf.conv2d(x, weights if is_captured else w, padding=1)
+
+    graph = capture(fn, {"x": cf.Spec(image), "w": cf.Spec(1 if is_captured else weights)})
+    return plan_generated(Generated(graph), fn, Options().updated(options), target)
+
+
+@pytest.mark.parametrize(
+    ("target", "image", "options", "form"),
+    [
+        (CPU, (1, 6, 6, 8), {}, "native"),
+        (CPU, (1, 30, 30, 96), {}, "packed"),
+        (CPU, (1, 30, 30, 96), {"tile": (2, 8)}, "native"),
+        (CPU, (1, 30, 30, 96), {"k0": 4}, "native"),
+        (GPU, (1, 6, 6, 8), {}, "native"),
+        (GPU, (40, 50, 50, 96), {}, "local"),
+        (GPU, (40, 50, 50, 96), {"collapse": 1}, "native"),
+        (GPU, (40, 50, 50, 96), {"gemm": "dot"}, "native"),
+        (GPU, (1, 6, 6, 640), {}, "local_split"),
+    ],
+)
+def test_the_form_follows_from_the_device_the_shape_and_the_options(target, image, options, form):
+    plan = planned(target, image, (3, 3, image[3], image[3]), **options)
+    assert plan.main.schedule.gemm == form
+
+
+def test_large_weights_are_packed_only_where_that_pays():
+    def is_packed(image, weights):
+        return any(kernel.packing for kernel in planned(CPU, image, weights).kernels)
+
+    large = (3, 3, 256, 256)
+    assert not is_packed((1, 7, 7, 256), large)
+    assert is_packed((16, 7, 7, 256), large)
+    assert is_packed((1, 7, 7, 256), np.ones(large, np.float32))
+    assert not is_packed((16, 7, 7, 256), (3, 3, 256, 32))

@@ -38,6 +38,7 @@ def pool(image):
 
 
 RAGGED, SMALL = operands(37, 53, 21), {"tile": (4, 4), "work_group": (1, 1)}
+LAYER = [cf.Spec((2, 8, 12, 16)), cf.Spec((3, 3, 16, 32))]
 GOLDEN = {
     "gemm_partial_first": (dense, RAGGED, SMALL),
     "gemm_partial_last": (dense, RAGGED, {**SMALL, "boundary": "partial_last", "k0": 1}),
@@ -45,6 +46,8 @@ GOLDEN = {
     "gemm_local": (dense, operands(256, 256, 64), {"gemm": "local", "tile": (8, 8)}),
     "elementwise_guard": (quantise, [cf.Spec((37, 53)), 1.0], {**SMALL, "boundary": "guard"}),
     "conv2d": (convolve, [cf.Spec((1, 9, 8, 4)), cf.Spec((3, 3, 4, 8))], SMALL),
+    "conv2d_packed": (convolve, LAYER, {"gemm": "packed", "tile": (6, 8), "work_group": (4, 1)}),
+    "conv2d_local": (convolve, LAYER, {"gemm": "local", "tile": (4, 4), "work_group": (8, 8)}),
     "softmax": (cf.softmax, [cf.Spec((8, 256))], {}),
     "layer_norm": (
         layer_norm,

@@ -192,7 +192,8 @@ def _around_tiles(scene: Scene, shapes: dict[str, tuple[int, ...]]) -> list[Plan
     found: dict[Placement, list[Plane]] = {"left": [], "above": [], "aside": []}
     for name, shape in shapes.items():
         (height, width), first = plane_shape(shape), 0
-        if shape == image:
+        is_first = name == scene.launch.arguments[0].tensor and len(shape) == 4
+        if image and (shape == image or (is_first and shape[::3] == image[::3])):  # with a border
             found["aside"].append(_by_itself(name, shape, is_image=True))
             continue
         if shape == tiling.shape:

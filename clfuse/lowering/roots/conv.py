@@ -69,7 +69,7 @@ def _default_form(node: Node, domain: Tiling, options: Wanted, target: Target) -
     if not is_open or math.prod(node.shape) * roots.terms(node) < _HEAVY:
         return "native"
     if target.kind == "cpu":
-        return "packed"
+        return "native" if options.k0 else "packed"  # which takes its terms singly
     if target.kind != "gpu" or target.max_work_group < 256:
         return "native"
     sizes = product.sizes_of(node, domain)
@@ -108,6 +108,6 @@ ROOT = Root(
     rank=3,
     depth_axis=lambda node: 3,
     is_product=True,
-    choices={"k0": STEPS},
+    choices={"gemm": tuple(_FORMS), "k0": STEPS},
     operands="images",
 )

@@ -37,7 +37,7 @@ def staged_schedule(
     assert group.root
     sizes = product.sizes_of(group.root, domain)
     if form == "local_split":
-        options = replace(options, may_flatten=False)
+        options = replace(options, may_regroup=False)  # The rows must stay pixels.
         return split_schedule(group, domain, sizes, options, target, form)
     size = register_bytes(group)
     if options.tile or options.work_group:

@@ -98,8 +98,8 @@ def _with_border(workspace: Workspace, node: Window) -> Place:
     w, frame.resizable = frame.w, False
     frame.find_tile()
     with frame.section("store", "Copy the pixel's channels. Outside the image they are zero."):
-        lines = w.define("OUT_H", shape[1])
-        image = w.let("image", frame.batch // lines) if images > 1 else 0
+        lines = w.define("PADDED_H", shape[1])
+        image = w.let("image_number", frame.batch // lines) if images > 1 else 0
         y = w.let("in_y", frame.batch % lines - w.define("PAD_TOP", padding[0][0]))
         x = w.let("in_x", frame.row - w.define("PAD_LEFT", padding[1][0]))
         roles = (None, w.define("IN_H", height), w.define("IN_W", width), frame.columns)

@@ -114,7 +114,7 @@ class Image:
                 place = number // math.prod(sizes[axis + 1 : axes.stop])
                 wraps = math.prod(self.node.shape[axes.start : axis]) > 1
                 places.append(place % sizes[axis] if wraps else place)
-        image = w.let("image", places[0]) if sizes[0] > 1 else 0
+        image = w.let("image_number", places[0]) if sizes[0] > 1 else 0
         top, left = (
             w.let(
                 side,
