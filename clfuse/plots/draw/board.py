@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from clfuse.plots.draw.artists import Words
 from clfuse.plots.draw.cells import CellMap, draw_cells
 from clfuse.plots.draw.figure import Plot
 from clfuse.plots.draw.flow import LINE_HEIGHT, draw_lines, flow
 from clfuse.plots.draw.sheet import Sheet
 from clfuse.plots.draw.style import TILE_BORDER, Key
 from clfuse.plots.draw.surface import surface_at
-from clfuse.plots.draw.text import PLAIN, SMALL, TITLE, height_of, shorten, width_of, wrap
+from clfuse.plots.draw.text import PLAIN, TITLE, height_of, shorten, width_of, wrap
 from clfuse.plots.draw.ticks import band_ticks, plane_ticks, stamp_ticks
 
 # In inches.
@@ -153,14 +154,13 @@ def _draw(figure: Figure, cells: CellMap, spot: Spot) -> None:
     if cells.plane_width:
         columns = plane_ticks(cells.window.columns, cells.plane_width)
     stamp_ticks(surface, cells.window, columns * spot.has_columns, rows, named=False)
-    x, y, align = spot.x, spot.y - 0.06, "left"
+    x, y = spot.x, spot.y - 0.06
     if spot.is_named_beside:
         x -= _margins(cells)[0] + _PAD if spot.has_rows else _PAD
-        y, align = spot.y + cells.window.rows.size * spot.cell / 2 + 0.04, "right"
-    width, height = figure.get_size_inches()
+        y = spot.y + cells.window.rows.size * spot.cell / 2 + 0.04
     meaning = f": {cells.data.meaning}" if cells.data and cells.shows_data(surface.across) else ""
     name = shorten(cells.title + meaning, spot.name_width)
-    figure.text(x / width, 1 - y / height, name, size=SMALL, ha=align, **PLAIN)
+    surface_at(figure, 0, 0, 1).draw(Words(name, x, y, ends_there=spot.is_named_beside))
 
 
 def _margins(cells: CellMap) -> tuple[float, float]:

@@ -1,21 +1,21 @@
 """A map of cells: layers over a window, and how they are drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import QuadMesh
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike, NDArray
 
 from clfuse.core.errors import ShapeError
+from clfuse.plots.draw.artists import Area, Lines, Mesh
 from clfuse.plots.draw.figure import Panel, Plot, compose, name_axes
 from clfuse.plots.draw.style import GREY, INK, WHITE, Fill, Key, Stroke
 from clfuse.plots.draw.surface import Surface, surface_of
@@ -194,27 +194,21 @@ def draw_cells(cells: CellMap, surface: Surface) -> None:
     rows, columns = window.rows, window.columns
     image = np.ones((rows.size, columns.size, 4))
     image[np.ix_(rows.positions, columns.positions)] = cells.colours
-    # An image would be resampled to every pixel, which is slower.
-    corners = np.stack(np.meshgrid(range(columns.size + 1), range(rows.size + 1)), axis=-1)
-    mesh = QuadMesh(corners, antialiased=False, edgecolors="none", rasterized=True, snap=True)
-    mesh.set_array(image)
-    surface.draw(mesh)
+    surface.draw(Mesh(image))
     for mask, fill in cells.hatches:
-        path = _rectangles(window, mask)
-        surface.draw(PathPatch(path, fill=False, hatch=fill.hatch, edgecolor=fill.ink, lw=0))
+        surface.draw(Area(_rectangles(window, mask), replace(fill, colour="none")))
     if surface.across >= 4:
-        every_cell = np.arange(cells.inside.size).reshape(window.shape)
-        _line(surface, borders(window, every_cell), _CELL_BORDER)
+        surface.draw(Lines(_cell_borders(window), _CELL_BORDER))
     thin = [layer for layer in cells.borders if layer[1].width < _TENSOR_BORDER.width]
     thick = [layer for layer in cells.borders if layer[1].width >= _TENSOR_BORDER.width]
     for regions, stroke in [*thin, (cells.inside, _TENSOR_BORDER), *thick]:
         # A line as wide as a small cell would merge with its neighbours.
         width = min(stroke.width, max(0.4 * surface.across, stroke.width / 2))
-        _line(surface, borders(window, regions), replace(stroke, width=width))
+        surface.draw(Lines(borders(window, regions), replace(stroke, width=width)))
     breaks = [[(0, y), (columns.size, y)] for y in _breaks(rows)]
     breaks += [[(x, 0), (x, rows.size)] for x in _breaks(columns)]
     if breaks:
-        _line(surface, np.array(breaks), _BREAK)
+        surface.draw(Lines(breaks, _BREAK))
     stamp(surface, cells.labels)
     if cells.data and cells.shows_data(surface.across):
         stamp(surface, _written(cells, cells.data, surface.across))
@@ -238,9 +232,10 @@ def _written(cells: CellMap, data: Data, points: float) -> list[Label]:
 
 def _runs(mask: Mask) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The row, first column and last column of each horizontal run of true cells."""
-    steps = np.diff(mask.astype(np.int8), axis=1, prepend=0, append=0)
-    rows, starts = np.nonzero(steps == 1)
-    return rows, starts, np.nonzero(steps == -1)[1]
+    padded = np.zeros((len(mask), mask.shape[1] + 2), dtype=bool)
+    padded[:, 1:-1] = mask
+    rows, ends = np.nonzero(padded[:, 1:] != padded[:, :-1])
+    return rows[::2], ends[::2], ends[1::2]
 
 
 def _rectangles(window: Viewport, mask: Mask) -> Path:
@@ -255,28 +250,24 @@ def borders(window: Viewport, regions: NDArray[Any]) -> NDArray[Any]:
     """The (n, 2, 2) segments between unlike neighbours. Breaks are left open."""
 
     def level(values: NDArray[Any], down: Band, across: Band) -> NDArray[Any]:
-        blank = np.zeros_like(values[:1])
-        padded = np.concatenate([blank, values, blank])
-        unlike = padded[1:] != padded[:-1]
-        unlike[[0, -1]] &= ~np.array(down.is_cut)[:, None]
-        unlike[1:-1][np.diff(down.positions) > 1] = False
+        unlike = np.zeros((len(values) + 1, values.shape[1]), dtype=bool)
+        for end, is_cut in zip((0, -1), down.is_cut, strict=True):
+            unlike[end] = not is_cut and values[end] != 0
+        is_adjacent = down.positions[1:] - down.positions[:-1] == 1
+        unlike[1:-1] = (values[1:] != values[:-1]) & is_adjacent[:, None]
         spread = np.zeros((len(unlike), across.size), dtype=bool)
         spread[:, across.positions] = unlike
         row, left, right = _runs(spread)
         y = np.append(down.positions, down.size)[row]
-        return np.transpose([(left, y), (right, y)], (2, 0, 1))
+        return np.array([(left, y), (right, y)]).transpose(2, 0, 1)
 
     upright = level(regions.T, window.columns, window.rows)[:, :, ::-1]
     return np.concatenate([level(regions, window.rows, window.columns), upright])
 
 
-def _line(surface: Surface, segments: NDArray[Any], stroke: Stroke) -> None:
-    """Draw all segments as one line, lifted between them by NaNs."""
-    points = np.concatenate([segments, np.full((len(segments), 1, 2), np.nan)], axis=1)
-    line = stroke.handle()
-    line.set_data(*points.reshape(-1, 2).T)
-    line.set_snap(True)
-    surface.draw(line)
+@lru_cache(maxsize=32)
+def _cell_borders(window: Viewport) -> NDArray[Any]:
+    return borders(window, np.arange(math.prod(window.shape)).reshape(window.shape))
 
 
 def _breaks(band: Band) -> NDArray[Any]:

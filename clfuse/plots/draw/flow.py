@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.path import Path
 
+from clfuse.plots.draw.artists import Area, Lines, Words
 from clfuse.plots.draw.style import Fill, Key, Stroke, Swatches
 from clfuse.plots.draw.surface import Surface, surface_at
-from clfuse.plots.draw.text import PLAIN, SMALL, shorten, width_of
+from clfuse.plots.draw.text import shorten, width_of
 
 # In inches.
 LINE_HEIGHT = 0.19
@@ -34,7 +35,6 @@ def flow(entries: Sequence[Entry], width: float) -> list[list[Entry]]:
 
 def draw_lines(figure: Figure, lines: Sequence[Sequence[Entry]], top: float, width: float) -> None:
     """Centre each line in `width` inches, starting `top` inches down the figure."""
-    whole, height = figure.get_size_inches()
     surface = surface_at(figure, 0, 0, 1)
     for number, line in enumerate(lines):
         x = max((width - sum(map(_width, line)) + _GAP) / 2, _SPACE)
@@ -45,22 +45,27 @@ def draw_lines(figure: Figure, lines: Sequence[Sequence[Entry]], top: float, wid
                 _sample(surface, entry, x, y)
                 text, start = entry.label, x + _SAMPLE + _SPACE
             text = shorten(str(text), width - start)
-            figure.text(start / whole, 1 - (y + 0.04) / height, text, size=SMALL, **PLAIN)
+            surface.draw(Words(text, start, y + 0.04))
             x += _width(entry)
 
 
 def _sample(surface: Surface, key: Key, x: float, y: float) -> None:
-    top = y - _SAMPLE_HEIGHT / 2
     match key:
         case Fill():
-            box = Rectangle((x, top), _SAMPLE, _SAMPLE_HEIGHT, fc=key.colour, ec=key.ink, lw=0.5)
-            box.set_hatch(key.hatch)
-            surface.draw(box)
+            surface.draw(Area(_box(x, y, _SAMPLE), key, edge=0.5))
         case Swatches():
             step = _SAMPLE / len(key.colours)
             for place, colour in enumerate(key.colours):
-                surface.draw(Rectangle((x + place * step, top), step, _SAMPLE_HEIGHT, fc=colour))
+                surface.draw(Area(_box(x + place * step, y, step), Fill("", colour)))
+        case Stroke() if key.marker:
+            marker = key.handle()
+            marker.set_data([x + _SAMPLE / 2], [y])
+            surface.draw(marker)
         case Stroke():
-            line, ends = key.handle(), [_SAMPLE / 2] if key.marker else [0.02, _SAMPLE - 0.02]
-            line.set_data([x + end for end in ends], [y] * len(ends))
-            surface.draw(line)
+            surface.draw(Lines([[(x + 0.02, y), (x + _SAMPLE - 0.02, y)]], key))
+
+
+def _box(left: float, middle: float, width: float) -> Path:
+    right, top, bottom = left + width, middle - _SAMPLE_HEIGHT / 2, middle + _SAMPLE_HEIGHT / 2
+    corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+    return Path(corners, closed=True)

@@ -33,6 +33,7 @@ def _advance(character: str) -> float:
     return (measure(f"|{character}|", _FONT, False)[0] - measure("||", _FONT, False)[0]) / 100
 
 
+@lru_cache(maxsize=4096)
 def width_of(text: str, size: float = SMALL) -> float:
     """The width of the longest line in inches, with slack for hinting."""
     return max(sum(map(_advance, line)) for line in text.split("\n")) * size / 72 * 1.06

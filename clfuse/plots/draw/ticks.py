@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import PathPatch
 
-from clfuse.plots.draw.style import INK
+from clfuse.plots.draw.artists import Area, Lines
+from clfuse.plots.draw.style import INK, Fill, Stroke
 from clfuse.plots.draw.surface import Surface, surface_of
 from clfuse.plots.draw.text import SMALL, joined, width_of
 from clfuse.plots.draw.viewport import Band, Viewport
+
+_MARK, _DIGITS = Stroke("", INK, 0.8), Fill("", INK)
 
 
 def band_ticks(band: Band, length: int, scale: int = 1) -> list[tuple[float, str]]:
@@ -69,18 +69,18 @@ def stamp_ticks(
     across, down = surface.across, surface.down
     right, bottom = window.columns.size, window.rows.size
     labels = [(names[0], right / 2, bottom + 20 / down)] * named
-    marks = []
+    marks: list[list[tuple[float, float]]] = []
     for x, text in spaced(columns, across, True).items():
         labels.append((text, x, bottom + 9 / down))
-        marks += [(x, bottom), (x, bottom + 3 / down), (np.nan, np.nan)]
+        marks.append([(x, bottom), (x, bottom + 3 / down)])
     shown = spaced(rows, down, False)
     for y, text in shown.items():
         labels.append((text, -(5 + 36 * width_of(text)) / across, y))
-        marks += [(0, y), (-3 / across, y), (np.nan, np.nan)]
+        marks.append([(0, y), (-3 / across, y)])
     if named:
         widest = 72 * max(map(width_of, shown.values()))
         labels.append((names[1], -(widest + 8 + 36 * width_of(names[1])) / across, bottom / 2))
     if labels:
         texts = joined(labels, (SMALL / across, -SMALL / down))
-        surface.draw(PathPatch(texts, fc=INK, lw=0, snap=False))
-        surface.draw(Line2D(*np.transpose(marks), color=INK, lw=0.8, snap=True))
+        surface.draw(Area(texts, _DIGITS, snap=False))
+        surface.draw(Lines(marks, _MARK))

@@ -70,7 +70,7 @@ class Band:
         breaks = np.repeat(np.arange(len(self.spans)), [len(span) for span in self.spans] or 0)
         return np.arange(len(self.cells)) + self.gap * breaks
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The length of the band in coordinates."""
         return int(self.positions[-1]) + 1 if self.spans else 0
@@ -128,7 +128,7 @@ class Viewport:
     def mask(self, cells: Indices) -> Mask:
         """Which shown cells are among the (n, 2) `cells`."""
         mask = np.zeros(self.shape, dtype=bool)
-        if mask.size:
+        if mask.size and len(cells):
             rows, columns = self.rows.places(cells[:, 0]), self.columns.places(cells[:, 1])
             shown = (rows >= 0) & (columns >= 0)
             mask[rows[shown], columns[shown]] = True
