@@ -1,5 +1,6 @@
 """The thin layer that takes the pointer and the keys over a picture."""
 
+from base64 import b64encode
 from typing import Any
 
 import anywidget
@@ -16,7 +17,7 @@ class Pointer(anywidget.AnyWidget):
     """A click sends a message: the name of a map, and the row and column in its plane."""
 
     _esm = static("pointer.js")
-    png = traitlets.Bytes().tag(sync=True)
+    png = traitlets.Bytes().tag(sync=True, to_json=lambda png, _: b64encode(png).decode())
     alt = traitlets.Unicode().tag(sync=True)
     # All that hovering needs, so that it never waits for Python. See `hover_table`.
     maps: Any = traitlets.Any([]).tag(sync=True)

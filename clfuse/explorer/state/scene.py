@@ -12,6 +12,7 @@ from clfuse.core.errors import ClfuseError
 from clfuse.core.tiling import Axis, Tiling
 from clfuse.explorer.state.choices import Anchor, Given, State, kernel_options_of
 from clfuse.explorer.state.launching import origin_of, relaunched
+from clfuse.explorer.state.memory import remembered
 from clfuse.explorer.state.path import ItemPath, path_of
 from clfuse.explorer.state.recipe import Recipe
 from clfuse.graph.capture import capture
@@ -38,6 +39,17 @@ def _operators_by_line(launch: Launch) -> dict[int, _Tag]:
         return {}
     parts = {line: tag.partition("#") for line, tag in launch.listing.tags.items()}
     return {line: _Tag(int(place), name) for line, (name, _, place) in parts.items() if place}
+
+
+@remembered
+def _path(program: Program, kernel: int, row: int, col: int, batch: int) -> ItemPath:
+    return path_of(plan_of(program).kernels[kernel], row, col, batch)
+
+
+@remembered
+def _footprint(program: Program, kernel: int, row: int, col: int, batch: int) -> Footprint:
+    plan = plan_of(program)
+    return predict_footprint(plan, plan.kernels[kernel], row, col, batch)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +120,13 @@ class Scene:
         """None if the selected work-item is not launched, or if the kernel is only text."""
         if self.launch.is_text or not self.is_launched:
             return None
-        return path_of(self.launch, *self.state.work_item, self.state.batch)
+        return _path(self.program, self.kernel, *self.state.work_item, self.state.batch)
 
     @cached_property
     def footprint(self) -> Footprint | None:
         if self.path is None or self.path.cells > _MAX_FOOTPRINT:
             return None
-        return predict_footprint(self.plan, self.launch, *self.state.work_item, self.state.batch)
+        return _footprint(self.program, self.kernel, *self.state.work_item, self.state.batch)
 
     @property
     def chips(self) -> list[str]:

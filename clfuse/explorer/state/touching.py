@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from functools import wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
-from weakref import WeakKeyDictionary
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +14,11 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.warps import Groups
 from clfuse.core.layout import Array, Spec, cells_at, layout_of
+from clfuse.explorer.state.memory import remembered
 from clfuse.explorer.state.scene import Scene
 
 Cell = tuple[str, tuple[int, ...]]
 Item = tuple[int, int, int]  # (batch, row, column)
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class CellSets(NamedTuple):
@@ -38,20 +35,6 @@ class Toucher(NamedTuple):
     line: int
     items: list[Item]
     times: int
-
-
-def remembered(find: Callable[Concatenate[Trace, P], T]) -> Callable[Concatenate[Trace, P], T]:
-    """Keep the last answer for as long as its trace lives. Each step and zoom asks again."""
-    last: WeakKeyDictionary[Trace, tuple[Hashable, T]] = WeakKeyDictionary()
-
-    @wraps(find)
-    def found(trace: Trace, /, *args: P.args, **named: P.kwargs) -> T:
-        key = (args, *named.items())
-        if trace not in last or last[trace][0] != key:
-            last[trace] = key, find(trace, *args, **named)
-        return last[trace][1]
-
-    return found
 
 
 def item_of(scene: Scene) -> Item:

@@ -77,11 +77,8 @@ function showPicture(model, frame) {
     tip.style.cssText = `left: ${left}px; top: ${above < 0 ? y + size + 20 : above}px`;
   }
 
-  function show() {
-    const old = image.src;
-    image.src = URL.createObjectURL(new Blob([model.get("png")], { type: "image/png" }));
-    if (old) URL.revokeObjectURL(old);
-  }
+  // Not a blob, which goes to another process and back.
+  const show = () => (image.src = `data:image/png;base64,${model.get("png")}`);
 
   image.addEventListener("load", () => {
     picture.maps = image.maps = model.get("maps");
@@ -249,11 +246,7 @@ function render({ model, el }) {
     event.preventDefault();
     event.stopPropagation();
   });
-  const stop = reportRoom(model, frame);
-  return () => {
-    stop();
-    URL.revokeObjectURL(picture.image.src);
-  };
+  return reportRoom(model, frame);
 }
 
 export default { render };

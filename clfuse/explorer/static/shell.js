@@ -33,9 +33,11 @@ function keepFocus(root, signal) {
     if (handle && !target.isContentEditable) handle.focus({ preventScroll: true });
     else if (!root.contains(document.activeElement)) root.focus({ preventScroll: true });
   }, { signal });
-  const observer = new MutationObserver(() => {
+  const observer = new MutationObserver((changes) => {
     const focused = document.activeElement;
-    if (focused !== root && root.contains(focused) && !isUsable(focused)) {
+    // Asking whether it is usable forces a layout.
+    const isAffected = changes.some(({ target }) => target.contains(focused));
+    if (focused !== root && isAffected && !isUsable(focused)) {
       neighbour(focused, root).focus({ preventScroll: true });
     }
   });
