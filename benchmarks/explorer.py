@@ -10,6 +10,7 @@ import random
 import statistics
 import tempfile
 import threading
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,7 +26,10 @@ from clfuse.explorer.panels import parts
 
 SHAPES = ((37, 53, 19), (4093, 4091, 4099))
 SCREENS = ((853, 480), (1280, 720), (1920, 1080))
-_MOVES, _WARM_UP, _CHANGES = 40, 4, 500
+_MOVES, _WARM_UP, _CHANGES = 48, 4, 500
+# Half the keys follow the last picture by so many seconds, and half at once. For those, TCP holds
+# the answer back for 40 ms: the browser delays its ACK, and Jupyter's server waits for it (Nagle).
+_PAUSE = 0.1
 
 # From a key going down, to the frame that has the new picture and this text in the source.
 _STOPWATCH = """text => {
@@ -64,15 +68,20 @@ def _timed(page: Page, control: str, presses: Iterable[tuple[str, str]]) -> str:
     """Each press is a key, and text that the source must then hold."""
     before, laps = _kernel_cpu_seconds(page), []
     page.locator(control).focus()
-    for key, text in presses:
+    hurried = _WARM_UP + _MOVES // 2
+    for number, (key, text) in enumerate(presses):
+        time.sleep(_PAUSE * (number < hurried))
         page.evaluate(_STOPWATCH, text)
         page.keyboard.press(key)
         laps.append(page.evaluate("window.lap"))
     cpu = 1000 * (_kernel_cpu_seconds(page) - before) / len(laps)
-    median, ninth = (statistics.quantiles(laps[_WARM_UP:], n=10)[n] for n in (4, 8))
-    return (
-        f"median {median:.0f} ms, 90% within {ninth:.0f} ms; Python's CPU time {cpu:.0f} ms a move"
-    )
+    paused, at_once = _summary(laps[_WARM_UP:hurried]), _summary(laps[hurried:])
+    return f"{paused}; with no pause, {at_once}; Python's CPU time {cpu:.0f} ms a move"
+
+
+def _summary(laps: list[float]) -> str:
+    median, ninth = (statistics.quantiles(laps, n=10)[n] for n in (4, 8))
+    return f"median {median:.0f} ms (90% within {ninth:.0f})"
 
 
 def _in_turn(*keys: str) -> list[tuple[str, str]]:
