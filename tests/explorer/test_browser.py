@@ -30,6 +30,10 @@ prog = cf.opencl(
     text, x, cf.Out((64,)), global_size=(64,), local_size=(64,), reference=lambda x: x[::-1]
 )'''
 
+CELLS_OF_SIX_PIXELS = """() => {
+    const { maps, clientWidth, naturalWidth } = document.querySelector(".clfuse-image");
+    return maps.every(({ cell }) => Math.round((cell * clientWidth) / naturalWidth) >= 6);
+}"""
 # What is cut off, off the screen, or on top of something else.
 FAULTS = """() => {
     const root = document.querySelector(".clfuse-explorer");
@@ -434,6 +438,23 @@ def test_on_a_projector_each_control_is_in_view_together_with_the_map_and_run(pa
         control.focus()
         for shown in (control, part(page, "frame"), part(page, "run")):
             expect(shown).to_be_in_viewport(ratio=0.9)
+
+
+def test_on_a_projector_a_step_shows_the_map_and_its_line_together(page):
+    page.set_viewport_size({"width": 853, "height": 480})
+    browser.wait_for_picture(page)
+    page.wait_for_function(CELLS_OF_SIX_PIXELS)
+    part(page, "preset", "select").select_option(label="Local memory")
+    part(page, "mode", "select").select_option(label="step item")
+    expect(part(page, "image")).to_have_attribute("alt", re.compile("^Step 0 of"))
+    page.wait_for_function(CELLS_OF_SIX_PIXELS)
+    browser.scroll_to_explorer(page)
+    for key in ("End", "Home"):
+        line = marked(page, "current").get_attribute("data-line")
+        part(page, "frame").press(key)
+        expect(marked(page, "current")).not_to_have_attribute("data-line", line)
+        for shown in (part(page, "frame"), part(page, "step-on"), marked(page, "current")):
+            expect(shown).to_be_in_viewport(ratio=0.95)
 
 
 def test_a_saved_notebook_shows_a_still_picture(page, chromium, server):

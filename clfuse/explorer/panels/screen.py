@@ -81,7 +81,8 @@ class Screen:
         maps = box("maps", picture.choice, parts.styled(Shell(), "shell"))
         self._main = box("main", maps, picture.widget, picture.caption, self._tabs, right)
         dead = parts.text("dead", parts.paragraph(_DEAD))
-        self.widget = box("explorer", dead, box("screen", controls, self._error, self._main))
+        self._layout = box("screen", controls, self._error, self._main)
+        self.widget = box("explorer", dead, self._layout)
         # The picture comes late, so that the browser lays out the rest while it is drawn.
         # This view is last, to report an error in any other.
         others = (view for _, view in panels)
@@ -102,6 +103,8 @@ class Screen:
         for name, page in self._pages.items():
             show_if(page.widget, name == model.page)
         parts.set_style(self._main, "studying", model.page in STUDIES)
+        is_stepping = model.scene.state.mode is not None and model.page == "source"
+        parts.set_style(self._layout, "following", is_stepping)
         parts.set_style(self._main, "stale", not model.is_valid)
         chosen = state.with_options({"device": None})
         matches = (name for name, preset in PRESETS.items() if preset.state.has_program_of(chosen))

@@ -28,7 +28,8 @@ function reveal(pane, rows, numbers) {
   if (!first || !last) return;
   const [top, bottom] = [first.offsetTop, last.offsetTop + last.offsetHeight];
   if (top < pane.scrollTop || bottom > pane.scrollTop + pane.clientHeight) {
-    pane.scrollTop = Math.min(top - 24, (top + bottom - pane.clientHeight) / 2);
+    const lead = Math.min(24, pane.clientHeight / 4);
+    pane.scrollTop = Math.min(top - lead, (top + bottom - pane.clientHeight) / 2);
   }
 }
 

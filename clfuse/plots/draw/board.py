@@ -141,9 +141,10 @@ def _layout(board: Board, room: _Box, dpi: float) -> list[Spot]:
     return max((_with_aside(board, room, *way, dpi) for way in ways), key=_merit)
 
 
-def _merit(spots: list[Spot]) -> float:
-    """Large cells, above all in the main map."""
-    return float(min(spots[0].cell, _AMPLE_CELL) * min(spot.cell for spot in spots) ** 0.4)
+def _merit(spots: list[Spot]) -> tuple[float, float]:
+    """Large cells, above all in the main map, and then room for the names of those aside."""
+    cells = min(spots[0].cell, _AMPLE_CELL) * min(spot.cell for spot in spots) ** 0.4
+    return cells, spots[-1].name_width
 
 
 def _draw(figure: Figure, cells: CellMap, spot: Spot) -> None:
@@ -262,14 +263,15 @@ def _aligned(board: Board, room: _Box, dpi: float) -> list[Spot]:
     gaps = [_GAP + _margins(cells)[1] for cells in board.left] + [_margins(board.main)[1]]
     names = [min(width_of(cells.title), _WIDEST_NAME) for cells in row]
     # Beside a map above there is an empty corner, and a name there takes no height.
-    corner = before + sum(names[:-1]) + sum(gaps[:-1]) - _PAD
+    corner = before + sum(names[:-1]) + len(board.left) * _GAP - _PAD
     beside = [width_of(m.title) + _margins(m)[0] * (m.shape[0] > 1) < corner for m in board.above]
     spare = room.height - _TICKS - (len(column) - sum(beside)) * _NAME - len(board.above) * _GAP
 
     def widths(cell: float) -> list[float]:
         """A narrow map still needs room for its name."""
         sizes = (cells.window.columns.size * cell for cells in row)
-        return [max(size, name) + gap for size, name, gap in zip(sizes, names, gaps, strict=True)]
+        each = zip(sizes, names, gaps, strict=True)
+        return [max(size + gap, name + min(gap, _GAP)) for size, name, gap in each]
 
     rows = sum(cells.window.rows.size for cells in column)
     tallest = min(board.largest_cell, spare / rows)
