@@ -204,7 +204,8 @@ class Stage:
         owner = w.let(f"{self.name}_owner", cell // tile)
         part = w.let(f"{self.name}_part", cell % tile // vector)
         slot = (part * self.items + owner) * vector
-        return w.let(f"{self.name}_slot", slot + cell % vector if self.along_k else slot)
+        is_whole = self.width == _VECTOR and not self.along_k
+        return w.let(f"{self.name}_slot", slot if is_whole else slot + cell % vector)
 
     def find_own_cells(self) -> None:
         stride = self._vector if self.is_interleaved else self.edge.tile
