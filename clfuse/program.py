@@ -49,7 +49,8 @@ from clfuse.runtime import arguments as held
 from clfuse.runtime import devices
 from clfuse.runtime.direct import Runner
 from clfuse.runtime.job import plain_job, scalar_values
-from clfuse.runtime.session import session_on
+from clfuse.runtime.resident import queue_for, uploaded
+from clfuse.runtime.session import Session, session_on
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,6 +85,7 @@ class Program(Immutable):
 
     def __init__(self, plan: Plan, device: devices.Device | None) -> None:
         self._plan, self._device = plan, device
+        self._is_guarded = plan.may_stray or plan.has_text
         self._runners: dict[Any, Runner] = {}
 
     def __repr__(self) -> str:
@@ -151,36 +153,59 @@ class Program(Immutable):
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         """The result as a new ndarray, or a tuple of them if the function returns one."""
-        if self._plan.is_launched:
-            plan, arguments = binding.bound(self._plan, args, named)
-            found = returned(plan, self._run_guarded(plan, arguments))
-            return tuple(found.values()) if plan.returns_tuple else found[plan.results[0]]
-        plan, arguments = self._plan, binding.checked(self._plan, args, named)
-        if plan.may_stray or plan.has_text:
-            results = self._run_guarded(plan, held.on_host(arguments))
-        else:
-            arguments = held.in_fused_layout(arguments, plan.parameters)
-            runner = self._runner(held.device_arrays(arguments))
-            arrays = {name: value for name, value in arguments.items() if name in plan.tensors}
-            results = runner(arrays | scalar_values(plan, arguments))
-        return tuple(results.values()) if plan.returns_tuple else results["out"]
+        if self._is_guarded:
+            return self._returned(self._run_guarded(args, named))
+        inputs, arrays = self._inputs(args, named)
+        return self._returned(self._runner(arrays)(inputs))
 
-    def _runner(self, on_device: Mapping[str, held.DeviceArray]) -> Runner:
+    def on_device(self, /, *args: Any, **named: Any) -> Any:
+        """As a call, but each result is a new `pyopencl.array.Array`, which is not waited for.
+
+        A kernel that you wrote or edited still runs in a child process, by way of the host.
+        """
+        if not self._is_guarded:
+            inputs, arrays = self._inputs(args, named)
+            return self._returned(self._runner(arrays).on_device(inputs, arrays))
+        arrays = [x for x in (*args, *named.values()) if isinstance(x, held.DeviceArray)]
+        session, results = self._session(arrays), self._run_guarded(args, named)
+        queue = queue_for(session, arrays)
+        return self._returned({n: uploaded(session, queue, x) for n, x in results.items()})
+
+    def _returned(self, results: Mapping[str, Any]) -> Any:
+        return tuple(results.values()) if self._plan.returns_tuple else next(iter(results.values()))
+
+    def _inputs(
+        self, args: Sequence[Any], named: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], list[held.DeviceArray]]:
+        """The arrays and numbers that the kernels take, and the arguments on the device."""
+        plan, given = self._plan, binding.checked(self._plan, args, named)
+        arguments = held.in_fused_layout(given, plan.parameters)
+        inputs = {name: value for name, value in arguments.items() if name in plan.tensors}
+        return inputs | scalar_values(plan, arguments), list(held.device_arrays(given).values())
+
+    def _session(self, arrays: Sequence[held.DeviceArray]) -> Session:
+        device, context = self._ready_device(), arrays[0].context if arrays else None
+        if context and device not in context.devices:
+            raise DeviceError(
+                f"The arrays are on another device than {devices.describe(device)}. Fuse with "
+                "these arrays, or use .replace(device=array.queue.device)."
+            )
+        return session_on(device, context)
+
+    def _runner(self, arrays: Sequence[held.DeviceArray]) -> Runner:
         """Arrays on the device are used where they lie, so their context needs its own runner."""
-        context = next((array.context for array in on_device.values()), None)
-        runner = self._runners.get(context)
-        if runner is None:
-            device, plan = self._ready_device(), self._plan
-            if context and device not in context.devices:
-                raise DeviceError(
-                    f"The arrays are on another device than {devices.describe(device)}. Fuse with "
-                    "these arrays, or use .replace(device=array.queue.device)."
-                )
-            runner = Runner(session_on(device, context), plain_job(plan), plan.constants)
-            self._runners = dict(list(self._runners.items())[-7:]) | {context: runner}
+        context = arrays[0].context if arrays else None
+        if (runner := self._runners.get(context)) is None:
+            session, plan = self._session(arrays), self._plan
+            runner = self._runners.get(session.context) or Runner(
+                session, plain_job(plan), plan.constants
+            )
+            kept = dict(list(self._runners.items())[-7:])
+            self._runners = kept | {context: runner, session.context: runner}
         return runner
 
-    def _run_guarded(self, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
+    def _run_guarded(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Array]:
+        plan, arguments = binding.bound(self._plan, args, named)
         with self._harness() as harness:
             evidence = harness.run_once(plan, arguments)
         if not self._plan.is_generated and evidence.strays:
@@ -188,7 +213,8 @@ class Program(Immutable):
             warnings.warn(
                 f"The kernel strays outside a tensor: {first}. See trace().", stacklevel=3
             )
-        return evidence.outcomes[0].results
+        results = evidence.outcomes[0].results
+        return returned(plan, results) if plan.is_launched else results
 
     def check(self, *args: Any) -> Report:
         """Compare with NumPy, cell by cell, within what rounding can explain."""
@@ -220,7 +246,7 @@ class Program(Immutable):
             return sweep.sweep(harness, self._plan, show)
 
     def time(self, *args: Any, repeats: int = 21) -> timing.Timing:
-        """Time all the launches, with the data already on the device."""
+        """Time the launches of a call, with the data already on the device."""
         repeats = whole_number("repeats", repeats, 1, 10_000)
         with self._harness() as harness:
             return timing.time(harness, self._plan, self._arguments(args), repeats)

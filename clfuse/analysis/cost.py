@@ -12,6 +12,7 @@ from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
+from clfuse.lowering.storage import Storage, storage_for
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +26,7 @@ class Cost:
     bytes_loaded: int
     bytes_stored: int
     padding_bytes: int
-    temporary_bytes: int  # padded and packed copies included
+    temporary_bytes: int  # at their peak, with the padded and packed copies of all but constants
     flops: int  # those that the function needs, with a multiply-add as two
     # True if data or a variable decides a branch or a loop, so that the bytes are a guess.
     is_estimate: bool
@@ -73,6 +74,11 @@ def least_bytes(plan: Plan) -> int:
     return sum(tensor_bytes(plan, name) for name in used.difference(plan.temporaries))
 
 
+def storage_of(plan: Plan) -> Storage:
+    temporaries = {name: plan.tensors[name] for name in plan.temporaries}
+    return storage_for([launch.arguments for launch in plan.launches], temporaries, plan.constants)
+
+
 def _once(axis: Axis) -> int:
     """How many cells of an axis one item alone computes."""
     overlaps = axis.items > 1 and axis.strategy in ("partial_first", "overlap")
@@ -110,7 +116,7 @@ def cost(plan: Plan) -> Cost:
         bytes_loaded=int(moved[ir.Load]),
         bytes_stored=int(moved[ir.Store]),
         padding_bytes=sum(padded.values()),
-        temporary_bytes=sum(tensor_bytes(plan, name) for name in plan.temporaries),
+        temporary_bytes=sum(storage_of(plan).sizes),
         flops=flops(plan),
         is_estimate=is_estimate,
     )

@@ -183,7 +183,7 @@ def _uploaded(harness: Harness, plan: Plan, arguments: Mapping[str, Any]) -> dic
 
 def _is_right(harness: Harness, plan: Plan, resident: Mapping[str, Any], known: Reference) -> bool:
     """A check's verdict on a generated kernel, without the cost of its guards and diagnosis."""
-    runner = Runner(session_on(harness.device), plain_job(plan), {})
+    runner = Runner(session_on(harness.device), plain_job(plan), plan.constants)
     return all(
         known.allowed[name].holds(result).all()
         for poison in POISONS

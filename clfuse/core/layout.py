@@ -219,6 +219,10 @@ def span_of(spec: Spec) -> int:
     return 0 if 0 in spec.shape else _reach(spec, 1) + 1
 
 
+def bytes_of(spec: Spec) -> int:
+    return span_of(spec) * spec.dtype.itemsize
+
+
 def overlaps_itself(spec: Spec) -> bool:
     """Whether the axes fail to nest, so that two elements may share a place."""
     reach = 0

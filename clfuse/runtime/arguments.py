@@ -73,6 +73,8 @@ def _tensor(value: Any, name: str, spec: Spec) -> Any:
 def by_name(
     parameters: Mapping[str, Argument], args: Sequence[Any], named: Mapping[str, Any]
 ) -> dict[str, Any]:
+    if not named and len(args) == len(parameters):
+        return dict(zip(parameters, args, strict=True))
     rest = list(parameters)[len(args) :]
     # A parameter with a name of ours, such as `out`, has had underscores added.
     given = {name.rstrip("_"): name for name in rest if name not in named}
@@ -136,9 +138,11 @@ def in_fused_layout(
     """Strides are built into a kernel, so an array on the device with others takes a copy."""
 
     def fits(name: str, array: DeviceArray) -> bool:
-        own, fused = device_spec(array, name), parameters[name]
+        fused = parameters[name]
         assert isinstance(fused, Spec)
-        return own == fused or (layout_of(own).is_dense and layout_of(fused).is_dense)
+        if array.strides == fused.strides and array.offset == fused.offset:
+            return True
+        return layout_of(device_spec(array, name)).is_dense and layout_of(fused).is_dense
 
     return {
         name: _fetched(x, name) if isinstance(x, DeviceArray) and not fits(name, x) else x

@@ -1,16 +1,19 @@
 """Run generated kernels at full speed, in this process."""
 
+import functools
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from clfuse.core.layout import Array, layout_of, span_of, view_of
 from clfuse.runtime.arguments import DeviceArray, wait_for
+from clfuse.runtime.bound import BoundJob
 from clfuse.runtime.job import Job, flat_array
-from clfuse.runtime.session import Buffer, Session
+from clfuse.runtime.resident import Resident
+from clfuse.runtime.session import Buffer, Session, as_argument
 
 
 def _lender(session: Session) -> Callable[[Array], Buffer]:
@@ -34,19 +37,17 @@ class Runner:
     def __init__(self, session: Session, job: Job, constants: Mapping[str, Array]) -> None:
         self.session, self.job = session, job
         self._constants = constants
-        self._kept: dict[str, Buffer] = {}
         self._lock = threading.Lock()  # Two calls at once would share the temporaries.
         self._spans = {name: span_of(spec) for name, spec in job.tensors.items()}
         self._dense = {name for name, spec in job.tensors.items() if layout_of(spec).is_dense}
 
-    def _buffer(self, name: str) -> Buffer:
-        if name not in self._kept:
-            spec = self.job.tensors[name]
-            if name in self._constants:
-                self._kept[name] = self.session.upload(flat_array(self._constants[name], spec))
-            else:
-                self._kept[name] = self.session.filled(self._spans[name] * spec.dtype.itemsize, 0)
-        return self._kept[name]
+    @functools.cached_property
+    def _bound(self) -> BoundJob:
+        return BoundJob(self.session, self.job, self._constants)
+
+    @functools.cached_property
+    def _resident(self) -> Resident:
+        return Resident(self.session, self.job, self._bound)
 
     def _given(
         self, inputs: Mapping[str, Any], upload: Callable[[Array], Buffer]
@@ -57,18 +58,13 @@ class Runner:
                 wait_for(value)
                 given[name] = value.base_data or self.session.empty(0)
             elif name not in self.job.tensors or isinstance(value, Buffer):
-                given[name] = value
+                given[name] = as_argument(value)
             elif name not in self._constants:
                 given[name] = upload(flat_array(value, self.job.tensors[name]))
         return given
 
-    def _enqueue(self, given: Mapping[str, Any]) -> None:
-        for call in self.job.calls:
-            names = (argument.buffer for argument in call.arguments)
-            self.session.launch(call, [given[n] if n in given else self._buffer(n) for n in names])
-
     def _results(self, given: Mapping[str, Any], flats: Mapping[str, Array]) -> dict[str, Array]:
-        self._enqueue(given)
+        self._bound.run(self.session.queue, given)
         return {
             name: view_of(self.session.download(flat, given[name]), self.job.tensors[name])
             for name, flat in flats.items()
@@ -88,6 +84,12 @@ class Runner:
                     session.lend(flat, writable=True) if is_dense else session.upload(flat)
                 )
             return self._results(given, flats)
+
+    def on_device(
+        self, inputs: Mapping[str, Any], arrays: Collection[DeviceArray]
+    ) -> dict[str, DeviceArray]:
+        with self._lock, self.session.explaining():
+            return self._resident.run(inputs, arrays)
 
     def over_poison(self, inputs: Mapping[str, Any], poison: int) -> dict[str, Array]:
         """The results of a run on buffers that began with this byte in every place."""
@@ -111,10 +113,11 @@ class Runner:
 
         def run(times: int) -> float:
             with self._lock, session.working():
+                bound = self._bound
                 session.finish()
                 start = time.perf_counter()
                 for _ in range(times):
-                    self._enqueue(given)
+                    bound.run(session.queue, given)
                 session.finish()
                 return (time.perf_counter() - start) / times
 
@@ -123,7 +126,7 @@ class Runner:
 
 def time_job(session: Session, job: Job, inputs: Mapping[str, Any], repeats: int) -> list[float]:
     """Wall-clock seconds, since some drivers' event times are zero. A slow job has fewer runs."""
-    run = Runner(session, job, {}).stopwatch(inputs)
+    run = Runner(session, job, {name: inputs[name] for name in job.constants}).stopwatch(inputs)
     run(1)  # The build and the first touch of each page are not timed.
     once = max(run(1), 1e-6)
     # Short kernels run in batches, so that waiting for the queue is a small part of the time.

@@ -189,7 +189,7 @@ def _run_with_room(
 
 def build(session: Session, job: Job) -> None:
     for call in job.calls:
-        session.kernel(call.source, call.name, call.options)
+        session.builds.kernel(call)
 
 
 def same_bits(a: Array, b: Array) -> bool:
@@ -212,6 +212,7 @@ def run_guarded(
 ) -> list[Outcome]:
     """One run for each poison."""
     outcomes: list[Outcome] = []
+    session.builds.together(job.calls)
     with session.working():
         for poison in poisons:
             run = session, job, inputs, poison, guard

@@ -42,6 +42,8 @@ class Call:
     local_size: tuple[int, ...]
     is_text: bool = False
     logging: Logging | None = None
+    # Those that the source defines, if it may be built in one program with others.
+    macros: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,20 @@ class Job:
     results: tuple[str, ...]
     calls: tuple[Call, ...]
     locals: Mapping[str, Spec] = field(default_factory=dict)
+    constants: tuple[str, ...] = ()
+    temporaries: tuple[str, ...] = ()
 
 
 def plain_call(launch: Launch) -> Call:
-    sizes = launch.global_size, launch.local_size
     return Call(
-        launch.built, launch.name, launch.build_options, launch.arguments, *sizes, launch.is_text
+        launch.built,
+        launch.name,
+        launch.build_options,
+        launch.arguments,
+        launch.global_size,
+        launch.local_size,
+        launch.is_text,
+        macros=None if launch.is_text else launch.listing.macros,
     )
 
 
@@ -88,7 +98,7 @@ def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Re
     )
     values = len(probe.function.arguments) - len(function.arguments) - 2
     logging = Logging(probe.row_length, rows or MAX_STRAYS, rows is None, value_arguments=values)
-    return replace(plain_call(launch), source=source, logging=logging), recorded
+    return replace(plain_call(launch), source=source, logging=logging, macros=None), recorded
 
 
 def text_call(
@@ -101,11 +111,12 @@ def text_call(
         recorded.row_length, rows or MAX_STRAYS, rows is None, sizes, counts_all=barriers is None
     )
     changes: dict[str, Any] = {"source": recorded.source, "name": recorded.name, "options": ()}
-    return replace(plain_call(launch), **changes, logging=logging)
+    return replace(plain_call(launch), **changes, logging=logging, macros=None)
 
 
 def plain_job(plan: Plan) -> Job:
-    return Job(plan.tensors, plan.results, tuple(map(plain_call, plan.launches)), plan.locals)
+    calls, own = tuple(map(plain_call, plan.launches)), (plan.constants, plan.temporaries)
+    return Job(plan.tensors, plan.results, calls, plan.locals, *map(tuple, own))
 
 
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:

@@ -1,11 +1,10 @@
-"""A context and queue on one device, with each kernel built once."""
+"""A context and queue on one device: its kernels, buffers and launches."""
 
 from __future__ import annotations
 
 import functools
 import math
 import operator
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,34 +14,19 @@ import numpy as np
 import pyopencl as cl
 
 from clfuse.core.errors import BuildError, DeviceError, KernelLimitError
-from clfuse.core.layout import Array, Spec, span_of
+from clfuse.core.layout import Array, Spec, bytes_of
 from clfuse.runtime import devices, quirks
+from clfuse.runtime.builds import MOST_KEPT, Builds
 from clfuse.runtime.job import Call
 
 Buffer = cl.Buffer
 
 _HUGE_PAGE = 2**21
 
-# Drivers name the source file as they please, and PoCL puts "error:" before the place.
-_ERROR = re.compile(
-    r"^(?=.*error)(?:.*?error: )??[^\n]*?:(\d+):(\d+)(?: <[^>]*>)?: (?:fatal )?(?:error: )?(.*)$",
-    re.M,
-)
 
-
-def explain_build_log(source: str, log: str) -> str:
-    """The first few errors, each with its line and a caret."""
-    lines, found = source.splitlines(), []
-    for number, column, message in dict.fromkeys(_ERROR.findall(log)):
-        if 0 < int(number) <= len(lines):
-            text = lines[int(number) - 1]
-            indent = re.sub(r"[^\t]", " ", text.encode()[: int(column) - 1].decode(errors="ignore"))
-            found.append(f"line {number}: {message}\n    {text}\n    {indent}^")
-    return "The kernel does not build.\n" + ("\n".join(found[:5]) or log.strip())
-
-
-def _local_memory(spec: Spec) -> Any:
-    return cl.LocalMemory(span_of(spec) * spec.dtype.itemsize)
+def as_argument(argument: Any) -> Any:
+    """What a kernel takes for an argument. A spec stands for that much local memory."""
+    return cl.LocalMemory(bytes_of(argument)) if isinstance(argument, Spec) else argument
 
 
 class Session:
@@ -54,38 +38,28 @@ class Session:
         self.on_launch: Callable[[cl.Event], object] = lambda event: None
         # A kernel holds its arguments, so setting them and launching must not be interleaved.
         self._launching = threading.Lock()
-        # The bound keeps a long session of distinct kernels within the system's limit on mappings.
-        self.kernel = functools.lru_cache(4096)(self._build)
-        self._checked = functools.lru_cache(4096)(self._check_limits)
+        self.builds = Builds(device, context)
+        self._checked = functools.lru_cache(MOST_KEPT)(self._check_limits)
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Explain the driver's errors, and let no kernel outlive the host memory that it uses."""
+    def explaining(self) -> Iterator[None]:
+        """Explain the driver's errors."""
         try:
-            try:
-                yield
-            finally:
-                self.finish()
+            yield
         except cl.Error as error:
             raise DeviceError(
                 f"{devices.describe(self.device)} could not run the kernel: {error}. If it is "
                 "short of resources, use a smaller tile, work_group or tensor."
             ) from None
 
-    def _build(self, source: str, name: str, options: tuple[str, ...]) -> cl.Kernel:
-        try:
-            program = devices.build(self.context, self.device, source, options)
-        except cl.Error as error:
-            failure = BuildError(explain_build_log(source, str(error)))
-            places = dict.fromkeys(_ERROR.findall(str(error)))
-            failure.places = tuple((int(line), int(column), text) for line, column, text in places)
-            raise failure from None
-        names = [found for found in program.kernel_names.split(";") if found]
-        if name not in names and len(names) != 1:
-            raise BuildError(
-                f"The source must define the kernel {name}, but has {names or 'none'}."
-            )
-        return cl.Kernel(program, name if name in names else names[0])
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Explain the driver's errors, and let no kernel outlive the host memory that it uses."""
+        with self.explaining():
+            try:
+                yield
+            finally:
+                self.finish()
 
     def _check_limits(self, kernel: cl.Kernel, title: str, sizes: tuple[int, ...]) -> None:
         """What only the compiler knows, such as how many of its work-items the registers hold."""
@@ -116,21 +90,24 @@ class Session:
                 f"{self.device.local_mem_size:,}. Make its local arrays smaller."
             )
 
+    def kernel_for(self, call: Call, arguments: int) -> cl.Kernel:
+        """Built, and known to suit this launch. Other calls share it."""
+        kernel = self.builds.kernel(call)
+        if call.is_text and kernel.num_args != arguments:
+            raise BuildError(
+                f"The kernel takes {kernel.num_args} arguments, but is launched with "
+                f"{arguments}: {', '.join(a.name for a in call.arguments)}. Keep its parameters."
+            )
+        self._checked(kernel, call.name, call.local_size)
+        return kernel
+
     def launch(self, call: Call, arguments: Sequence[Any]) -> None:
         if 0 in call.global_size:
             return
-        kernel = self.kernel(call.source, call.name, call.options)
-        if call.is_text and kernel.num_args != len(arguments):
-            raise BuildError(
-                f"The kernel takes {kernel.num_args} arguments, but is launched with "
-                f"{len(arguments)}: {', '.join(a.name for a in call.arguments)}. Keep its "
-                "parameters."
-            )
-        self._checked(kernel, call.name, call.local_size)
+        kernel = self.kernel_for(call, len(arguments))
         with self._launching:
             for place, argument in enumerate(arguments):
-                is_local = isinstance(argument, Spec)
-                kernel.set_arg(place, _local_memory(argument) if is_local else argument)
+                kernel.set_arg(place, as_argument(argument))
             sizes = call.global_size, call.local_size
             self.on_launch(cl.enqueue_nd_range_kernel(self.queue, kernel, *sizes))
 

@@ -89,7 +89,7 @@ def repeats_for(program: Program) -> int:
 
 
 def _build(session: Session, source: str, name: str, options: tuple[str, ...]) -> None:
-    session.kernel(source, name, options)
+    session.builds.alone(source, name, options)
 
 
 def _unbuilt(scene: Scene, report: Report) -> RunResult | None:

@@ -1,0 +1,73 @@
+"""A job's launches with its constants and temporaries bound, so that a run sets only the rest."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+from clfuse.core.layout import Array, bytes_of
+from clfuse.lowering.storage import storage_for
+from clfuse.runtime.job import Call, Job, flat_array
+from clfuse.runtime.session import Buffer, Session
+
+
+class _Launch(NamedTuple):
+    kernel: cl.Kernel
+    unbound: tuple[tuple[int, str], ...]  # the place and name of each argument that a run gives
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+
+
+def follow(queue: cl.CommandQueue, earlier: cl.CommandQueue) -> None:
+    """What `queue` gets from now on waits for all that `earlier` has. The host does not wait."""
+    marker = cl.enqueue_marker(earlier)
+    earlier.flush()
+    cl.enqueue_barrier(queue, wait_for=[marker])
+
+
+class BoundJob:
+    """Its kernels hold their arguments, and its runs share temporaries: use it in one thread."""
+
+    def __init__(self, session: Session, job: Job, constants: Mapping[str, Array]) -> None:
+        self._session, self.queue = session, session.queue
+        temporaries = {name: job.tensors[name] for name in job.temporaries}
+        storage = storage_for([call.arguments for call in job.calls], temporaries, constants)
+        once = [call for place, call in enumerate(job.calls) if place in storage.once]
+        always = [call for place, call in enumerate(job.calls) if place not in storage.once]
+        session.builds.together(job.calls)
+        with session.working():
+            shared = [session.filled(size, 0) for size in storage.sizes]
+            held = {name: shared[number] for name, number in storage.buffer_of.items()}
+            for name, spec in temporaries.items():
+                if name not in held:
+                    held[name] = session.filled(bytes_of(spec), 0)
+            for name, value in constants.items():
+                held[name] = session.upload(flat_array(value, job.tensors[name]))
+            for call in once:
+                session.launch(call, [held[a.buffer] for a in call.arguments])
+        # A constant that only its packing read is let go.
+        used = {a.buffer for call in always for a in call.arguments}
+        self._held: dict[str, Buffer] = {name: held[name] for name in used & held.keys()}
+        self._launches = [self._bind(call) for call in always if 0 not in call.global_size]
+
+    def _bind(self, call: Call) -> _Launch:
+        shared = self._session.kernel_for(call, len(call.arguments))
+        kernel, unbound = cl.Kernel(shared.program, shared.function_name), []
+        for place, argument in enumerate(call.arguments):
+            if argument.buffer in self._held:
+                kernel.set_arg(place, self._held[argument.buffer])
+            else:
+                unbound.append((place, argument.buffer))
+        return _Launch(kernel, tuple(unbound), call.global_size, call.local_size)
+
+    def run(self, queue: cl.CommandQueue, given: Mapping[str, Any]) -> cl.Event | None:
+        """Enqueue every launch, and give the last one's event."""
+        if queue is not self.queue and queue != self.queue:
+            follow(queue, self.queue)  # The last run may still be using the temporaries.
+        self.queue, event = queue, None
+        enqueue, on_launch = cl.enqueue_nd_range_kernel, self._session.on_launch
+        for kernel, unbound, global_size, local_size in self._launches:
+            for place, name in unbound:
+                kernel.set_arg(place, given[name])
+            on_launch(event := enqueue(queue, kernel, global_size, local_size))
+        return event

@@ -1,0 +1,115 @@
+"""The kernels of one context. Each is built once, and those of one job are built together."""
+
+import contextlib
+import functools
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable
+
+import pyopencl as cl
+
+from clfuse.core.errors import BuildError
+from clfuse.ir.names import identifier
+from clfuse.runtime import devices
+from clfuse.runtime.job import Call
+
+# The bound keeps a long session of distinct kernels within the system's limit on mappings.
+MOST_KEPT = 4096
+# PoCL reads the whole program again for each kernel's first launch.
+_MOST_TOGETHER = 32
+
+# Drivers name the source file as they please, and PoCL puts "error:" before the place.
+_ERROR = re.compile(
+    r"^(?=.*error)(?:.*?error: )??[^\n]*?:(\d+):(\d+)(?: <[^>]*>)?: (?:fatal )?(?:error: )?(.*)$",
+    re.M,
+)
+# A string, a comment, or a word that is neither a member nor a function.
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//.*|(?<![\w.])[A-Za-z]\w*\b(?!\()')
+
+
+def explain_build_log(source: str, log: str) -> str:
+    """The first few errors, each with its line and a caret."""
+    lines, found = source.splitlines(), []
+    for number, column, message in dict.fromkeys(_ERROR.findall(log)):
+        if 0 < int(number) <= len(lines):
+            text = lines[int(number) - 1]
+            indent = re.sub(r"[^\t]", " ", text.encode()[: int(column) - 1].decode(errors="ignore"))
+            found.append(f"line {number}: {message}\n    {text}\n    {indent}^")
+    return "The kernel does not build.\n" + ("\n".join(found[:5]) or log.strip())
+
+
+@functools.lru_cache(MOST_KEPT)
+def _anonymous(source: str, name: str, arguments: tuple[str, ...]) -> str:
+    """Printed source without its comments, its name, and the names that come from its tensors.
+
+    Two layers of a network that have the same sizes differ only in those.
+    """
+    stems, numbers = tuple(f"{each}_" for each in arguments), dict[str, int]()
+
+    def blank(match: re.Match[str]) -> str:
+        word = match[0]
+        if f"{word}_".startswith(stems) and identifier(word) == word:
+            return f"${numbers.setdefault(word, len(numbers))}"
+        return "" if word.startswith("//") else word
+
+    return _TOKEN.sub(blank, source.replace(f"__kernel void {name}(", "__kernel void ("))
+
+
+def _key(call: Call) -> Hashable:
+    if call.is_text:
+        return call.source, call.name, call.options
+    return _anonymous(call.source, call.name, tuple(a.name for a in call.arguments)), call.options
+
+
+class Builds:
+    def __init__(self, device: cl.Device, context: cl.Context) -> None:
+        self._device, self._context = device, context
+        self._kernels: OrderedDict[Hashable, cl.Kernel] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def _keep(self, key: Hashable, kernel: cl.Kernel) -> cl.Kernel:
+        with self._lock:
+            self._kernels[key] = kernel
+            self._kernels.move_to_end(key)
+            if len(self._kernels) > MOST_KEPT:
+                self._kernels.popitem(last=False)
+        return kernel
+
+    def kernel(self, call: Call) -> cl.Kernel:
+        key = _key(call)
+        kernel = self._kernels.get(key) or self.alone(call.source, call.name, call.options)
+        return self._keep(key, kernel)
+
+    def alone(self, source: str, name: str, options: tuple[str, ...]) -> cl.Kernel:
+        try:
+            program = devices.build(self._context, self._device, source, options)
+        except cl.Error as error:
+            failure = BuildError(explain_build_log(source, str(error)))
+            places = dict.fromkeys(_ERROR.findall(str(error)))
+            failure.places = tuple((int(line), int(column), text) for line, column, text in places)
+            raise failure from None
+        names = [found for found in program.kernel_names.split(";") if found]
+        if name not in names and len(names) != 1:
+            raise BuildError(
+                f"The source must define the kernel {name}, but has {names or 'none'}."
+            )
+        return cl.Kernel(program, name if name in names else names[0])
+
+    def together(self, calls: Iterable[Call]) -> None:
+        """Build the printed kernels that are new as one program.
+
+        Most of a small kernel's build goes on the driver's own headers and library.
+        """
+        plain = (c for c in calls if c.macros is not None and 0 not in c.global_size)
+        new = [each for each in {_key(c): c for c in plain}.items() if each[0] not in self._kernels]
+        for start in range(0, len(new) - 1, _MOST_TOGETHER):
+            part = new[start : start + _MOST_TOGETHER]
+            source = "#line 1\n".join(
+                call.source + "".join(f"#undef {name}\n" for name in call.macros or ())
+                for _, call in part
+            )
+            with contextlib.suppress(cl.Error):  # Built alone, the one at fault explains itself.
+                program = devices.build(self._context, self._device, source, ())
+                for key, call in part:
+                    self._keep(key, cl.Kernel(program, call.name))
