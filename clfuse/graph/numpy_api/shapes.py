@@ -1,0 +1,81 @@
+"""Functions that give a view."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from clfuse.graph import views
+from clfuse.graph.nodes import Node
+from clfuse.graph.numpy_api.common import Function, implements, like, same
+from clfuse.graph.symbolic import (
+    FUNCTIONS,
+    METHODS,
+    SymbolicArray,
+    tensor,
+    unsupported,
+    view,
+)
+
+
+def _in_order(node: Node, shape: Any, order: Any) -> Node:
+    if order == "F":
+        backwards = views.reshape(node, shape).shape[::-1]
+        return views.transpose(views.reshape(views.transpose(node), backwards))
+    if order not in ("C", None):
+        raise unsupported(f"order={order!r}, which depends on how memory lies", 'Use "C" or "F"')
+    return views.reshape(node, shape)
+
+
+@implements("reshape")
+def reshape(a: Any, shape: Any, order: Any = "C", *, copy: Any = None) -> SymbolicArray:
+    if copy:
+        return like(a, tensor(lambda node: _in_order(node, shape, order), a))
+    return view(_in_order, a, shape, order)
+
+
+@implements("ravel")
+def ravel(a: Any, order: Any = "C") -> Any:
+    return reshape(a, -1, order)
+
+
+@implements("flatten")
+def flatten(a: Any, order: Any = "C") -> Any:
+    return reshape(a, -1, order, copy=True)
+
+
+@implements("broadcast_to")
+def broadcast_to(array: Any, shape: Any) -> SymbolicArray:
+    result = view(views.broadcast, array, shape)
+    result.is_scalar, result.is_shared = False, True
+    return result
+
+
+def _viewing(name: str, arrange: Function) -> None:
+    def function(a: Any, *args: Any, **options: Any) -> SymbolicArray:
+        return view(lambda node: arrange(node, *args, **options), a)
+
+    array, *others = inspect.signature(arrange).parameters.values()
+    vars(function)["__signature__"] = inspect.Signature([array.replace(name="a"), *others])
+    implements(name)(function)
+
+
+_viewing("transpose", views.transpose)
+_viewing("swapaxes", views.swapaxes)
+_viewing("moveaxis", views.moveaxis)
+_viewing("expand_dims", views.expand_dims)
+_viewing("squeeze", views.squeeze)
+_viewing("matrix_transpose", lambda node: views.swapaxes(node, -1, -2))
+
+
+def _unpacked(method: Function) -> Function:
+    """The methods also take their tuple spread out, as in x.reshape(2, 3)."""
+    return lambda a, *args, **options: method(a, *([args] if len(args) > 1 else args), **options)
+
+
+METHODS["reshape"] = _unpacked(METHODS["reshape"])
+METHODS["transpose"] = _unpacked(METHODS["transpose"])
+
+
+FUNCTIONS[np.shape] = lambda a: same(a).shape
+FUNCTIONS[np.ndim] = lambda a: same(a).ndim
