@@ -1,6 +1,7 @@
 """Many kernels in a row, beside eager PyTorch: `python -m benchmarks.network [--weights FILE]`."""
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import tempfile
@@ -10,15 +11,18 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyopencl.array
 
 import clfuse as cf
 from benchmarks import workloads as load
 from benchmarks.contenders import on_device, verify
 from benchmarks.kernels import KIND, machine
 from benchmarks.race import Result, Stopwatch, race, speedup, stopwatch
+from clfuse.core.layout import bytes_of
 from examples import resnet18
 
 BATCHES = {"cpu": (1,), "gpu": (1, 32)}
+CALLS, CHAIN_CELLS = 100, 2**22
 _PLACE = {"cpu": "cpu", "gpu": "cuda"}[KIND]
 
 
@@ -84,6 +88,25 @@ def _lines(contenders: Mapping[str, Stopwatch], rounds: int) -> Iterator[str]:
         yield line if "clfuse" in name else f"{line}   clfuse is {ratio:.2f}× as fast"
 
 
+def live_bytes(program: cf.Program) -> int:
+    """The most that the temporaries hold at once, which no sharing of buffers can go below.
+
+    As in `cost()`, packed weights are not counted: they are those that no argument reaches.
+    """
+    plan, places = program._plan, {}
+    varying = set(plan.parameters)
+    for place, launch in enumerate(plan.launches):
+        if names := {a.buffer for a in launch.arguments} & varying:
+            names |= {a.buffer for a in launch.arguments if a.kind == "out"}
+            varying |= names
+        for name in names.intersection(plan.temporaries):
+            places.setdefault(name, []).append(place)
+    return max(
+        sum(bytes_of(plan.tensors[name]) for name, at in places.items() if at[0] <= now <= at[-1])
+        for now in range(len(plan.launches))
+    )
+
+
 def _first_result(path: str | None) -> float:
     fn, images = resnet18.network(_weights(path)), _images(1)
     start = time.perf_counter()
@@ -118,9 +141,37 @@ def resnet(path: str | None = None, rounds: int = 15, cold: bool = True) -> Iter
             f"ResNet-18, batch {batch}: {len(program.kernels)} kernels. Logits of up to "
             f"{abs(expected).max():.3g} are within {error:.2g} of PyTorch's"
         )
+        held, live = program.cost().temporary_bytes, live_bytes(program)
+        yield (
+            f"  Temporaries take {held / 1e6:.1f} MB, {held / live:.2f}× the {live / 1e6:.1f} MB "
+            "that are live at once"
+        )
         yield from _lines({"clfuse": ours, "PyTorch": plain, "PyTorch, folded": folded}, rounds)
     if cold:
         yield f"From an empty cache, the first result takes {first_result(path):.1f} s"
+
+
+def _repeated(step: Callable[..., Any]) -> Callable[..., Any]:
+    def loop(x, y, z):
+        for _ in range(CALLS):
+            x = step(x, y, z)
+        return x
+
+    return loop
+
+
+def dependent_calls(rounds: int = 15) -> Iterator[str]:
+    """Each call of the elementwise chain takes the last one's result."""
+    x, y, z = load.random_arrays([(CHAIN_CELLS,)] * 3)
+    arrays = x, y / 16, z  # With a larger factor, the results would grow without end.
+    program = cf.fuse(load.chain, *arrays)
+    queue, loop = program.on_device(*arrays).queue, _repeated(program.on_device)
+    there = [pyopencl.array.to_device(queue, array) for array in arrays]
+    eager, expected = _eager(_repeated(load.torch_chain), arrays)
+    verify("clfuse", loop(*there).get(), expected)
+    yield f"{CALLS} dependent calls of the elementwise chain on {x.nbytes >> 20} MB, by on_device"
+    ours = stopwatch(lambda: loop(*there), queue.finish)
+    yield from _lines({"clfuse": ours, "PyTorch": eager}, rounds)
 
 
 def main() -> None:
@@ -130,7 +181,8 @@ def main() -> None:
     parser.add_argument("--warm", action="store_true", help="leave out the first result's time")
     arguments = parser.parse_args()
     print(machine())
-    for line in resnet(arguments.weights, arguments.rounds, not arguments.warm):
+    network = resnet(arguments.weights, arguments.rounds, not arguments.warm)
+    for line in itertools.chain(network, dependent_calls(arguments.rounds)):
         print(line, flush=True)
 
 
