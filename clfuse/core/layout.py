@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -207,6 +208,12 @@ class Spec:
 def layout_of(spec: Spec) -> Layout:
     size = spec.dtype.itemsize
     return Layout.strided(spec.shape, [s // size for s in spec.strides], spec.offset // size)
+
+
+@functools.lru_cache(1024)
+def is_dense(spec: Spec) -> bool:
+    """Cached, as every call of a program asks it of every argument."""
+    return layout_of(spec).is_dense
 
 
 def _reach(spec: Spec, direction: int) -> int:

@@ -8,7 +8,7 @@ import pyopencl as cl
 import pyopencl.array
 
 from clfuse.core.errors import DeviceError, DTypeError, ShapeError
-from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
+from clfuse.core.layout import Array, Spec, is_dense, span_of, view_of
 from clfuse.graph.capture import Argument
 from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import ScalarSpec
@@ -54,6 +54,9 @@ def _scalar(value: Any, name: str, example: Any) -> Any:
 
 
 def _tensor(value: Any, name: str, spec: Spec) -> Any:
+    is_plain = type(value) is np.ndarray and value.ndim  # The usual case, which is kept quick.
+    if is_plain and value.shape == spec.shape and value.dtype == spec.dtype:
+        return value
     if isinstance(value, Spec):
         raise DTypeError(f"{name} is a cf.Spec, which has no values to run on. Pass an array.")
     array = value if isinstance(value, DeviceArray) else values_of(value, name)
@@ -142,7 +145,7 @@ def in_fused_layout(
         assert isinstance(fused, Spec)
         if array.strides == fused.strides and array.offset == fused.offset:
             return True
-        return layout_of(device_spec(array, name)).is_dense and layout_of(fused).is_dense
+        return is_dense(device_spec(array, name)) and is_dense(fused)
 
     return {
         name: _fetched(x, name) if isinstance(x, DeviceArray) and not fits(name, x) else x

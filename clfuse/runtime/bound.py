@@ -13,7 +13,9 @@ from clfuse.runtime.session import Buffer, Session
 
 class _Launch(NamedTuple):
     kernel: cl.Kernel
-    unbound: tuple[tuple[int, str], ...]  # the place and name of each argument that a run gives
+    # The place and name of each argument that a run gives.
+    buffers: tuple[tuple[int, str], ...]
+    scalars: tuple[tuple[int, str], ...]
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
 
@@ -49,16 +51,30 @@ class BoundJob:
         used = {a.buffer for call in always for a in call.arguments}
         self._held: dict[str, Buffer] = {name: held[name] for name in used & held.keys()}
         self._launches = [self._bind(call) for call in always if 0 not in call.global_size]
+        self._scalars = {name for launch in self._launches for _, name in launch.scalars}
+        self._scalar_bits: list[bytes] = []
 
     def _bind(self, call: Call) -> _Launch:
         shared = self._session.kernel_for(call, len(call.arguments))
-        kernel, unbound = cl.Kernel(shared.program, shared.function_name), []
+        kernel, buffers, scalars = cl.Kernel(shared.program, shared.function_name), [], []
         for place, argument in enumerate(call.arguments):
             if argument.buffer in self._held:
                 kernel.set_arg(place, self._held[argument.buffer])
+            elif argument.kind == "scalar":
+                scalars.append((place, argument.buffer))
             else:
-                unbound.append((place, argument.buffer))
-        return _Launch(kernel, tuple(unbound), call.global_size, call.local_size)
+                buffers.append((place, argument.buffer))
+        return _Launch(kernel, tuple(buffers), tuple(scalars), call.global_size, call.local_size)
+
+    def _set_scalars(self, given: Mapping[str, Any]) -> None:
+        """Only if they have changed: pyopencl sets one a hundred times slower than a buffer."""
+        bits = [given[name].tobytes() for name in self._scalars]
+        if bits != self._scalar_bits:
+            self._scalar_bits = []  # An interrupt may leave only some of them set.
+            for launch in self._launches:
+                for place, name in launch.scalars:
+                    launch.kernel.set_arg(place, given[name])
+            self._scalar_bits = bits
 
     def run(self, queue: cl.CommandQueue, given: Mapping[str, Any]) -> cl.Event | None:
         """Enqueue every launch, and give the last one's event."""
@@ -66,8 +82,9 @@ class BoundJob:
             follow(queue, self.queue)  # The last run may still be using the temporaries.
         self.queue, event = queue, None
         enqueue, on_launch = cl.enqueue_nd_range_kernel, self._session.on_launch
-        for kernel, unbound, global_size, local_size in self._launches:
-            for place, name in unbound:
+        self._set_scalars(given)
+        for kernel, buffers, _, global_size, local_size in self._launches:
+            for place, name in buffers:
                 kernel.set_arg(place, given[name])
             on_launch(event := enqueue(queue, kernel, global_size, local_size))
         return event

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.layout import Array, layout_of, span_of, view_of
+from clfuse.core.layout import Array, is_dense, span_of, view_of
 from clfuse.runtime.arguments import DeviceArray, wait_for
 from clfuse.runtime.bound import BoundJob
 from clfuse.runtime.job import Job, flat_array
@@ -39,7 +39,6 @@ class Runner:
         self._constants = constants
         self._lock = threading.Lock()  # Two calls at once would share the temporaries.
         self._spans = {name: span_of(spec) for name, spec in job.tensors.items()}
-        self._dense = {name for name, spec in job.tensors.items() if layout_of(spec).is_dense}
 
     @functools.cached_property
     def _bound(self) -> BoundJob:
@@ -76,13 +75,12 @@ class Runner:
             given = self._given(inputs, _lender(session))
             flats = {}
             for name in self.job.results:
-                is_dense = name in self._dense
-                flat = flats[name] = (np.empty if is_dense else np.zeros)(
-                    self._spans[name], specs[name].dtype
-                )
-                given[name] = (
-                    session.lend(flat, writable=True) if is_dense else session.upload(flat)
-                )
+                if is_dense(spec := specs[name]):
+                    flats[name] = np.empty(self._spans[name], spec.dtype)
+                    given[name] = session.lend(flats[name], writable=True)
+                else:
+                    flats[name] = np.zeros(self._spans[name], spec.dtype)
+                    given[name] = session.upload(flats[name])
             return self._results(given, flats)
 
     def on_device(

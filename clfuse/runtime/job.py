@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
+from clfuse.core.layout import Array, Spec, is_dense, span_of, view_of
 from clfuse.ir import nodes as ir
 from clfuse.ir.instrument import instrument, site_of
 from clfuse.ir.printer import listing
@@ -121,8 +121,9 @@ def plain_job(plan: Plan) -> Job:
 
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:
     """The tensor as its buffer holds it. Each byte of a gap is `gap`."""
-    if layout_of(spec).is_dense:
-        return np.require(value, requirements=["C", "A"]).reshape(-1)
+    if is_dense(spec):
+        flat = np.asarray(value).ravel()
+        return flat if flat.flags.aligned else flat.copy()
     flat = np.full(span_of(spec) * spec.dtype.itemsize, gap, np.uint8).view(spec.dtype)
     view_of(flat, spec)[...] = value
     return flat

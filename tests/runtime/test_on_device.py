@@ -124,6 +124,14 @@ def test_scalars_tuples_and_results_of_every_kind():
         assert_array_equal(got.get(), expected, strict=True)
 
 
+def test_each_waiting_run_keeps_the_scalars_that_it_was_given():
+    program, scales = cf.fuse(lambda x, s: 1 / ((x + 1) * s), X, 1.0), [2.0, 2.0, 0.0, -0.0, 2.0]
+    results = [program.on_device(X, scale) for scale in scales]
+    with np.errstate(divide="ignore"):
+        for scale, result in zip(scales, results, strict=True):
+            np.testing.assert_allclose(result.get(), 1 / ((X + 1) * scale), rtol=1e-6)
+
+
 def test_strided_results_and_arguments(program):
     padded = cf.Spec(X.shape, strides=(40, 4), offset=8)
     y = cf.fuse(np.add, X, X, out=padded).on_device(X, X)
@@ -174,3 +182,17 @@ def test_like_layers_share_a_build_and_dead_temporaries_a_buffer(monkeypatch):
     assert_array_equal(program(x), layers(x))
     assert len(built) == 1 and built[0].count("__kernel") < len(weights)
     assert program.cost().temporary_bytes == 2 * x.nbytes
+
+
+def test_the_steps_of_a_long_loop_are_one_build(monkeypatch):
+    def relax(u, rate):
+        for _ in range(100):
+            u = np.maximum(u[::-1], u.T) - rate
+        return u
+
+    built, build = [], devices.build
+    monkeypatch.setattr(devices, "build", lambda *args: built.append(args[2]) or build(*args))
+    (u,) = small_integers((11, 11))
+    program = cf.fuse(relax, u, 0.5)
+    assert_array_equal(program(u, 0.25), relax(u, 0.25))
+    assert len(program.kernels) == 100 and "".join(built).count("__kernel") == 1
