@@ -9,7 +9,7 @@ import pytest
 import clfuse as cf
 from clfuse.core.options import GEMM_FORMS, MISTAKES, Options
 from clfuse.graph.operators import OPERATORS
-from clfuse.graph.symbolic import FUNCTIONS
+from clfuse.graph.stand_in import FUNCTIONS
 from clfuse.writer.sampler import MODES
 
 ROOT = Path(__file__).parent.parent

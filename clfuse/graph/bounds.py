@@ -10,9 +10,9 @@ import numpy as np
 from clfuse.core.blocks import Region, blocks, key_of, operand_region, shape_of
 from clfuse.core.layout import Array, DType
 from clfuse.graph.elementwise_bounds import elementwise_bounds
-from clfuse.graph.evaluate import leaf_value, walk
+from clfuse.graph.evaluate import leaf_value, updated, walk
 from clfuse.graph.interval import NOWHERE, Interval, register_type
-from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, View, ancestry
+from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, Update, View, ancestry
 from clfuse.graph.root_bounds import root_bounds
 
 
@@ -64,6 +64,18 @@ class _Bounds:
         found: list[Interval] = walk([node], functools.partial(self._step, region), self._follows)
         return found[0]
 
+    def after(self, node: Update) -> Interval:
+        old, value = (self.whole(x, register_type(x.dtype)) for x in node.inputs)
+
+        def field(name: str) -> Array:
+            own = np.broadcast_to(getattr(old, name), node.shape)
+            return updated(own, getattr(value, name), node.layout)
+
+        low = field("low")
+        high = low if old.is_exact and value.is_exact else field("high")
+        is_whole = old.is_whole and value.is_whole
+        return Interval(low, high, field("may_be_nan"), field("on_step"), is_whole)
+
     def whole(self, node: Node, dtype: DType) -> Interval:
         has_product = any(isinstance(n, Matmul) for n in ancestry([node], self._follows))
         fields: dict[str, Array] = {}
@@ -113,6 +125,8 @@ def bounds(
                     if isinstance(source, Interval)
                     else node.apply(source)
                 )
+            elif isinstance(node, Update):
+                found.held[node] = found.after(node)
             elif node in operands or isinstance(node, Reduce):
                 found.held[node] = found.whole(node, register_type(node.dtype))
         return {name: found.whole(node, node.dtype) for name, node in outputs.items()}

@@ -10,7 +10,9 @@ from clfuse.core.errors import DTypeError, UnsupportedError
 from clfuse.core.layout import Array, Spec
 from clfuse.graph.nodes import Graph, Input, ScalarSpec, ancestry
 from clfuse.graph.recording import Recording, free_name
-from clfuse.graph.symbolic import Scalar, Symbolic, SymbolicArray, node_of, recording_of
+from clfuse.graph.scalars import Scalar
+from clfuse.graph.stand_in import Symbolic, recording_of
+from clfuse.graph.symbolic import SymbolicArray, node_of
 from clfuse.graph.watch import watching
 
 Argument = Spec | bool | int | float

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from clfuse.core.layout import Array
+from clfuse.core.layout import Array, Layout
 from clfuse.graph import roots
-from clfuse.graph.nodes import Elementwise, HostValue, Input, Literal, Node, View, ancestry
+from clfuse.graph.nodes import Elementwise, HostValue, Input, Literal, Node, Update, View, ancestry
+from clfuse.graph.parts import runs_in
 
 T = TypeVar("T")
 
@@ -18,6 +19,14 @@ def leaf_value(node: Node, arguments: Mapping[str, Any]) -> Array:
         return np.asarray(node.compute(arguments))
     assert isinstance(node, Input | Literal)
     return np.asarray(arguments[node.name] if node.value is None else node.value)
+
+
+def updated(old: Array, value: Array, layout: Layout) -> Array:
+    """A copy of `old` with `value` at `layout`."""
+    new = np.array(old, order="C")
+    part = runs_in(new, layout)
+    part[...] = np.broadcast_to(value, layout.shape).reshape(part.shape)
+    return new
 
 
 def walk(
@@ -60,6 +69,8 @@ def evaluate(
             return result
         if isinstance(node, View):
             return node.apply(operands[0])
+        if isinstance(node, Update):
+            return updated(operands[0], operands[1], node.layout)
         return roots.reference(node, *operands) if operands else leaf_value(node, arguments)
 
     values = walk(list(outputs.values()), step, lambda node: node not in known)

@@ -11,15 +11,10 @@ from clfuse.graph import roots, views
 from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import Sliding
 from clfuse.graph.operators import OPERATORS, Operator, cast_to
-from clfuse.graph.symbolic import (
-    Scalar,
-    Symbolic,
-    elementwise,
-    promoted,
-    tensor,
-    typed,
-    weak_kind,
-)
+from clfuse.graph.promotion import elementwise, promoted
+from clfuse.graph.scalars import Scalar, typed, weak_kind
+from clfuse.graph.stand_in import Symbolic
+from clfuse.graph.symbolic import tensor
 
 
 def _is_symbolic(*operands: Any) -> bool:

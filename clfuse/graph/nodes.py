@@ -101,6 +101,14 @@ class Reduce(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Update(Node):
+    """Its first input, with a part replaced by its second, of the same dtype, broadcast to fit."""
+
+    # Where the part lies in a dense, row-major copy of the first input. No cell is in it twice.
+    layout: Layout
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Rows(Node):
     """The root of a group that reduces rows and then uses the results. It is in no graph."""
 

@@ -43,6 +43,7 @@ class Recording:
         self.taken = taken
         self.captured: list[Captured] = []
         self.is_open = True
+        self.may_mutate = False
         self.has_read_size = False
         self.refusal: ClfuseError | None = None
         self._scope = _names_in_scope(fn)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from clfuse.core.errors import ClfuseError, DTypeError, UnsupportedError
 from clfuse.graph.foreign import has_own_meaning, why_refused
 from clfuse.graph.recording import Recording
-from clfuse.graph.symbolic import Symbolic
+from clfuse.graph.stand_in import Symbolic
 
 _BOOKKEEPING = ("PRECALL", "PUSH_NULL", "COPY", "EXTENDED_ARG")
 _BUILT_IN = frozenset(["bool", "int", "float", "complex", "str", "list", "tuple", "dict"])

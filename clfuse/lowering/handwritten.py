@@ -17,7 +17,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, function_name, result_names
 from clfuse.graph.nodes import COMPUTED, Elementwise, Graph, HostValue, Scalars
 from clfuse.graph.samples import sample_arguments
-from clfuse.graph.symbolic import typed
+from clfuse.graph.scalars import typed
 from clfuse.ir import nodes as ir
 from clfuse.lowering.grids import grid_sizes, starts_of
 from clfuse.lowering.launch import Launch

@@ -1,4 +1,12 @@
 """NumPy's functions and array methods, on symbolic tensors. Ufuncs are in `operators`."""
 
 # Each module registers its functions as it is imported.
-from clfuse.graph.numpy_api import elementwise, products, reductions, shapes  # noqa: F401
+from clfuse.graph.numpy_api import (  # noqa: F401
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    shapes,
+    ufuncs,
+    writes,
+)

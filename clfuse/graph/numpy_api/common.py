@@ -7,18 +7,12 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.layout import element_type
+from clfuse.graph.assignment import overwrite
 from clfuse.graph.operators import cast_to
-from clfuse.graph.symbolic import (
-    FUNCTIONS,
-    METHODS,
-    Scalar,
-    SymbolicArray,
-    elementwise,
-    overwrite,
-    tensor,
-    unsupported,
-    weak_kind,
-)
+from clfuse.graph.promotion import elementwise
+from clfuse.graph.scalars import Scalar, weak_kind
+from clfuse.graph.stand_in import FUNCTIONS, METHODS, unsupported
+from clfuse.graph.symbolic import SymbolicArray, tensor
 
 Function = Callable[..., Any]
 

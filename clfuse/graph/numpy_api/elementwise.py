@@ -9,14 +9,10 @@ from clfuse.core.errors import DTypeError, at_user_line, whole_number
 from clfuse.core.layout import element_type
 from clfuse.graph.numpy_api.common import Function, cast, implements, into, like, same, strong
 from clfuse.graph.operators import OPERATORS, cast_to
-from clfuse.graph.symbolic import (
-    METHODS,
-    Scalar,
-    SymbolicArray,
-    elementwise,
-    unsupported,
-    weak_kind,
-)
+from clfuse.graph.promotion import elementwise
+from clfuse.graph.scalars import Scalar, weak_kind
+from clfuse.graph.stand_in import METHODS, unsupported
+from clfuse.graph.symbolic import SymbolicArray
 
 
 @implements("astype")

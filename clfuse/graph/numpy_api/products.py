@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from clfuse.graph.numpy_api.common import implements, strong
-from clfuse.graph.symbolic import (
-    unsupported,
-)
+from clfuse.graph.stand_in import unsupported
 
 
 @implements("dot")

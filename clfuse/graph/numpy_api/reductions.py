@@ -8,13 +8,9 @@ import numpy as np
 from clfuse.core.layout import element_type
 from clfuse.graph import roots, views
 from clfuse.graph.numpy_api.common import Function, cast, implements, strong
-from clfuse.graph.symbolic import (
-    FUNCTIONS,
-    Scalar,
-    SymbolicArray,
-    tensor,
-    unsupported,
-)
+from clfuse.graph.scalars import Scalar
+from clfuse.graph.stand_in import FUNCTIONS, unsupported
+from clfuse.graph.symbolic import SymbolicArray, tensor
 
 
 def _reduced(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> SymbolicArray:

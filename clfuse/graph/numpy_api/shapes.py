@@ -8,14 +8,8 @@ import numpy as np
 from clfuse.graph import views
 from clfuse.graph.nodes import Node
 from clfuse.graph.numpy_api.common import Function, implements, like, same
-from clfuse.graph.symbolic import (
-    FUNCTIONS,
-    METHODS,
-    SymbolicArray,
-    tensor,
-    unsupported,
-    view,
-)
+from clfuse.graph.stand_in import FUNCTIONS, METHODS, unsupported
+from clfuse.graph.symbolic import SymbolicArray, tensor, view
 
 
 def _in_order(node: Node, shape: Any, order: Any) -> Node:
