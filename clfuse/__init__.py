@@ -27,6 +27,7 @@ from clfuse.graph.functions import (
     softmax,
     swish,
 )
+from clfuse.jitting import jit
 from clfuse.program import Program, compare, fuse, kernel
 from clfuse.runtime.devices import devices
 from clfuse.text import opencl, sweep
@@ -57,6 +58,7 @@ __all__ = [
     "gelu",
     "gemm",
     "hard_swish",
+    "jit",
     "kernel",
     "leaky_relu",
     "log_softmax",
