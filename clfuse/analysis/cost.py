@@ -12,7 +12,7 @@ from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
-from clfuse.lowering.storage import Storage, storage_for
+from clfuse.lowering.storage import storage_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,11 +72,6 @@ def least_bytes(plan: Plan) -> int:
     """Each input read once, and each result written once."""
     used = {a.tensor for k in plan.kernels for a in k.arguments if a.kind in ("in", "out")}
     return sum(tensor_bytes(plan, name) for name in used.difference(plan.temporaries))
-
-
-def storage_of(plan: Plan) -> Storage:
-    temporaries = {name: plan.tensors[name] for name in plan.temporaries}
-    return storage_for([launch.arguments for launch in plan.launches], temporaries, plan.constants)
 
 
 def _once(axis: Axis) -> int:

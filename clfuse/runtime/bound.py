@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from clfuse.core.layout import Array, bytes_of
-from clfuse.lowering.storage import storage_for
 from clfuse.runtime.job import Call, Job, flat_array
 from clfuse.runtime.session import Buffer, Session
 
@@ -32,17 +31,15 @@ class BoundJob:
 
     def __init__(self, session: Session, job: Job, constants: Mapping[str, Array]) -> None:
         self._session, self.queue = session, session.queue
-        temporaries = {name: job.tensors[name] for name in job.temporaries}
-        storage = storage_for([call.arguments for call in job.calls], temporaries, constants)
+        storage = job.storage
         once = [call for place, call in enumerate(job.calls) if place in storage.once]
         always = [call for place, call in enumerate(job.calls) if place not in storage.once]
         session.builds.together(job.calls)
         with session.working():
             shared = [session.filled(size, 0) for size in storage.sizes]
             held = {name: shared[number] for name, number in storage.buffer_of.items()}
-            for name, spec in temporaries.items():
-                if name not in held:
-                    held[name] = session.filled(bytes_of(spec), 0)
+            for name in {a.buffer for call in once for a in call.arguments if a.kind == "out"}:
+                held[name] = session.filled(bytes_of(job.tensors[name]), 0)
             for name, value in constants.items():
                 held[name] = session.upload(flat_array(value, job.tensors[name]))
             for call in once:

@@ -1,7 +1,7 @@
 """A plan as plain data: what to allocate and launch. It can be sent to another process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from clfuse.ir.record import Recorded
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.limits import must_unroll_recording
 from clfuse.lowering.plan import Plan
+from clfuse.lowering.storage import Storage, storage_of
 
 # A multiple of every device's alignment for sub-buffers.
 GUARD_BYTES = 2**16
@@ -51,9 +52,9 @@ class Job:
     tensors: Mapping[str, Spec]
     results: tuple[str, ...]
     calls: tuple[Call, ...]
-    locals: Mapping[str, Spec] = field(default_factory=dict)
-    constants: tuple[str, ...] = ()
-    temporaries: tuple[str, ...] = ()
+    locals: Mapping[str, Spec]
+    constants: tuple[str, ...]
+    storage: Storage
 
 
 def plain_call(launch: Launch) -> Call:
@@ -115,8 +116,8 @@ def text_call(
 
 
 def plain_job(plan: Plan) -> Job:
-    calls, own = tuple(map(plain_call, plan.launches)), (plan.constants, plan.temporaries)
-    return Job(plan.tensors, plan.results, calls, plan.locals, *map(tuple, own))
+    calls, constants = tuple(map(plain_call, plan.launches)), tuple(plan.constants)
+    return Job(plan.tensors, plan.results, calls, plan.locals, constants, storage_of(plan))
 
 
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:

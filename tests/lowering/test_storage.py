@@ -13,7 +13,7 @@ def launch(loads, stores):
     return [ir.Argument(name, name, name, ir.FLOAT, kind) for name, kind in kinds.items()]
 
 
-def test_a_launch_runs_once_if_nothing_that_it_touches_changes():
+def test_a_launch_that_prepares_runs_once_if_nothing_that_it_touches_changes():
     uses = [
         launch("w", "a"),
         launch("a", "b"),
@@ -21,9 +21,11 @@ def test_a_launch_runs_once_if_nothing_that_it_touches_changes():
         launch("x", "c"),
         launch("bc", "y"),
         launch("w", "z"),  # Each call has a new result.
+        launch("w", "d"),  # It computes.
+        launch("d", "e"),
     ]
-    storage = storage_for(uses, dict.fromkeys("abc", cf.Spec(4)), "w")
-    assert (storage.once, storage.sizes, storage.buffer_of) == ({0, 1}, (16,), {"c": 0})
+    storage = storage_for(uses, dict.fromkeys("abcde", cf.Spec(4)), "w", {*range(6), 7})
+    assert (storage.once, storage.buffer_of) == ({0, 1}, {"c": 0, "d": 0, "e": 1})
 
 
 def test_temporaries_that_are_live_together_never_share():
@@ -32,7 +34,7 @@ def test_temporaries_that_are_live_together_never_share():
         names = [f"t{n}" for n in range(12)]
         specs = {name: cf.Spec(rng.randrange(100)) for name in names}
         uses = [launch(["x", *rng.sample(names[:n], min(n, 2))], [names[n]]) for n in range(12)]
-        storage = storage_for(uses, specs, ())
+        storage = storage_for(uses, specs, (), ())
         for (_, old), (born, new) in itertools.combinations(enumerate(names), 2):
             if any(a.buffer == old for arguments in uses[born:] for a in arguments):
                 assert storage.buffer_of[old] != storage.buffer_of[new]

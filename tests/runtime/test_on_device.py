@@ -168,6 +168,13 @@ def test_captured_arrays_are_uploaded_and_packed_once(session, monkeypatch):
     assert len(launches) == 1
 
 
+def test_what_a_shared_buffer_held_before_does_not_leak_through_padding():
+    a, b, c = small_integers((5, 7), (7, 9), (9, 3))
+    program = cf.fuse(lambda a: (a @ b) @ c, a, tile=(4, 4), boundary="pad")
+    program(np.full_like(a, np.nan))
+    assert_array_equal(program.on_device(a).get(), a @ b @ c)
+
+
 def test_like_layers_share_a_build_and_dead_temporaries_a_buffer(monkeypatch):
     x, *weights = (each % 2 for each in small_integers((3, 13), *[(13, 13)] * 6))
 
