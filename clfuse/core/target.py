@@ -1,6 +1,8 @@
 """Frozen facts about a device, which are all that the generator knows of it."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Target:
     hides_float_zeros: bool = False  # a constant zero in arithmetic is worked out at run time
     hides_nans: bool = False  # likewise a constant NaN, and a divisor of zero that would make one
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
+    casts_at_any_address: bool = False  # likewise everywhere, to a type that needs no alignment
     slow_functions: frozenset[str] = frozenset()  # of floats, to take from ir/elementary.cl
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack
+
+    def without_casts(self) -> Target:
+        """The same device, for which every vector is moved by vloadN and vstoreN."""
+        return replace(self, casts_for_wide_access=False, casts_at_any_address=False)

@@ -8,7 +8,7 @@ from clfuse.ir.opcodes import Opcode
 _FUNCTIONS = frozenset(op.spelling for op in Opcode if op.is_call)
 _RESERVED = re.compile(
     r"""
-    (u?(char|short|int|long)|half|float|double|bool|quad)(\d+(x\d+)?)?
+    (loose_)?(u?(char|short|int|long)|half|float|double|bool|quad)(\d+(x\d+)?)?
     | (as|convert|get|atomic|atom|native|cl|cles|clk|memory|round_to)_\w* | v(load|store)\w* | \w+_t
     | auto|break|case|const|continue|default|do|else|enum|extern|for|goto|if|inline|register
     | restrict|return|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while

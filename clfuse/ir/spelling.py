@@ -90,6 +90,7 @@ class Speller:
 
     def __init__(self, target: Target) -> None:
         self.wide_casts = target.casts_for_wide_access
+        self.unaligned_casts = target.casts_at_any_address
         self.separates_huge_angles = target.separates_huge_angles
         self.names: set[str] = set()
         self.helpers: dict[str, list[str]] = {}  # the functions to define, callees first
@@ -248,9 +249,9 @@ class Speller:
         pointer = base if position == ir.ZERO else f"{base} + {self(position, _SUM)}"
         if view.dtype != ir.HALF and width == 1:
             place = f"{base}[{self(position)}]"
-        elif view.dtype != ir.HALF and self._is_aligned(access, position):
+        elif view.dtype != ir.HALF and (vector := self._pointee(access, position)):
             const = "const " * (value is None)
-            place = f"*({space} {const}{register_type(access.type)} *)({pointer})"
+            place = f"*({space} {const}{vector} *)({pointer})"
         else:
             form = "_half" * (view.dtype == ir.HALF) + _suffix(width)
             return f"vstore{form}({value}, 0, {pointer})" if value else f"vload{form}(0, {pointer})"
@@ -266,9 +267,22 @@ class Speller:
         cell = f"&{view.buffer}[{self(ir.address(view.layout, atomic.index))}]"
         return f"{name}({', '.join([cell, *map(self, atomic.operands)])})"
 
-    def _is_aligned(self, access: ir.Access, position: ir.Expr) -> bool:
-        width = access.type.width
-        return self.wide_casts and width != 3 and ir.multiple_of(position) % width == 0
+    def _pointee(self, access: ir.Access, position: ir.Expr) -> str | None:
+        """The type to cast a vector's address to, where that beats vloadN and vstoreN."""
+        (dtype, width), kind = access.type, register_type(access.type)
+        if width == 3:  # It takes the room of 4.
+            return None
+        if self.wide_casts and ir.multiple_of(position) % width == 0:
+            return kind
+        if not self.unaligned_casts:
+            return None
+        name = f"loose_{kind}"
+        self.helpers[name] = [
+            f"// A {kind} at any {memory_type(dtype)}'s address. It is faster here than "
+            f"vload{width} and vstore{width}.",
+            f"typedef {kind} __attribute__((aligned({dtype.itemsize}))) {name};",
+        ]
+        return name
 
 
 def _extreme_macro(order: Opcode) -> list[str]:

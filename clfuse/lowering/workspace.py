@@ -97,7 +97,7 @@ class Workspace:
             )
         check_limits(function, self.target)
         is_large = any(math.prod(spec.shape) >= _TUNED_FROM for spec in self.tensors.values())
-        plain = replace(self.target, casts_for_wide_access=False, slow_functions=frozenset())
+        plain = replace(self.target.without_casts(), slow_functions=frozenset())
         printed = listing(function, self.target if is_large else plain)
         if printed.uses_double and not self.target.has_float64:
             raise UnsupportedError(

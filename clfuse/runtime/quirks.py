@@ -133,6 +133,11 @@ QUIRKS = (
         {"slow_functions": frozenset(["exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"])},
     ),
     Quirk(
+        Driver.POCL,
+        "vloadN and vstoreN are split into scalar accesses, which are not always joined again.",
+        {"casts_at_any_address": True},
+    ),
+    Quirk(
         Driver.NVIDIA,
         "vloadN and vstoreN are split into scalar accesses; only a pointer cast is really wide.",
         {"casts_for_wide_access": True},

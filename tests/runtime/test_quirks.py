@@ -15,6 +15,7 @@ POCL, CPU, GPU = "Portable Computing Language", cl.device_type.CPU, cl.device_ty
 POCL_CURES = {
     "needs_branch_before_loop": True,
     "hides_nans": True,
+    "casts_at_any_address": True,
     "slow_functions": {"exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"},
 }
 RUSTICL_CURES = {
@@ -148,3 +149,14 @@ def test_the_terms_of_a_sum_are_widened_plainly():
 def test_a_nan_that_a_compiler_could_foresee_is_stored(nan):
     x = np.arange(12, dtype=np.float32)
     assert np.isnan(cf.fuse(lambda x: np.exp(nan(x)), x, tile=(1, 2))(x)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_vectors_cast_at_odd_addresses_are_right_and_can_be_traced_as_text(monkeypatch, dtype):
+    own = devices.target_of
+    monkeypatch.setattr(devices, "target_of", lambda d: replace(own(d), casts_at_any_address=True))
+    x = np.random.default_rng(0).integers(-9, 9, (257, 259)).astype(dtype)
+    program = cf.fuse(lambda x: x[1:, 1:] - x[:-1, :-1], x)
+    assert "loose_" in program.source
+    np.testing.assert_array_equal(program(x), x[1:, 1:] - x[:-1, :-1])
+    assert program.with_source(program.source + "\n// edited").check(x).ok
