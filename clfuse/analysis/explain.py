@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,10 +14,11 @@ from clfuse.core.deferred import plots
 from clfuse.core.errors import OptionError
 from clfuse.core.formatting import counted, in_bytes
 from clfuse.core.layout import Array
-from clfuse.graph.fusion import fuse
-from clfuse.graph.nodes import Graph, HostValue, Node, base_of
+from clfuse.graph.fusion import Group
+from clfuse.graph.nodes import HostValue, Node, base_of
+from clfuse.lowering.generated import fusion_for
 from clfuse.lowering.launch import Launch
-from clfuse.lowering.plan import Plan
+from clfuse.lowering.plan import Generated, Plan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,9 +35,8 @@ class KernelBox:
     reason: str = ""
 
 
-def _traffic(plan: Plan, graph: Graph, fused: bool) -> tuple[int, int]:
+def _traffic(groups: Sequence[Group]) -> tuple[int, int]:
     """Kernels and bytes, if each kernel reads each operand once and writes each result once."""
-    groups = fuse(graph, {name: plan.tensors[name] for name in plan.results}, fused).groups
 
     def size(node: Node) -> int:
         return min(math.prod(node.shape), math.prod(base_of(node).shape)) * node.dtype.itemsize
@@ -63,10 +64,10 @@ class Explanation:
         self._name = plan.name
         self.groups = [_box(launch) for launch in plan.kernels]
         self.launches_saved = self.bytes_saved = 0
-        if plan.graph and plan.is_generated:
+        if isinstance(origin := plan.unedited.origin, Generated):
             own, apart = (
-                _traffic(plan, plan.graph, fused)
-                for fused in (plan.options.fusion is not False, False)
+                _traffic(fusion_for(origin, options).groups)
+                for options in (plan.options, plan.options.updated({"fusion": False}))
             )
             self.launches_saved, self.bytes_saved = apart[0] - own[0], apart[1] - own[1]
 

@@ -5,14 +5,18 @@ group that made its operand, if it has that shape and needs nothing from a later
 it floats, and is computed inside whichever kernel uses it, or in an elementwise kernel if it must
 be in memory. Last, a group that reduces rows takes in the later groups that only use its results
 row by row.
+
+An update is stored by the kernel that computes its part, and no later operator joins a kernel
+before that one. So a loop's steps have like kernels, and an array is read before it changes.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,12 +26,14 @@ from clfuse.graph.nodes import (
     COMPUTED,
     Elementwise,
     Graph,
+    HostValue,
     Literal,
     Matmul,
     Node,
     Reduce,
     Rows,
     Shape,
+    Update,
     View,
     ancestry,
     base_of,
@@ -37,9 +43,18 @@ from clfuse.graph.nodes import (
 _MAX_RECOMPUTED = 16
 # OpenCL promises room for 128 arguments; this leaves half of it for the results.
 _MAX_READS = 64
+_MAX_WRITES = 8
 
 # Names a group at any size of its tensors: its root's name, and how many such come before it.
 GroupKey = tuple[str, int]
+
+
+class Write(NamedTuple):
+    """An update, with its inputs as a kernel has them: in memory, and of the part's shape."""
+
+    update: Update
+    before: Node
+    value: Node
 
 
 @dataclass(eq=False)
@@ -54,6 +69,10 @@ class Group:
     prologues: dict[Node, list[Node]] = field(default_factory=dict)
     reads: set[Node] = field(default_factory=set)
     stores: list[Output] = field(default_factory=list)
+    # The updates whose parts it computes. `place_updates` turns them into stores.
+    writes: list[Write] = field(default_factory=list)
+    # Whether it loads the very cells that it stores, so that no two tiles may share one.
+    rereads: bool = False
 
     @property
     def operators(self) -> list[Node]:
@@ -71,6 +90,9 @@ class Output:
     node: Node
     tensor: str
     layout: Layout
+    # Whether the tensor's other cells hold values, which must stay.
+    is_part: bool = False
+    makes: Write | None = None  # the update that is complete once this is stored
 
 
 @dataclass(frozen=True)
@@ -79,15 +101,25 @@ class Fusion:
     # The name under which kernels find each computed node, and each scalar argument.
     tensor_of: dict[Node, str]
     temporaries: dict[str, Spec]
+    # The updates that are results, by the result's name. They have no buffer yet.
+    last_versions: dict[Node, str] = field(default_factory=dict)
 
 
 class _Fuser:
-    def __init__(self, fuse: bool) -> None:
+    def __init__(self, graph: Graph, fuse: bool) -> None:
         self.fuse = fuse
         self.groups: list[Group] = []
         self.started: Counter[str] = Counter()
         self.home: dict[Node, int] = {}
         self.leaves: dict[Node, frozenset[Node]] = {}
+        self.floor = 0  # the first group after the last update
+        self.last_reader: dict[Node, int] = {}
+        # For each value that is updated, the operators that read it while they floated.
+        self.readers: dict[Node, list[Node]] = defaultdict(list)
+        self.updated = {node.inputs[0] for node in graph.nodes if isinstance(node, Update)}
+        self.last_use: dict[Node, float] = {x: n.number for n in graph.nodes for x in n.inputs}
+        self.last_use |= dict.fromkeys(graph.outputs.values(), math.inf)
+        self.last_versions: dict[Node, str] = {}
 
     def floats(self, node: Node) -> bool:
         return isinstance(node, Elementwise) and node not in self.home
@@ -98,16 +130,19 @@ class _Fuser:
         reads = [n for n in found if not self.floats(n) and not isinstance(n, Literal)]
         return [n for n in found if self.floats(n)], reads
 
-    def earliest(self, reads: list[Node], shape: Shape | None) -> int:
+    def ready(self, reads: list[Node], shape: Shape | None) -> int:
         """The first group that could use these values in tiles of a tensor of this shape."""
         return max(
             (
-                self.home[base_of(node)] + (isinstance(node, View) or node.shape != shape)
+                self.home[base_of(node)] + (isinstance(node, View | Update) or node.shape != shape)
                 for node in reads
                 if base_of(node) in self.home
             ),
             default=0,
         )
+
+    def earliest(self, reads: list[Node], shape: Shape | None) -> int:
+        return max(self.ready(reads, shape), self.floor)
 
     def outside(self, place: int, reads: list[Node]) -> set[Node]:
         return {node for node in reads if self.home.get(node) != place}
@@ -118,6 +153,8 @@ class _Fuser:
     def add(self, place: int, operators: list[Node], reads: list[Node]) -> None:
         group = self.groups[place]
         group.reads |= self.outside(place, reads)
+        for base in self.updated.intersection(map(base_of, reads)):
+            self.last_reader[base] = max(place, self.last_reader.get(base, 0))
         for node in operators:
             if node.shape == group.shape:
                 self.home[node] = place
@@ -135,13 +172,14 @@ class _Fuser:
         self.groups.append(Group(shape, root, reason if self.groups else "", key))
         return len(self.groups) - 1
 
-    def settle(self, node: Node) -> None:
-        """Give a floating node a group, so that it can be stored."""
+    def settle(self, node: Node, floor: int | None = None) -> None:
+        """Give a floating node a group, from `floor` on, so that it can be stored."""
         if not self.floats(node):
             return
         operators, reads = self.behind(node)
         used = {self.home.get(read) for read in reads}
-        for place in range(self.earliest(reads, node.shape), len(self.groups)) if self.fuse else ():
+        first = max(self.ready(reads, node.shape), self.floor if floor is None else floor)
+        for place in range(first, len(self.groups)) if self.fuse else ():
             group = self.groups[place]
             fits = group.shape == node.shape and (group.root is None or place in used)
             if fits and self.has_room(place, reads):
@@ -152,9 +190,11 @@ class _Fuser:
 
     def why_apart(self, node: Node, reads: list[Node]) -> str:
         computed = [read for read in reads if base_of(read) in self.home]
+        if self.floor and self.ready(reads, node.shape) <= self.floor <= len(self.groups):
+            return "It comes after an update of part of an array, which ends a kernel."
         if not computed:
             return f"It needs no earlier result, and no elementwise kernel has shape {node.shape}."
-        last = max(computed, key=lambda read: self.earliest([read], node.shape))
+        last = max(computed, key=lambda read: self.ready([read], node.shape))
         source = base_of(last).name
         if isinstance(last, View):
             return (
@@ -168,7 +208,8 @@ class _Fuser:
             )
         return f"A kernel may read {_MAX_READS} tensors and scalars at most."
 
-    def elementwise(self, node: Node) -> None:
+    def limit(self, node: Node) -> None:
+        """Settle operands, if too much would float along with this node."""
         for operand in node.inputs:
             is_broadcast = operand.shape != node.shape and self.floats(operand)
             if is_broadcast and len(self.behind(operand)[0]) > _MAX_RECOMPUTED:
@@ -177,6 +218,11 @@ class _Fuser:
             for operand in node.inputs:
                 self.settle(operand)
             self.count_leaves(node)
+
+    def elementwise(self, node: Node) -> None:
+        self.limit(node)
+        for base in self.updated.intersection(map(base_of, self.leaves[node])):
+            self.readers[base].append(node)
         homes = [self.home[x] for x in node.inputs if x in self.home and x.shape == node.shape]
         if not self.fuse:
             self.settle(node)
@@ -221,6 +267,39 @@ class _Fuser:
         )
         self.add(self.start(node.shape, node, reason), [node], list(node.inputs))
 
+    def read_in_time(self, node: Update) -> None:
+        """Settle what reads the old value and is used later, if that is less than to keep it."""
+        old, value = node.inputs
+        rest = math.prod(node.shape) - math.prod(node.layout.shape)
+        along = {x for x in self.behind(value)[0] if x.shape == node.layout.shape}
+        for reader in self.readers.pop(old, ()):
+            is_wanted = self.last_use[reader] > node.number and reader not in along
+            is_cheaper = is_wanted and math.prod(reader.shape) <= max(
+                rest, math.prod(old.shape) // 2
+            )
+            if is_cheaper and old in map(base_of, self.behind(reader)[1]):
+                self.settle(reader)
+
+    def update(self, node: Update) -> None:
+        (before, value), shape = node.inputs, node.layout.shape
+        if isinstance(before, View | Literal | HostValue):
+            self.visit(before := views.copy(before))
+        self.settle(before)
+        self.read_in_time(node)
+        is_open = self.floor and len(self.groups[self.floor - 1].writes) < _MAX_WRITES
+        first = max(
+            self.floor - bool(is_open),
+            self.last_reader.get(before, 0),
+            self.home.get(before, -1) + 1,
+        )
+        is_at_hand = self.fuse and isinstance(value, COMPUTED) and self.home.get(value, -1) >= first
+        if value.shape != shape or not (is_at_hand or self.floats(value)):
+            self.limit(value := views.copy(value, shape))
+        self.settle(value, first)
+        place = self.home[node] = self.home[value]
+        self.groups[place].writes.append(Write(node, before, value))
+        self.floor = place + 1
+
     def visit(self, node: Node) -> None:
         if isinstance(node, View):
             self.settle(node.base)
@@ -228,12 +307,17 @@ class _Fuser:
             self.elementwise(node)
         elif isinstance(node, Reduce):
             self.reduction(node)
+        elif isinstance(node, Update):
+            self.update(node)
         elif node.inputs:
             self.root(node)
 
-    def store(self, name: str, node: Node, spec: Spec) -> Output:
+    def store(self, name: str, node: Node, spec: Spec) -> Output | None:
         """Store a result. A reshape of a computed value is written straight into place."""
         base, layout = base_of(node), layout_of(spec)
+        if isinstance(node, Update) and layout.is_dense and node not in self.last_versions:
+            self.last_versions[node] = name
+            return None
         if isinstance(base, COMPUTED) and views.is_whole_reshape(node):
             direct = layout if base.shape == node.shape else layout.reshaped(base.shape)
             if direct:
@@ -250,6 +334,11 @@ class _Fuser:
         last = max((self.home.get(base_of(node), -1) for node in second.reads), default=-1)
         if last != place or (second.root and rows.rows_of(second.root) != shape):
             return False
+        for _, before, _ in second.writes:
+            if self.home.get(before, -1) >= place:
+                return False
+        if second.writes and any(group.nodes for group in self.groups[place + 1 : later]):
+            return False
         operators, reads = _operators(first, second), first.reads | second.reads
         return (
             second.shape in (shape, shape[:-1], (*shape[:-1], 1))
@@ -265,10 +354,14 @@ class _Fuser:
             return
         is_joined = False
         for later in range(place + 1, len(self.groups)):
+            if group.writes or self.groups[later - 1].writes:
+                break
             if self.can_take_in(place, later, shape):
                 other, is_joined = self.groups[later], True
                 self.home |= {node: place for node in other.nodes if self.home.get(node) == later}
+                self.home |= {write.update: place for write in other.writes}
                 group.nodes, group.prologues = _operators(group, other), {}
+                group.writes = other.writes
                 reads = group.reads | other.reads
                 group.reads = {node for node in reads if self.home.get(base_of(node)) != place}
                 self.groups[later] = Group((), None, "", other.key)
@@ -310,15 +403,18 @@ def _reduces_alike(root: Node | None, node: Reduce) -> bool:
 
 
 def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fusion:
-    fuser = _Fuser(enabled)
+    fuser = _Fuser(graph, enabled)
     for node in graph.nodes:
         fuser.visit(node)
-    stores = [fuser.store(name, node, results[name]) for name, node in graph.outputs.items()]
+    found = (fuser.store(name, node, results[name]) for name, node in graph.outputs.items())
+    stores = list(filter(None, found))
     for place in range(len(fuser.groups)) if enabled else ():
         fuser.join_rows(place)
     tensor_of = {store.node: store.tensor for store in stores if store.layout.is_dense}
     temporaries: dict[str, Spec] = {}
     read = {base_of(node) for group in fuser.groups for node in group.reads}
+    read |= {write.before for group in fuser.groups for write in group.writes}
+    read = {node for node in read if not isinstance(node, Update)}
     for node in sorted(read & fuser.home.keys() - tensor_of.keys(), key=lambda n: n.number):
         name = tensor_of[node] = f"tmp{len(temporaries)}"
         temporaries[name] = Spec(node.shape, node.dtype)
@@ -328,4 +424,5 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
             tensor_of[Node(name, (), np.asarray(given).dtype, ())] = name
     for store in stores:
         fuser.groups[fuser.home[store.node]].stores.append(store)
-    return Fusion([group for group in fuser.groups if group.nodes], tensor_of, temporaries)
+    groups = [group for group in fuser.groups if group.nodes]
+    return Fusion(groups, tensor_of, temporaries, fuser.last_versions)

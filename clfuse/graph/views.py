@@ -22,8 +22,10 @@ from clfuse.graph.nodes import (
 from clfuse.graph.operators import OPERATORS
 
 
-def copy(node: Node) -> Node:
-    return Elementwise("copy", node.shape, node.dtype, (node,), OPERATORS["copy"], (node.dtype,))
+def copy(node: Node, shape: tuple[int, ...] | None = None) -> Node:
+    """The same values, broadcast to `shape` if there is one."""
+    shape = node.shape if shape is None else shape
+    return Elementwise("copy", shape, node.dtype, (node,), OPERATORS["copy"], (node.dtype,))
 
 
 def in_memory(node: Node) -> Node:

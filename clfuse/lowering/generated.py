@@ -10,8 +10,10 @@ from clfuse.core.errors import OptionError
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
 from clfuse.core.target import Target
-from clfuse.graph.fusion import Group, fuse
+from clfuse.core.tiling import strategy_pair
+from clfuse.graph.fusion import Fusion, Group, fuse
 from clfuse.graph.nodes import COMPUTED, Input, Node
+from clfuse.graph.placement import place_updates
 from clfuse.lowering.kernel import lower
 from clfuse.lowering.mistakes import why_hidden
 from clfuse.lowering.plan import Generated, Plan, natural_results, result_specs, work_of
@@ -20,8 +22,26 @@ from clfuse.lowering.schedule import Schedule, Wanted, check_work_group
 from clfuse.lowering.workspace import Workspace
 
 
+def _options_for(group: Group, origin: Generated, options: Options) -> Options:
+    return options.updated(origin.kernel_options.get(group.key, {}))
+
+
+def fusion_for(origin: Generated, options: Options) -> Fusion:
+    """The groups, each with the buffers that it reads and writes."""
+
+    def may_reread(group: Group) -> bool:
+        """Where tiles overlap, one item would load a cell while another stores it."""
+        boundary = _options_for(group, origin, options).boundary or "partial_last"
+        return not {"partial_first", "overlap"}.intersection(strategy_pair(boundary))
+
+    results = result_specs(natural_results(origin.graph), options)
+    return place_updates(fuse(origin.graph, results, options.fusion is not False), may_reread)
+
+
 def _schedule(group: Group, origin: Generated, options: Options, target: Target) -> Schedule:
-    own = options.updated(origin.kernel_options.get(group.key, {}))
+    own = _options_for(group, origin, options)
+    if group.rereads and not own.boundary:
+        own = replace(own, boundary="partial_last")
     # A tile that is set for the whole program is there to be looked at, in rows and columns.
     keeps_rows = options.tile or options.collapse or own.mistake
     wanted = Wanted(**own, may_regroup=(own.collapse or 1) == 1 and not keeps_rows)
@@ -68,7 +88,7 @@ def plan_generated(
     """Without `must_show`, a mistake that would stay hidden is left out rather than refused."""
     graph = origin.graph
     results = result_specs(natural_results(graph), options)
-    fusion = fuse(graph, results, options.fusion is not False)
+    fusion = fusion_for(origin, options)
     parameters = {n: p.spec if isinstance(p, Input) else p for n, p in graph.parameters.items()}
     used = set(graph.nodes)
     constants = {node.name: copy for node, copy, _ in graph.captured if node in used}

@@ -40,9 +40,14 @@ def tagged(w: KernelWriter, tag: str) -> Iterator[None]:
 
 
 def argument(w: KernelWriter, tensor: str, buffer: str, dtype: DType, kind: str) -> str:
-    """Add a parameter to the kernel, once, and return its name in the source."""
-    for known in w._arguments:
-        if (known.buffer, known.kind) == (buffer, kind):
+    """Add a parameter to the kernel, once, and return its name in the source.
+
+    A buffer that is both loaded and stored has one pointer, as `restrict` promises.
+    """
+    for place, known in enumerate(w._arguments):
+        if known.buffer == buffer and (known.kind == "scalar") == (kind == "scalar"):
+            if kind == "out":
+                w._arguments[place] = known._replace(kind=kind)
             return known.name
     name = w._builder.name(tensor, everywhere=True)
     w._arguments.append(ir.Argument(name, tensor, buffer, dtype, kind))
