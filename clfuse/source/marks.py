@@ -6,7 +6,7 @@ from clfuse.source.events import Declared, Event, Reached, SourceVariable, Writt
 from clfuse.source.logger import STATE
 from clfuse.source.tree import Syntax
 from clfuse.source.unit import Unit
-from clfuse.source.writes import Write, private_writes
+from clfuse.source.writes import PrivateWrite, private_writes
 
 _SHOWN = ("scalar", "vector", "pointer", "array", "struct")
 _JUMPS = ("BREAK_STMT", "CONTINUE_STMT", "GOTO_STMT")
@@ -68,7 +68,7 @@ class Marker:
         self._most_writes = max(self._most_writes, len(writes))
         return [note for pair in enumerate(writes) for note in self._write(*pair)]
 
-    def _write(self, number: int, write: Write) -> list[str]:
+    def _write(self, number: int, write: PrivateWrite) -> list[str]:
         is_due, at, index = (f"cl_step_{word}_{number}" for word in ("is_due", "at", "index"))
         place = write.place
         spelt = self._unit.expanded.text[place.start : place.end]

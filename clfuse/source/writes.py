@@ -8,7 +8,7 @@ from clfuse.source.tree import AddressSpace, Syntax, Tree
 
 
 @dataclass(frozen=True)
-class Write:
+class PrivateWrite:
     """`size` bytes at `place`, or at `index * stride` bytes after it."""
 
     place: Syntax  # an lvalue, or if `is_pointer`, a pointer to one
@@ -23,7 +23,7 @@ class Write:
         return self.place.type.inner.space if self.is_pointer else places.space_of(self.place)
 
 
-def private_writes(expression: Syntax, tree: Tree) -> Iterator[Write]:
+def private_writes(expression: Syntax, tree: Tree) -> Iterator[PrivateWrite]:
     for node in expression.walk():
         write = None
         if node.is_write:
@@ -34,11 +34,11 @@ def private_writes(expression: Syntax, tree: Tree) -> Iterator[Write]:
             yield write
 
 
-def _assigned(target: Syntax, sets: bool) -> Write:
+def _assigned(target: Syntax, sets: bool) -> PrivateWrite:
     """A lane has no address, so a write to one is noted as a write to part of its vector."""
     if target.kind == "ARRAY_SUBSCRIPT_EXPR" and places.has_base(target):
         (vector, index), size = target.children, target.type.size
-        return Write(vector.bare, size, (range(size),) * sets, index=index, stride=size)
+        return PrivateWrite(vector.bare, size, (range(size),) * sets, index=index, stride=size)
     swizzles, is_pointer = list[str](), False
     while target.kind == "SWIZZLE":
         swizzles.insert(0, target.name)
@@ -51,17 +51,17 @@ def _assigned(target: Syntax, sets: bool) -> Write:
         for letters in swizzles:
             lanes = places.swizzled(letters, lanes)
         parts = [range(lane * size, (lane + 1) * size) for lane in lanes if lane is not None]
-    return Write(target, whole.size, tuple(parts) * sets, is_pointer)
+    return PrivateWrite(target, whole.size, tuple(parts) * sets, is_pointer)
 
 
-def _by_builtin(call: Syntax) -> Write | None:
+def _by_builtin(call: Syntax) -> PrivateWrite | None:
     name = call.name
     if name in builtins.TWO_RESULTS:
         pointer = call.arguments[-1]
         size = pointer.type.inner.size
-        return Write(pointer, size, (range(size),), is_pointer=True)
+        return PrivateWrite(pointer, size, (range(size),), is_pointer=True)
     if (move := builtins.VECTOR_MOVES.get(name)) and move.is_store:
         _, index, pointer = call.arguments
         size, stride = (n * pointer.type.inner.size for n in (move.lanes, move.step))
-        return Write(pointer, size, (range(size),), True, index, stride)
+        return PrivateWrite(pointer, size, (range(size),), True, index, stride)
     return None

@@ -17,7 +17,7 @@ from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.gemm_blocks import blocks_for
-from clfuse.lowering.roots.gemm_local import Stage, local_schedule, multiply_local
+from clfuse.lowering.roots.gemm_local import StagedOperand, local_schedule, multiply_local
 from clfuse.lowering.roots.gemm_split import gemm_split, split_schedule
 from clfuse.lowering.roots.window import Corner, Image
 from clfuse.lowering.schedule import Schedule, Wanted, register_bytes
@@ -47,7 +47,7 @@ def staged_schedule(
     return local_schedule(domain, options, target, size, blocks.k0)
 
 
-class _Windows(Stage):
+class _Windows(StagedOperand):
     """A's way to local memory. A row is a pixel, and k counts (ky, kx, channel)."""
 
     always_tests = True  # for the padding

@@ -82,7 +82,7 @@ class _Share(NamedTuple):
     needed: Tile | None  # if the block has too few vectors to go round
 
 
-class Stage:
+class StagedOperand:
     """One operand's way through local memory, where it lies as (half + k, slot)."""
 
     always_tests = False  # so that its loads are the same inside as at an edge
@@ -260,7 +260,9 @@ FILL only copies the first block, STEADY does both, and DRAIN only multiplies th
 The compiler unrolls the phases, so no test of the phase is left when the kernel runs."""
 
 
-def _fetch(w: KernelWriter, stages: list[Stage], k: Tile, end: int, inside: Tile | None) -> None:
+def _fetch(
+    w: KernelWriter, stages: list[StagedOperand], k: Tile, end: int, inside: Tile | None
+) -> None:
     """Load the blocks at `k` into registers, with tests only for those that cross an edge."""
     step = stages[0].step
     has_tail = end % step != 0
@@ -284,7 +286,7 @@ def _fetch(w: KernelWriter, stages: list[Stage], k: Tile, end: int, inside: Tile
         load(tested=True)
 
 
-def _multiply(frame: Frame, stages: list[Stage], acc: Tile, half: Tile) -> None:
+def _multiply(frame: Frame, stages: list[StagedOperand], acc: Tile, half: Tile) -> None:
     with frame.w.for_("j", 0, stages[0].step, unroll=True) as j:
         left, right = (
             product.converted(frame, f"{stage.name}_rounded", stage.read(half, j), acc.dtype)
@@ -295,7 +297,7 @@ def _multiply(frame: Frame, stages: list[Stage], acc: Tile, half: Tile) -> None:
 
 def _pipeline(
     frame: Frame,
-    stages: list[Stage],
+    stages: list[StagedOperand],
     acc: Tile,
     end: int,
     inside: Tile | None,
@@ -339,7 +341,7 @@ def multiply_local(
     b: Place,
     dtype: DType,
     in_parts: int = 0,
-    a_stage: Callable[..., Stage] = Stage,
+    a_stage: Callable[..., StagedOperand] = StagedOperand,
 ) -> Tile:
     """This item's tile of the product, or with `in_parts` of one part with so many terms."""
     w = frame.w
@@ -347,7 +349,7 @@ def multiply_local(
     b = b._replace(layout=b.layout.picked((0, 2, 1)))
     stages = [
         a_stage(frame, a, frame.rows, depth, dtype),
-        Stage(frame, b, frame.columns, depth, dtype),
+        StagedOperand(frame, b, frame.columns, depth, dtype),
     ]
     end = product.end_of(frame, length, step)
     left, right = (stage.shared.name for stage in stages)

@@ -19,7 +19,7 @@ from clfuse.lowering.roots.entry import STEPS, Root
 from clfuse.lowering.roots.reduction_frame import SharedFrame, frame_for
 from clfuse.lowering.roots.reduction_order import in_lanes, order_of, reduces_last_axis
 from clfuse.lowering.roots.reduction_schedule import first_stage, lanes_of, schedule, steps_per_part
-from clfuse.lowering.roots.reduction_terms import Reduction, Stretch, Terms
+from clfuse.lowering.roots.reduction_terms import Reduction, TermRange, Terms
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
@@ -44,7 +44,7 @@ def _reduce_parts(outer: Frame, how: Reduction, steps: int, count: int) -> Place
             batch, part = w.let("matrix", frame.batch // total), frame.batch % total
         part, terms = w.let("part", part), how.terms(frame, batch, {})
         length = w.define("PART", steps * int(terms.step))
-        stretch = Stretch(w.let("first", part * length), length, part == total - 1)
+        stretch = TermRange(w.let("first", part * length), length, part == total - 1)
         acc = replace(how, label=f"part_{name}").combine(frame, terms, stretch)
     if isinstance(frame, SharedFrame):
         frame.end_all_but_first()

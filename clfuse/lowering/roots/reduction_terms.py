@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     counter: str = "k"
 
 
-class Stretch(NamedTuple):
+class TermRange(NamedTuple):
     """The part of the loop that one tile of a first stage takes."""
 
     first: Tile
@@ -127,7 +127,7 @@ class Reduction:
 
         return Terms(runs * steps, 1, lanes, load, "step")
 
-    def combine(self, frame: Frame, terms: Terms, part: Stretch | None = None) -> Tile:
+    def combine(self, frame: Frame, terms: Terms, part: TermRange | None = None) -> Tile:
         """Reduce all the terms, or a part of them, to a tile that each of its sharers has."""
         w, (count, step, width, load, counter) = frame.w, terms
         combine, has_lanes = combiner(w, self.node.name), self.in_lanes and width > 1
