@@ -138,7 +138,7 @@ def describe(
 ) -> tuple[Json, dict[str, bytes]]:
     """The manifest and its files. All the `tests` must have the same scalars."""
     files = _Files()
-    scalars = scalar_values(plan, next(iter(tests.values())))
+    scalars = scalar_values(plan, next(iter(tests.values()))) | dict(plan.numbers)
     manifest = {
         "format": "clfuse-export",
         "format_version": _version(plan, scalars),

@@ -16,9 +16,14 @@ from clfuse.graph.nodes import Captured, Elementwise, Input, Literal, Node, Redu
 MAX_OPERATORS = 10_000
 
 
+def is_ours(name: str) -> bool:
+    """Whether it is like the name of a result or of a temporary."""
+    return bool(re.fullmatch(r"out\d*|tmp\d+", name))
+
+
 def free_name(wanted: str, taken: set[str]) -> str:
     """Claim `wanted`, with underscores added until it is free and like no result's name."""
-    while wanted in taken or re.fullmatch(r"out\d*|tmp\d+", wanted):
+    while wanted in taken or is_ours(wanted):
         wanted += "_"
     taken.add(wanted)
     return wanted

@@ -37,6 +37,8 @@ class BufferView:
     local: bool = False
     # For a padded copy: where the same coordinates lie in the tensor that it copies.
     unpadded: Layout | None = None
+    # Names the number that each launch adds to the offset in that tensor, if there is one.
+    start: str | None = None
 
 
 @dataclass(frozen=True)

@@ -73,15 +73,17 @@ class Chain:
         return as_type(self.w, tile, register_type(dtype))
 
     def value(self, node: Node) -> Tile:
+        workspace = self.frame.workspace
         if isinstance(node, Literal):
             self.frame.resizable &= not node.may_hold_size
-            return self.w.constant(node.value.item(), register_type(node.dtype))
+            if node not in workspace.scalar_of:
+                return self.w.constant(node.value.item(), register_type(node.dtype))
         self._round(node)
         if node not in self.tiles:
             if isinstance(node, HostValue):
-                tile = internal.scalar_argument(
-                    self.w, self.frame.workspace.scalar(node), node.dtype
-                )
+                workspace.scalar(node)
+            if node in workspace.scalar_of:
+                tile = internal.scalar_argument(self.w, workspace.scalar_of[node], node.dtype)
             else:
                 tile = self._load(node)
                 self._loaded.add(node)
@@ -90,7 +92,7 @@ class Chain:
 
     def _words(self, node: Node) -> str:
         if isinstance(node, Literal):
-            return str(node.value)
+            return self.frame.workspace.scalar_of.get(node, str(node.value))
         if isinstance(node, HostValue):
             return node.name
         if node in self._loaded or node not in self.tiles:

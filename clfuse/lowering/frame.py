@@ -15,7 +15,7 @@ from clfuse.ir import nodes as ir
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.launch import Role
 from clfuse.lowering.schedule import Schedule, streaming_group
-from clfuse.lowering.workspace import Place, Workspace, with_names
+from clfuse.lowering.workspace import Place, Start, Workspace, with_names
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
@@ -128,11 +128,18 @@ class Frame:
                 layout,
             )
         layout, is_general = with_names(layout, sizes)
-        self.resizable &= is_general
+        self.resizable &= is_general and not place.start
         name = internal.argument(self.w, place.tensor, buffer, place.dtype, kind)
-        return Tensor(
-            name, ir.BufferView(name, place.dtype, layout, unpadded=unpadded), kind == "out"
-        )
+        if place.start and not unpadded:
+            layout = Layout(layout.axes, self._moving(place.start) + layout.offset)
+        start = place.start.name if place.start else None
+        view = ir.BufferView(name, place.dtype, layout, unpadded=unpadded, start=start)
+        return Tensor(name, view, kind == "out")
+
+    def _moving(self, start: Start) -> int:
+        """It prints as the argument, and counts as zero."""
+        name = internal.argument(self.w, start.name, start.name, ir.INT, "scalar")
+        return ir.Size(0, ir.Name(ir.INDEX, name, start.multiple))
 
     def _padded_copy(self, place: Place, shape: tuple[int, ...], kind: str) -> str:
         # The copy is a kernel of its own, which does not know this one's names for sizes.

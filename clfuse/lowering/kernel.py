@@ -9,7 +9,7 @@ from clfuse.lowering.chain import Chain, load_operand
 from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import root_of
 from clfuse.lowering.schedule import Schedule
-from clfuse.lowering.workspace import Place, Workspace
+from clfuse.lowering.workspace import Workspace
 from clfuse.writer import internal
 
 _NAMED_OPERATORS = 5
@@ -61,8 +61,6 @@ def lower(group: Group, schedule: Schedule, workspace: Workspace) -> None:
                 chain.keep(node, root_of(node).lower(chain, group, node))
         for store in group.stores:
             with frame.section("store", f"Store the tile in {store.tensor}."):
-                frame.store_tile(
-                    Place(store.tensor, store.node.dtype, store.layout), chain.tiles[store.node]
-                )
+                frame.store_tile(workspace.destination(store), chain.tiles[store.node])
     summary = _summary(group, schedule, workspace)
     frame.finish(_name(group, schedule), summary, Role.COMPUTE, group=group)

@@ -6,12 +6,16 @@ import enum
 import hashlib
 import io
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from clfuse.core.errors import DTypeError, UnsupportedError
 from clfuse.core.immutable import Immutable
+from clfuse.core.layout import Layout
 from clfuse.graph.fusion import Group
 from clfuse.ir import nodes as ir
 from clfuse.ir.printer import Listing
@@ -100,6 +104,9 @@ class Launch(Immutable):
     purpose: str = ""  # what it prepares
     packing: Packing | None = None
     is_tiled: bool = True  # whether the schedule's tiling says which work-item stores which cell
+    # If it shares its code: its own offsets and numbers, and the group that the code speaks of.
+    numbers: Mapping[str, np.generic] = field(default_factory=dict)
+    written_for: Group | None = None
 
     @property
     def source(self) -> str:
@@ -130,6 +137,12 @@ class Launch(Immutable):
     @property
     def listing(self) -> Listing:
         return self._printed.listing
+
+    def cells_of(self, view: ir.BufferView) -> Layout:
+        """Where the view's coordinates lie in the tensor, in this launch."""
+        layout = view.unpadded or view.layout
+        start = int(self.numbers[view.start].item()) if view.start else 0
+        return Layout(layout.axes, int(layout.offset) + start)
 
     @property
     def global_size(self) -> tuple[int, ...]:

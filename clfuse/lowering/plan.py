@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from clfuse.core.errors import LimitError, OptionError
 from clfuse.core.immutable import Immutable
 from clfuse.core.layout import Array, Spec, span_of
@@ -87,6 +89,8 @@ class Plan(Immutable):
     launches: tuple[Launch, ...]  # everything that runs, in order
     locals: Mapping[str, Spec] = field(default_factory=dict)  # the __local pointer arguments
     starts: Mapping[str, Array] = field(default_factory=dict)  # what results hold at first
+    # The arguments that are fixed for one launch of a kernel that several launches share.
+    numbers: Mapping[str, np.generic] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, spec in self.tensors.items():
@@ -115,7 +119,11 @@ class Plan(Immutable):
 
     def number_of(self, launch: Launch) -> int:
         """Its place among `kernels`."""
-        return next(place for place, each in enumerate(self.kernels) if each is launch)
+        return self._places[id(launch)]
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {id(launch): place for place, launch in enumerate(self.kernels)}
 
     @property
     def temporaries(self) -> list[str]:
@@ -181,11 +189,16 @@ class Plan(Immutable):
 
 def source_of(plan: Plan) -> str:
     """Every kernel in one text. Each has sizes of its own, so those of the last are undefined."""
-    parts = [plan.kernels[0].source]
-    for last, launch in zip(plan.unedited.kernels, plan.kernels[1:], strict=False):
-        if launch.source not in parts:  # One text may hold several.
-            macros = last.code.listing.macros if isinstance(last.code, Printed) else ()
-            parts += ["".join(f"#undef {name}\n" for name in macros), launch.source]
+    # A loop launches one kernel many times, and one text may hold several kernels.
+    texts: dict[str, tuple[str, ...]] = {}
+    for original, launch in zip(plan.unedited.kernels, plan.kernels, strict=True):
+        macros = original.code.listing.macros if isinstance(original.code, Printed) else ()
+        texts[launch.source] = tuple(dict.fromkeys([*texts.get(launch.source, ()), *macros]))
+    parts = [
+        part
+        for text, macros in texts.items()
+        for part in (text, "".join(f"#undef {name}\n" for name in macros))
+    ][:-1]
     return "\n".join(filter(None, parts))
 
 

@@ -69,6 +69,6 @@ def storage_of(plan: Plan) -> Storage:
     return storage_for(
         [launch.arguments for launch in plan.launches],
         {name: plan.tensors[name] for name in plan.temporaries},
-        plan.constants,
+        [*plan.constants, *plan.numbers],
         {place for place, launch in enumerate(plan.launches) if launch.role is not Role.COMPUTE},
     )

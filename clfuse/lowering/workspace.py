@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from clfuse.core.errors import LimitError, UnsupportedError
 from clfuse.core.layout import DType, Layout, Spec
 from clfuse.core.target import Target
+from clfuse.graph.fusion import Output
 from clfuse.graph.nodes import HostValue, Node, base_of, memory_layout
-from clfuse.graph.recording import free_name
+from clfuse.graph.recording import is_ours
 from clfuse.ir import nodes as ir
 from clfuse.ir.printer import listing
 from clfuse.lowering.launch import Launch, Printed
@@ -21,14 +25,24 @@ from clfuse.lowering.schedule import Schedule
 MAX_ARGUMENTS = 126  # OpenCL promises 128, and tracing takes two.
 # Smaller programs keep vloadN and OpenCL's own exp on every device, so a class reads one source.
 _TUNED_FROM = 2**16
+_UNNUMBERED = 3
+
+
+class Start(NamedTuple):
+    """An offset into a tensor that differs from launch to launch, and so is an argument."""
+
+    name: str
+    first: int  # its value for the group that is being lowered
+    multiple: int  # a number that divides all its values
 
 
 class Place(NamedTuple):
-    """Some elements of a named tensor."""
+    """Some elements of a named tensor. With a `start`, the layout counts from there."""
 
     tensor: str
     dtype: DType
     layout: Layout
+    start: Start | None = None
 
 
 @dataclass
@@ -39,37 +53,80 @@ class Workspace:
     # Each operator's tag in the line map, such as "relu#2".
     tags: Mapping[Node, str] = field(default_factory=dict)
     scalars: dict[str, HostValue] = field(default_factory=dict)
+    scalar_of: dict[Node, str] = field(default_factory=dict)  # the numbers passed by value
+    numbers: dict[str, np.generic] = field(default_factory=dict)  # those fixed for one launch
     launches: list[Launch] = field(default_factory=list)  # in the order that they run
     # What to call a value in the source, such as "row_max", in every kernel that has it.
     labels: dict[Node, str] = field(default_factory=dict)
+    tensor_labels: dict[str, str] = field(default_factory=dict)
+    # For kernels that are launched many times: the offsets that vary, and each argument's values.
+    starts: Mapping[Node | Output, Start] = field(default_factory=dict)
+    varying: Mapping[str, str] = field(default_factory=dict)
+    is_large: bool = False
+    reserved: set[str] = field(default_factory=set)  # the names that no temporary may take
     _kernel_names: set[str] = field(default_factory=set)
+    _asked: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self.is_large |= any(map(_is_large, self.tensors.values()))
+        self.reserved = set(self.tensor_of.values())
+
+    def part(self) -> Workspace:
+        """An empty one for the same program, where kernels have their own names for tensors."""
+        return Workspace(
+            self.target,
+            {},
+            tags=self.tags,
+            is_large=self.is_large,
+            _kernel_names=self._kernel_names,
+        )
+
+    def _placed(self, of: Node | Output, tensor: str, dtype: DType, layout: Layout) -> Place:
+        if start := self.starts.get(of):
+            layout = Layout(layout.axes, layout.offset - start.first)
+        return Place(tensor, dtype, layout, start)
 
     def place(self, node: Node) -> Place:
         base = base_of(node)
-        return Place(self.tensor_of.get(base, base.name), node.dtype, memory_layout(node))
+        tensor = self.tensor_of.get(base, base.name)
+        return self._placed(node, tensor, node.dtype, memory_layout(node))
+
+    def destination(self, store: Output) -> Place:
+        return self._placed(store, store.tensor, store.node.dtype, store.layout)
+
+    def _free_name(self, wanted: str, taken: Container[str] = ()) -> str:
+        """Underscores tell a few apart, and numbers the many of a loop."""
+        self._asked[wanted] += 1
+        name = wanted if self._asked[wanted] <= _UNNUMBERED else f"{wanted}_{self._asked[wanted]}"
+        while is_ours(name) or name in self.tensors or name in self.scalars or name in taken:
+            name += "_"
+        return name
 
     def temporary(self, wanted: str, shape: Sequence[int], dtype: DType) -> str:
         """A call passes arrays and scalars by name, so no argument may have this one."""
-        name = free_name(wanted, {*self.tensors, *self.scalars, *self.tensor_of.values()})
+        name = self._free_name(wanted, self.reserved)
         self.tensors[name] = Spec(shape, dtype)
+        self.is_large |= _is_large(self.tensors[name])
         return name
 
     def scalar(self, node: HostValue) -> str:
-        known = next((name for name, seen in self.scalars.items() if seen is node), None)
-        name = known or free_name(node.name, {*self.tensors, *self.scalars})
-        self.scalars[name] = node
-        return name
+        if node not in self.scalar_of:
+            name = self.scalar_of[node] = self._free_name(node.name)
+            self.scalars[name] = node
+        return self.scalar_of[node]
 
     def label(self, node: Node, wanted: str, longer: str) -> str:
         """Name a value: `wanted`, or `longer` if another value has that name."""
-        taken = {*self.tensors, *self.scalars, *self.labels.values()}
-        self.labels[node] = free_name(longer if wanted in taken else wanted, taken)
+        labels = set(self.labels.values())
+        is_taken = wanted in self.tensors or wanted in self.scalars or wanted in labels
+        self.labels[node] = self._free_name(longer if is_taken else wanted, labels)
+        if tensor := self.tensor_of.get(node):
+            self.tensor_labels[tensor] = self.labels[node]
         return self.labels[node]
 
     def label_of(self, tensor: str) -> str | None:
         """The name of the value that a tensor holds, if it has one."""
-        held = (label for node, label in self.labels.items() if self.tensor_of.get(node) == tensor)
-        return next(held, None)
+        return self.tensor_labels.get(tensor)
 
     def kernel_name(self, wanted: str) -> str:
         name, number = wanted, 1
@@ -78,6 +135,11 @@ class Workspace:
             name = f"{wanted}_{number}"
         self._kernel_names.add(name)
         return name
+
+    def _repeats(self, function: ir.Function) -> list[str]:
+        own = [a for a in function.arguments if a.buffer in self.varying]
+        lines = [f"  {a.name} = {self.varying[a.buffer]}" for a in own]
+        return ["The steps of a loop share it. From launch to launch:", *lines] if own else []
 
     def launch(
         self, function: ir.Function, schedule: Schedule, grid: Sequence[int], resizing: str | None
@@ -90,15 +152,15 @@ class Workspace:
             )
         sizes = f"{whole_groups(grid, function.local_size)} and local size {function.local_size}"
         header = [function.summary, f"Launch with global size {sizes}.", resizing]
+        header += self._repeats(function)
         function = replace(function, summary="\n".join(filter(None, header)))
         if resizing is None:
             function = replace(
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
         check_limits(function, self.target)
-        is_large = any(math.prod(spec.shape) >= _TUNED_FROM for spec in self.tensors.values())
         plain = replace(self.target.without_casts(), slow_functions=frozenset())
-        printed = listing(function, self.target if is_large else plain)
+        printed = listing(function, self.target if self.is_large else plain)
         if printed.uses_double and not self.target.has_float64:
             raise UnsupportedError(
                 f"The kernel {function.name} computes in float64, which {self.target.name} lacks. "
@@ -109,6 +171,10 @@ class Workspace:
         return Launch(
             function.name, code, function.arguments, tuple(grid), function.local_size, schedule
         )
+
+
+def _is_large(spec: Spec) -> bool:
+    return math.prod(spec.shape) >= _TUNED_FROM
 
 
 def whole_groups(grid: Sequence[int], local_size: Sequence[int]) -> tuple[int, ...]:

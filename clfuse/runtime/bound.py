@@ -7,7 +7,7 @@ import pyopencl as cl
 
 from clfuse.core.layout import Array, bytes_of
 from clfuse.runtime.job import Call, Job, flat_array
-from clfuse.runtime.session import Buffer, Session
+from clfuse.runtime.session import Session
 
 
 class _Launch(NamedTuple):
@@ -37,7 +37,8 @@ class BoundJob:
         session.builds.together(job.calls)
         with session.working():
             shared = [session.filled(size, 0) for size in storage.sizes]
-            held = {name: shared[number] for name, number in storage.buffer_of.items()}
+            held: dict[str, Any] = dict(job.numbers)
+            held |= {name: shared[number] for name, number in storage.buffer_of.items()}
             for name in {a.buffer for call in once for a in call.arguments if a.kind == "out"}:
                 held[name] = session.filled(bytes_of(job.tensors[name]), 0)
             for name, value in constants.items():
@@ -46,7 +47,7 @@ class BoundJob:
                 session.launch(call, [held[a.buffer] for a in call.arguments])
         # A constant that only its packing read is let go.
         used = {a.buffer for call in always for a in call.arguments}
-        self._held: dict[str, Buffer] = {name: held[name] for name in used & held.keys()}
+        self._held = {name: held[name] for name in used & held.keys()}
         self._launches = [self._bind(call) for call in always if 0 not in call.global_size]
         self._scalars = {name for launch in self._launches for _, name in launch.scalars}
         self._scalar_bits: list[bytes] = []

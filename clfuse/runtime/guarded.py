@@ -150,7 +150,7 @@ def _run(
         name: _Guarded(session, spec, inputs.get(name), poison | (name in inputs), guard)
         for name, spec in job.tensors.items()
     }
-    given = {**inputs, **{name: tensor.buffer for name, tensor in tensors.items()}}
+    given = {**inputs, **job.numbers, **{name: tensor.buffer for name, tensor in tensors.items()}}
     logs = _launch_all(session, job, given, rooms)
     written = {a.buffer for call in job.calls for a in call.arguments if a.kind == "out"}
     damage = {n: found for n, t in tensors.items() if len(found := t.damage(n in written))}

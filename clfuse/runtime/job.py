@@ -55,6 +55,7 @@ class Job:
     locals: Mapping[str, Spec]
     constants: tuple[str, ...]
     storage: Storage
+    numbers: Mapping[str, np.generic]
 
 
 def plain_call(launch: Launch) -> Call:
@@ -86,7 +87,7 @@ def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Re
     if rows is None:
         reach = {
             argument.name: range(-guard, span_of(plan.tensors[argument.buffer]) + guard)
-            for argument in function.arguments
+            for argument in launch.arguments
             if argument.kind != "scalar" and (guard := GUARD_BYTES // argument.dtype.itemsize)
         }
     probe = instrument(function, reach)
@@ -117,7 +118,9 @@ def text_call(
 
 def plain_job(plan: Plan) -> Job:
     calls, constants = tuple(map(plain_call, plan.launches)), tuple(plan.constants)
-    return Job(plan.tensors, plan.results, calls, plan.locals, constants, storage_of(plan))
+    return Job(
+        plan.tensors, plan.results, calls, plan.locals, constants, storage_of(plan), plan.numbers
+    )
 
 
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:

@@ -160,7 +160,7 @@ class ViewTouches(Touches):
     @property
     def _layout(self) -> Layout:
         """Where the coordinates lie in the user's tensor."""
-        return self.view.unpadded or self.view.layout
+        return self.launch.cells_of(self.view)
 
     @property
     def _width(self) -> int:

@@ -32,7 +32,7 @@ from clfuse.lowering.schedule import (
     vector_width,
 )
 from clfuse.lowering.sums import add_in_blocks
-from clfuse.lowering.workspace import Place, Workspace
+from clfuse.lowering.workspace import Workspace
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
@@ -185,7 +185,7 @@ class _Kernel:
                 self.known[node] = self.reduce(passes[node], node)
             else:
                 self.known[node] = self.per_row(node)
-        places = {s: Place(s.tensor, s.node.dtype, s.layout) for s in group.stores}
+        places = {s: self.workspace.destination(s) for s in group.stores}
         for store in (store for store in group.stores if store.node.shape != group.shape):
             column = self.per_row(store.node)
             with frame.section("store", f"Store the row's cell of {store.tensor}."):
