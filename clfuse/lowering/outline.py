@@ -13,7 +13,7 @@ from clfuse.graph.nodes import HostValue, Input, Literal, Node, base_of, memory_
 from clfuse.graph.operators import Operator
 
 # These tell two groups or nodes apart, but leave no trace in the code of a kernel.
-_UNCODED = frozenset(["reason", "key", "number", "apply"])
+_UNCODED = frozenset(["reason", "key", "writes", "makes", "number", "apply"])
 _PLAIN = (str, int, np.dtype, Layout, type(None))
 
 
