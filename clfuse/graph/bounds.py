@@ -52,6 +52,8 @@ class _Bounds:
         precision = latitude.precision(node)
         if isinstance(node, Elementwise):
             found = elementwise_bounds(node, operands, latitude.any_order, precision)
+            if found.low.shape != shape_of(own):
+                found = found.rearranged(lambda x: np.broadcast_to(x, shape_of(own)))
         else:
             found = root_bounds(node, own, self.part, precision, latitude.flushes)
         # A float16 value is rounded if it passes through memory, and NumPy always rounds it.

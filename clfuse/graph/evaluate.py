@@ -64,6 +64,8 @@ def evaluate(
             types = node.operand_types
             typed = [x.astype(t, copy=False) for x, t in zip(operands, types, strict=True)]
             result = np.asarray(node.operator.reference(*typed))
+            if result.shape != node.shape:
+                result = np.broadcast_to(result, node.shape)
             if observe:
                 observe(node, typed, result)
             return result

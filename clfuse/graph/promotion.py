@@ -13,7 +13,7 @@ from clfuse.graph.nodes import Elementwise, Literal, Node
 from clfuse.graph.operators import Kind, Operator
 from clfuse.graph.scalars import Scalar, typed, weak_kind
 from clfuse.graph.stand_in import recording_of
-from clfuse.graph.symbolic import SymbolicArray, node_of
+from clfuse.graph.symbolic import SymbolicArray, computed, node_of
 
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
@@ -77,4 +77,4 @@ def elementwise(entry: Operator, *operands: Any) -> SymbolicArray:
         )
         raise ShapeError(at_user_line(message)) from None
     made = Elementwise(entry.name, shape, dtype, tuple(nodes), entry, tuple(types))
-    return SymbolicArray(recording, recording.shared(made))
+    return computed(recording, made, operands)

@@ -20,6 +20,7 @@ from clfuse.graph.nodes import (
     memory_layout,
 )
 from clfuse.graph.operators import OPERATORS
+from clfuse.graph.parts import runs_in
 
 
 def copy(node: Node, shape: tuple[int, ...] | None = None) -> Node:
@@ -49,6 +50,24 @@ def _view(
         return node
     base = base_of(node)
     return View(name, layout.shape, node.dtype, (node,), base, layout, apply, tuple(sources))
+
+
+def _cells_at(layout: Layout) -> Callable[[Array], Array]:
+    return lambda x: runs_in(np.ascontiguousarray(x), layout).reshape(layout.shape)
+
+
+def laid_out(base: Node, layout: Layout) -> View:
+    """The cells at `layout` in a dense node's buffer."""
+    shape, apply = layout.shape, _cells_at(layout)
+    return View("slice", shape, base.dtype, (base,), base, layout, apply, (None,) * len(shape))
+
+
+def at(node: Node, layout: Layout) -> Node:
+    """The cells that a dense copy of the node would have at `layout`."""
+    sources = [None] * len(layout.shape)
+    return _view(
+        "slice", node, lambda m: layout if m.is_dense else None, _cells_at(layout), sources
+    )
 
 
 def _shape_after(name: str, node: Node, apply: Callable[[Array], Array]) -> tuple[int, ...]:

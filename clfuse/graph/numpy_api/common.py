@@ -12,7 +12,7 @@ from clfuse.graph.operators import cast_to
 from clfuse.graph.promotion import elementwise
 from clfuse.graph.scalars import Scalar, weak_kind
 from clfuse.graph.stand_in import FUNCTIONS, METHODS, unsupported
-from clfuse.graph.symbolic import SymbolicArray, tensor
+from clfuse.graph.symbolic import SymbolicArray, copied
 
 Function = Callable[..., Any]
 
@@ -46,7 +46,7 @@ def implements(*names: str) -> Callable[[Function], Function]:
 
 def same(a: Any) -> SymbolicArray:
     """Another tensor with the same values."""
-    return tensor(lambda node: node, a)
+    return copied(a)
 
 
 def like(source: Any, result: SymbolicArray) -> SymbolicArray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from clfuse.core.errors import DTypeError, at_user_line, whole_number
 from clfuse.core.layout import element_type
+from clfuse.graph.new_arrays import ordered
 from clfuse.graph.numpy_api.common import Function, cast, implements, into, like, same, strong
 from clfuse.graph.operators import OPERATORS, cast_to
 from clfuse.graph.promotion import elementwise
@@ -22,18 +23,17 @@ def astype(x: Any, dtype: Any, *, casting: Any = "unsafe", copy: bool = True) ->
         raise DTypeError(at_user_line(f"casting={casting!r} forbids {x.dtype} to {dtype}."))
     if not copy and x.dtype == dtype:
         return x
-    return like(x, elementwise(cast_to(dtype, False), x))
+    return like(x, ordered(elementwise(cast_to(dtype, False), x), "K", x))
 
 
 @implements("copy")
 def copy(a: Any, order: Any = "K") -> SymbolicArray:
-    """The `order` of memory changes no value."""
-    result = same(a)
+    result = ordered(same(a), order, a)
     result.is_scalar = False
     return result
 
 
-METHODS["copy"] = lambda a, order="C": like(a, same(a))
+METHODS["copy"] = lambda a, order="C": like(a, ordered(same(a), order, a))
 
 
 @implements("where")

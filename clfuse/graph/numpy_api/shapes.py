@@ -6,31 +6,34 @@ from typing import Any
 import numpy as np
 
 from clfuse.graph import views
-from clfuse.graph.nodes import Node
+from clfuse.graph.new_arrays import ordered
 from clfuse.graph.numpy_api.common import Function, implements, like, same
 from clfuse.graph.stand_in import FUNCTIONS, METHODS, unsupported
 from clfuse.graph.symbolic import SymbolicArray, tensor, view
 
 
-def _in_order(node: Node, shape: Any, order: Any) -> Node:
+def _in_order(a: Any, shape: Any, order: Any, needs_contiguous: bool = False) -> SymbolicArray:
     if order == "F":
-        backwards = views.reshape(node, shape).shape[::-1]
-        return views.transpose(views.reshape(views.transpose(node), backwards))
+        backwards = tensor(lambda node: views.reshape(node, shape), a).node.shape[::-1]
+        return _in_order(view(views.transpose, a), backwards, "C", needs_contiguous).T
     if order not in ("C", None):
         raise unsupported(f"order={order!r}, which depends on how memory lies", 'Use "C" or "F"')
-    return views.reshape(node, shape)
+    return view(views.reshape, a, shape, needs_contiguous=needs_contiguous)
 
 
 @implements("reshape")
 def reshape(a: Any, shape: Any, order: Any = "C", *, copy: Any = None) -> SymbolicArray:
     if copy:
-        return like(a, tensor(lambda node: _in_order(node, shape, order), a))
-    return view(_in_order, a, shape, order)
+        return like(a, ordered(same(_in_order(like(a, same(a)), shape, order)), order or "C"))
+    result = _in_order(a, shape, order)
+    if copy is not None and result.recording.may_mutate and result.memory is not a.memory:
+        raise unsupported("a reshape with copy=False that may take a copy", "Leave copy= out")
+    return result
 
 
 @implements("ravel")
 def ravel(a: Any, order: Any = "C") -> Any:
-    return reshape(a, -1, order)
+    return _in_order(a, -1, order, needs_contiguous=True)
 
 
 @implements("flatten")
@@ -40,8 +43,10 @@ def flatten(a: Any, order: Any = "C") -> Any:
 
 @implements("broadcast_to")
 def broadcast_to(array: Any, shape: Any) -> SymbolicArray:
+    if np.isscalar(array):
+        array = np.copy(array)
     result = view(views.broadcast, array, shape)
-    result.is_scalar, result.is_shared = False, True
+    result.is_writeable = False
     return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import DTypeError, at_user_line
+from clfuse.core.errors import DTypeError, ShapeError, at_user_line
 from clfuse.core.layout import DType
 from clfuse.graph import roots
 from clfuse.graph.assignment import overwrite
@@ -91,7 +91,16 @@ def _in_place(operation: Callable[..., Any]) -> Any:
     return method
 
 
+def _multiply_in_place(a: SymbolicArray, b: Any) -> Any:
+    result = a @ b
+    if np.ndim(b) < 2 or result.node.shape != a.node.shape:
+        message = f"`@=` gives a result of shape {result.shape}, which cannot replace {a.shape}."
+        raise ShapeError(at_user_line(message))
+    return overwrite(a, result)
+
+
 METHODS["__array_ufunc__"] = _apply
+METHODS["__imatmul__"] = _multiply_in_place
 METHODS["__pow__"] = _power_operator
 for _name in BINARY:
     METHODS[f"__i{_name}__"] = _in_place(getattr(operator, f"__{_name}__"))
