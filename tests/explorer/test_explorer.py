@@ -71,9 +71,9 @@ def test_a_root_shows_its_own_sizes_and_keeps_the_others(hands):
     hands["size-M"] = 9
     hands["root"] = "conv2d"
     assert hands.shows("size-H") and not hands.shows("size-M") and hands.shows("gemm")
+    assert hands.explorer.program.kernels[0].tiling.batches == 1
     hands["root"] = "elementwise"
     assert not hands.shows("gemm")
-    assert hands.explorer.program.kernels[0].tiling.batches == 1
     hands["root"] = "gemm"
     assert hands.explorer.program.kernels[0].tiling.shape == (9, 22)
 
