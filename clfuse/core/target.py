@@ -33,10 +33,13 @@ class Target:
     hides_nans: bool = False  # likewise a constant NaN, and a divisor of zero that would make one
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
     casts_at_any_address: bool = False  # likewise everywhere, to a type that needs no alignment
+    adds_to_pointers: bool = False  # *(a + i + j) in place of a[i + j]
     slow_functions: frozenset[str] = frozenset()  # of floats, to take from ir/elementary.cl
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack
 
-    def without_casts(self) -> Target:
-        """The same device, for which every vector is moved by vloadN and vstoreN."""
-        return replace(self, casts_for_wide_access=False, casts_at_any_address=False)
+    def with_plain_accesses(self) -> Target:
+        """The same device, with every access spelt as a[i], vloadN or vstoreN."""
+        return replace(
+            self, casts_for_wide_access=False, casts_at_any_address=False, adds_to_pointers=False
+        )

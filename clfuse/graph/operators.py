@@ -36,6 +36,11 @@ class Operator:
     # The name of its rule in `bounds`, if it is not monotone in pieces.
     rule: str = "monotone"
 
+    @property
+    def is_costly(self) -> bool:
+        """The operators that need not be exact, such as exp, are those of many instructions."""
+        return bool(self.ulps)
+
 
 def common_type(kinds: Sequence[Kind]) -> DType:
     return np.result_type(*(kind(0) if isinstance(kind, type) else kind for kind in kinds))

@@ -91,6 +91,7 @@ class Speller:
     def __init__(self, target: Target) -> None:
         self.wide_casts = target.casts_for_wide_access
         self.unaligned_casts = target.casts_at_any_address
+        self.adds_to_pointers = target.adds_to_pointers
         self.separates_huge_angles = target.separates_huge_angles
         self.names: set[str] = set()
         self.helpers: dict[str, list[str]] = {}  # the functions to define, callees first
@@ -248,7 +249,8 @@ class Speller:
             base = f"(__local half *){base}"
         pointer = base if position == ir.ZERO else f"{base} + {self(position, _SUM)}"
         if view.dtype != ir.HALF and width == 1:
-            place = f"{base}[{self(position)}]"
+            is_sum = self.adds_to_pointers and value is None and self._text(position)[1] == _SUM
+            place = f"*({pointer})" if is_sum else f"{base}[{self(position)}]"
         elif view.dtype != ir.HALF and (vector := self._pointee(access, position)):
             const = "const " * (value is None)
             place = f"*({space} {const}{vector} *)({pointer})"

@@ -159,7 +159,7 @@ class Workspace:
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
         check_limits(function, self.target)
-        plain = replace(self.target.without_casts(), slow_functions=frozenset())
+        plain = replace(self.target.with_plain_accesses(), slow_functions=frozenset())
         printed = listing(function, self.target if self.is_large else plain)
         if printed.uses_double and not self.target.has_float64:
             raise UnsupportedError(

@@ -92,7 +92,7 @@ def logging_call(plan: Plan, launch: Launch, rows: int | None) -> tuple[Call, Re
         }
     probe = instrument(function, reach)
     slow = launch.listing.slow_functions
-    target = replace(plan.target.without_casts(), slow_functions=slow)
+    target = replace(plan.target.with_plain_accesses(), slow_functions=slow)
     source = listing(probe.function, target, unroll=must_unroll_recording(function, target)).text
     sites = tuple(site_of(each, launch.listing.line_of[each]) for each in probe.statements)
     recorded = Recorded(

@@ -138,6 +138,12 @@ QUIRKS = (
         {"casts_at_any_address": True},
     ),
     Quirk(
+        Driver.POCL,
+        "A sum of ints in an index is worked out and widened for each load, which can halve the "
+        "speed of a loop. Terms added to a pointer are folded into the address.",
+        {"adds_to_pointers": True},
+    ),
+    Quirk(
         Driver.NVIDIA,
         "vloadN and vstoreN are split into scalar accesses; only a pointer cast is really wide.",
         {"casts_for_wide_access": True},

@@ -16,6 +16,7 @@ POCL_CURES = {
     "needs_branch_before_loop": True,
     "hides_nans": True,
     "casts_at_any_address": True,
+    "adds_to_pointers": True,
     "slow_functions": {"exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"},
 }
 RUSTICL_CURES = {

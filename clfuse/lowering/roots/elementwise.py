@@ -7,7 +7,7 @@ from clfuse.core.layout import Layout
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import memory_layout
+from clfuse.graph.nodes import Elementwise, memory_layout
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots.entry import Root
 from clfuse.lowering.roots.transposes import StagingFrame, TurningFrame, can_stage, is_transposed
@@ -39,13 +39,21 @@ def _is_flat(group: Group) -> bool:
     return all(m.is_dense or not any(step for _, step in m.runs) for m in _layouts(group))
 
 
+def _is_costly(group: Group) -> bool:
+    return any(isinstance(node, Elementwise) and node.operator.is_costly for node in group.nodes)
+
+
 def _streaming(group: Group, options: Wanted, target: Target) -> Schedule:
     is_large = math.prod(group.shape) >= _LARGE
     flattens = is_large and options.may_flatten and _is_flat(group)
     domain = domain_of(group, options, column_axes=len(group.shape) if flattens else 1)
     # Where rows need not be aligned, a second one keeps enough of a GPU's loads in flight.
     rows = 2 if target.kind == "gpu" and is_large else 1
-    tiling = retiled(domain, options.tile or fitted((rows, vector_width(group, target)), domain))
+    width = vector_width(group, target)
+    if target.kind == "cpu" and is_large and domain.columns.length >= 16 * width:
+        # In a polynomial each step waits for the last, so a core needs more vectors to turn to.
+        width *= 2 if _is_costly(group) else 1
+    tiling = retiled(domain, options.tile or fitted((rows, width), domain))
     return Schedule(tiling, options.work_group or streaming_group(tiling, target), options.k0 or 1)
 
 

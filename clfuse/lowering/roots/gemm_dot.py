@@ -40,12 +40,13 @@ def _tile(sizes: Sizes, target: Target) -> Pair:
         if max(sizes.rows, sizes.columns) <= product.FEW:
             lines = product.FEW
         return (lines, short) if sizes.columns <= sizes.rows else (short, lines)
-    # The partial sums fill the vector registers but for a few: 12 of 16, or 24 of 32.
-    vectors = 24 if target.vector_bytes >= 64 else 12
     if sizes.columns < 4:
-        return min(vectors // max(sizes.columns, 1), 4), sizes.columns
-    rows = max(min(sizes.rows, vectors // 4), 1)
-    return rows, 4
+        return 4, sizes.columns
+    # The registers hold the partial sums, a vector for each column of B, and one of A.
+    registers = 32 if target.vector_bytes >= 64 else 16
+    heights = {width: (registers - 1) // width - 1 for width in (3, 4)}
+    width = 4 if registers > 16 or sizes.rows <= heights[4] or sizes.columns == 4 else 3
+    return heights[width], width
 
 
 def _work_group(tiling: Tiling, steps: int, target: Target) -> Pair:

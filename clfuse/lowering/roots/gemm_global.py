@@ -8,7 +8,7 @@ from clfuse.graph.nodes import Node
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Packing, Role
 from clfuse.lowering.roots import product
-from clfuse.lowering.schedule import Schedule, streaming_group
+from clfuse.lowering.schedule import Schedule, group_side, streaming_group
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal
 from clfuse.writer.control import Index
@@ -70,14 +70,18 @@ def _pack(frame: Frame, source: Place, along_rows: bool, factor: int) -> Place:
     # The copy has whole tiles, zero past the edge, so it needs no padding of its own.
     strategy = "partial_last" if axis.strategy == "pad" else axis.strategy
     order = 1 if along_rows else -1
-    step = 4
+    step, turns_b = 4, False
     if workspace.target.kind == "cpu" and not along_rows:
+        turns_b = source.layout.axes[2][-1][1] != 1
         # Whole vectors gain nothing from a taller tile, which PoCL takes a second to build.
-        step = 1 if source.layout.axes[2][-1][1] == 1 and axis.tile >= 16 else 16
+        step = 16 if turns_b or axis.tile < 16 else 1
     tiling = Tiling(
         source.layout.shape, (axis.tile, step)[::order], (strategy, "partial_last")[::order]
     )
-    own_frame = Frame(workspace, Schedule(tiling, streaming_group(tiling, workspace.target)))
+    work_group = streaming_group(tiling, workspace.target)
+    if turns_b:  # Both B and its copy then lie along K.
+        work_group = group_side(min(64, workspace.target.max_work_group), tiling.grid[0]), 1
+    own_frame = Frame(workspace, Schedule(tiling, work_group))
     w, k_edge = own_frame.w, own_frame.columns if along_rows else own_frame.rows
     own_frame.find_tile()
     with own_frame.section("store", "Load the tile."):
@@ -144,7 +148,10 @@ def gemm(frame: Frame, node: Node) -> Tile:
         rows, cols = frame.load_modes(tested)
 
         def load(k: Tile, count: int) -> tuple[Tile, Tile]:
-            if packs[0]:
+            if packs[0] and count == 1:  # As a column, each cell is broadcast straight from memory.
+                by_row = internal.with_axes(left, (0, 1, 3, 2))
+                x = w.load(by_row, (frame.batch, a_strip, a_offset, k), (m0, 1), name="a_tile")
+            elif packs[0]:
                 at = (frame.batch, a_strip, k, a_offset)
                 x = w.load(left, at, (count, m0), name="a_tile").T
             else:

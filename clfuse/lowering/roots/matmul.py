@@ -51,11 +51,22 @@ def _cpu_form(sizes: Sizes, target: Target) -> str | None:
     short, long = sorted((rows, columns))
     # Folding the lanes pays after some vectors, and sooner where packing B would not.
     fills_lanes = depth * size >= target.vector_bytes * (2 if short < 4 else 16)
-    if all(along_k) and fills_lanes and (rows <= 64 or columns <= 16):
+    if all(along_k) and fills_lanes and (rows <= 128 or columns <= 32):
         is_idle = batches * rows * columns < 16 * target.compute_units
         return "split" if is_idle and rows * columns * depth >= 2**19 else "dot"
     is_deep = depth >= max(2048, 16 * long) and depth * (rows + columns) >= 2**18
     return "split" if is_deep and not along_k[1] else None
+
+
+def _cpu_packing(sizes: Sizes, is_across: bool) -> str:
+    _, rows, columns, depth, _, along_k = sizes
+    # Down a column of A, each term is a cache line of its own, soon in another page.
+    if not along_k[0] and min(rows, columns, depth) >= 64 and depth * rows >= 2**18:
+        return "reshaped"
+    # Packing B pays when B is read often, and sooner if it is large or read across its rows.
+    if is_across or depth * columns >= 2**20:
+        return "packed" if rows >= 12 and depth * columns >= 2**12 else "native"
+    return "packed" if rows >= 48 and depth * columns >= 2**17 else "native"
 
 
 def _gpu_form(sizes: Sizes, target: Target) -> str | None:
@@ -84,9 +95,7 @@ def _default_form(root: Node, sizes: Sizes, options: Wanted, target: Target) -> 
     if rows == 1 and depth >= 256 and depth * columns >= 2**19 and not is_across:
         return "split"
     if target.kind == "cpu":
-        # Packing B pays when B is read often, and is large or read across its rows.
-        pays = rows >= 12 if is_across else rows >= 48 and depth * columns >= 2**17
-        return "packed" if pays and depth * columns >= 2**12 else "native"
+        return _cpu_packing(sizes, is_across)
     is_large = min(rows, columns) >= 64 and depth >= 16 and target.max_work_group >= 256
     is_free = not options.work_group and math.prod(options.tile or (1, 1)) <= 64
     return "local" if target.kind == "gpu" and is_large and is_free else "native"

@@ -32,8 +32,7 @@ def steps_to(
 
 
 def _is_costly(node: Node, group: Group, known: Collection[Node]) -> bool:
-    """The operators that need not be exact, such as exp, are those of many instructions."""
-    return any(step.operator.ulps for step in steps_to([node], group, known)[0])
+    return any(step.operator.is_costly for step in steps_to([node], group, known)[0])
 
 
 def passes_of(group: Group, statistics: Collection[Node], keep: str) -> list[Pass]:
