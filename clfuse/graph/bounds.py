@@ -2,17 +2,18 @@
 
 import functools
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from clfuse.core.blocks import Region, blocks, key_of, operand_region, shape_of
 from clfuse.core.layout import Array, DType
+from clfuse.graph.cells import Picker, lookups_in, nodes_in
 from clfuse.graph.elementwise_bounds import elementwise_bounds
 from clfuse.graph.evaluate import leaf_value, updated, walk
 from clfuse.graph.interval import NOWHERE, Interval, register_type
-from clfuse.graph.nodes import Elementwise, Matmul, Node, Reduce, Update, View, ancestry
+from clfuse.graph.nodes import Elementwise, Matmul, Move, Node, Reduce, Update, View, ancestry
 from clfuse.graph.root_bounds import root_bounds
 
 
@@ -78,6 +79,30 @@ class _Bounds:
         is_whole = old.is_whole and value.is_whole
         return Interval(low, high, field("may_be_nan"), field("on_step"), is_whole)
 
+    def moved(self, node: Move) -> Interval:
+        sources = {x: self.whole(x, register_type(x.dtype)) for x in node.inputs}
+
+        def field(name: str, dtype: DType) -> Array:
+            picker = Picker(
+                lambda x: np.broadcast_to(getattr(sources[x], name), x.shape),
+                lambda x: sources[x].low,
+            )
+            return picker.whole(node.cells, node.shape, dtype)
+
+        low = field("low", register_type(node.dtype))
+        is_whole = all(source.is_whole for source in sources.values())
+        if all(source.is_exact for source in sources.values()):
+            found = Interval(low, low, is_whole=is_whole)
+        else:
+            masks = (field(name, np.dtype(bool)) for name in ("may_be_nan", "on_step"))
+            found = Interval(low, field("high", low.dtype), next(masks), next(masks), is_whole)
+        picks = (x for lookup in lookups_in(node.cells) for x in nodes_in(lookup.cells))
+        if any(sources[x].is_open.any() for x in picks):  # Rounding may change an index.
+            return replace(
+                found.unknown(np.ones(node.shape, bool)), on_step=np.ones(node.shape, bool)
+            )
+        return found.maybe_half() if node.dtype == np.float16 else found
+
     def whole(self, node: Node, dtype: DType) -> Interval:
         has_product = any(isinstance(n, Matmul) for n in ancestry([node], self._follows))
         fields: dict[str, Array] = {}
@@ -118,7 +143,9 @@ def bounds(
     }
     with np.errstate(all="ignore"):
         for node in nodes:
-            if node in known or not node.inputs:
+            if isinstance(node, Move):
+                found.held[node] = found.moved(node)
+            elif node in known or not node.inputs:
                 found.held[node] = known[node] if node in known else leaf_value(node, arguments)
             elif isinstance(node, View):
                 source = found.held[node.inputs[0]]

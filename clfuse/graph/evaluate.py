@@ -8,7 +8,18 @@ import numpy as np
 
 from clfuse.core.layout import Array, Layout
 from clfuse.graph import roots
-from clfuse.graph.nodes import Elementwise, HostValue, Input, Literal, Node, Update, View, ancestry
+from clfuse.graph.cells import Picker
+from clfuse.graph.nodes import (
+    Elementwise,
+    HostValue,
+    Input,
+    Literal,
+    Move,
+    Node,
+    Update,
+    View,
+    ancestry,
+)
 from clfuse.graph.parts import runs_in
 
 T = TypeVar("T")
@@ -69,6 +80,9 @@ def evaluate(
             if observe:
                 observe(node, typed, result)
             return result
+        if isinstance(node, Move):
+            given = dict(zip(node.inputs, operands, strict=True)).__getitem__
+            return Picker(given, given).whole(node.cells, node.shape, node.dtype)
         if isinstance(node, View):
             return node.apply(operands[0])
         if isinstance(node, Update):

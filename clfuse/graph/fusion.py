@@ -29,6 +29,7 @@ from clfuse.graph.nodes import (
     HostValue,
     Literal,
     Matmul,
+    Move,
     Node,
     Reduce,
     Rows,
@@ -37,6 +38,7 @@ from clfuse.graph.nodes import (
     View,
     ancestry,
     base_of,
+    buffers_of,
 )
 
 # A value may be computed again, rather than stored, if it takes no more operators than this.
@@ -134,9 +136,10 @@ class _Fuser:
         """The first group that could use these values in tiles of a tensor of this shape."""
         return max(
             (
-                self.home[base_of(node)] + (isinstance(node, View | Update) or node.shape != shape)
+                self.home[base] + (isinstance(node, View | Update | Move) or node.shape != shape)
                 for node in reads
-                if base_of(node) in self.home
+                for base in buffers_of(node)
+                if base in self.home
             ),
             default=0,
         )
@@ -148,12 +151,14 @@ class _Fuser:
         return {node for node in reads if self.home.get(node) != place}
 
     def has_room(self, place: int, reads: list[Node]) -> bool:
-        return len(self.groups[place].reads | self.outside(place, reads)) <= _MAX_READS
+        return (
+            len(_with_sources(self.groups[place].reads | self.outside(place, reads))) <= _MAX_READS
+        )
 
     def add(self, place: int, operators: list[Node], reads: list[Node]) -> None:
         group = self.groups[place]
         group.reads |= self.outside(place, reads)
-        for base in self.updated.intersection(map(base_of, reads)):
+        for base in self.updated.intersection(x for node in reads for x in buffers_of(node)):
             self.last_reader[base] = max(place, self.last_reader.get(base, 0))
         for node in operators:
             if node.shape == group.shape:
@@ -189,14 +194,14 @@ class _Fuser:
         self.add(place, operators, reads)
 
     def why_apart(self, node: Node, reads: list[Node]) -> str:
-        computed = [read for read in reads if base_of(read) in self.home]
+        computed = [read for read in reads if self.home.keys() & buffers_of(read)]
         if self.floor and self.ready(reads, node.shape) <= self.floor <= len(self.groups):
             return "It comes after an update of part of an array, which ends a kernel."
         if not computed:
             return f"It needs no earlier result, and no elementwise kernel has shape {node.shape}."
         last = max(computed, key=lambda read: self.ready([read], node.shape))
-        source = base_of(last).name
-        if isinstance(last, View):
+        source = max(buffers_of(last), key=lambda base: self.home.get(base, -1)).name
+        if isinstance(last, View | Move):
             return (
                 f"It reads the result of {source} through a {last.name}, so a work-item needs "
                 "cells that other work-items computed."
@@ -234,7 +239,7 @@ class _Fuser:
 
     def count_leaves(self, node: Node) -> frozenset[Node]:
         own = (
-            self.leaves[x] if self.floats(x) else {x}
+            self.leaves[x] if self.floats(x) else _with_sources({x})
             for x in node.inputs
             if not isinstance(x, Literal)
         )
@@ -277,7 +282,7 @@ class _Fuser:
             is_cheaper = is_wanted and math.prod(reader.shape) <= max(
                 rest, math.prod(old.shape) // 2
             )
-            if is_cheaper and old in map(base_of, self.behind(reader)[1]):
+            if is_cheaper and any(old in buffers_of(x) for x in self.behind(reader)[1]):
                 self.settle(reader)
 
     def update(self, node: Update) -> None:
@@ -301,8 +306,9 @@ class _Fuser:
         self.floor = place + 1
 
     def visit(self, node: Node) -> None:
-        if isinstance(node, View):
-            self.settle(node.base)
+        if isinstance(node, View | Move):
+            for base in buffers_of(node):
+                self.settle(base)
         elif isinstance(node, Elementwise):
             self.elementwise(node)
         elif isinstance(node, Reduce):
@@ -331,7 +337,8 @@ class _Fuser:
     def can_take_in(self, place: int, later: int, shape: Shape) -> bool:
         """Whether a later group uses this one's results, and those only, row by row."""
         first, second = self.groups[place], self.groups[later]
-        last = max((self.home.get(base_of(node), -1) for node in second.reads), default=-1)
+        bases = (base for node in second.reads for base in buffers_of(node))
+        last = max((self.home.get(base, -1) for base in bases), default=-1)
         if last != place or (second.root and rows.rows_of(second.root) != shape):
             return False
         for _, before, _ in second.writes:
@@ -342,7 +349,7 @@ class _Fuser:
         operators, reads = _operators(first, second), first.reads | second.reads
         return (
             second.shape in (shape, shape[:-1], (*shape[:-1], 1))
-            and len(reads) <= _MAX_READS
+            and len(_with_sources(reads)) <= _MAX_READS
             and all(self.home[node] == place for node in reads.intersection(operators))
             and rows.go_row_by_row(operators, shape)
         )
@@ -373,6 +380,11 @@ class _Fuser:
             group.nodes, group.prologues, group.shape = operators, {}, shape
             group.root = Rows("rows", shape, group.root.dtype, ())
             group.key = self.key("rows")
+
+
+def _with_sources(reads: set[Node]) -> set[Node]:
+    """Each tensor that a move reads is one more argument of the kernel."""
+    return reads.union(*(node.inputs for node in reads if isinstance(node, Move)))
 
 
 def _operators(*groups: Group) -> list[Node]:
@@ -412,7 +424,7 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
         fuser.join_rows(place)
     tensor_of = {store.node: store.tensor for store in stores if store.layout.is_dense}
     temporaries: dict[str, Spec] = {}
-    read = {base_of(node) for group in fuser.groups for node in group.reads}
+    read = {base for group in fuser.groups for node in group.reads for base in buffers_of(node)}
     read |= {write.before for group in fuser.groups for write in group.writes}
     read = {node for node in read if not isinstance(node, Update)}
     for node in sorted(read & fuser.home.keys() - tensor_of.keys(), key=lambda n: n.number):

@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from clfuse.core.layout import Array, DType, Layout, Spec, check_extent, layout_of
+from clfuse.graph.cells import Cells
 from clfuse.graph.operators import Operator
 
 Shape = tuple[int, ...]
@@ -69,6 +70,13 @@ class View(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Move(Node):
+    """Cells that a kernel fetches from its inputs, by a formula. Only an Elementwise reads one."""
+
+    cells: Cells
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Elementwise(Node):
     operator: Operator
     operand_types: tuple[DType, ...]
@@ -120,10 +128,24 @@ def base_of(node: Node) -> Node:
     return node.base if isinstance(node, View) else node
 
 
+def buffers_of(node: Node) -> list[Node]:
+    """The values that must be in memory for a kernel to read this one."""
+    return [base_of(x) for x in (node.inputs if isinstance(node, Move) else (node,))]
+
+
+def spaced_shape(move: Move) -> Shape:
+    """A move passes for part of a tensor of this shape. The gaps keep its axes from merging."""
+    return tuple(size + 1 for size in move.shape)
+
+
 def memory_layout(node: Node) -> Layout:
     """How the node lies in its base's buffer. Computed values are dense."""
     if isinstance(node, View):
         return node.layout
+    if isinstance(node, Move):
+        return Layout.strided(
+            node.shape, [step for _, step in Layout.dense(spaced_shape(node)).runs]
+        )
     return layout_of(node.spec) if isinstance(node, Input) else Layout.dense(node.shape)
 
 

@@ -31,7 +31,7 @@ from clfuse.graph.boxes import (
     without,
 )
 from clfuse.graph.fusion import Fusion, Group, Output, Write
-from clfuse.graph.nodes import Input, Node, Update, View, base_of, memory_layout
+from clfuse.graph.nodes import Input, Move, Node, Update, View, base_of, buffers_of, memory_layout
 
 
 class _Spare(NamedTuple):
@@ -44,7 +44,8 @@ class _Spare(NamedTuple):
 def _reads(group: Group) -> Iterator[tuple[Node, Layout]]:
     """Each value that the kernel reads, and the cells of it."""
     for node in sorted(group.reads, key=lambda node: node.number):
-        yield base_of(node), memory_layout(node)
+        for source in node.inputs if isinstance(node, Move) else (node,):
+            yield base_of(source), memory_layout(source)
 
 
 def _needed(groups: list[Group], results: Mapping[Node, str]) -> dict[Node, list[Box]]:
@@ -132,7 +133,8 @@ class _Placer:
         """Whether the kernel loads cells of its part, and whether another item may store them."""
         part = write.update.layout
         own = [m for base, m in _reads(group) if base is write.before and may_overlap(m, part)]
-        is_safe = group.root is None and self.may_reread(group)
+        is_moved = any(isinstance(x, Move) and write.before in buffers_of(x) for x in group.reads)
+        is_safe = group.root is None and not is_moved and self.may_reread(group)
         return bool(own), any(
             not (is_safe and in_step(m.broadcast(group.shape), part)) for m in own
         )

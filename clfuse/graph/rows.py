@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from clfuse.graph import views
-from clfuse.graph.nodes import Node, Reduce, Shape, View, base_of
+from clfuse.graph.nodes import Node, Reduce, Shape, base_of, buffers_of
 
 # A kernel may work out the terms of each reduction afresh, so its text grows with their square.
 _MAX_REDUCTIONS = 8
@@ -66,7 +66,7 @@ def go_row_by_row(operators: Sequence[Node], shape: Shape) -> bool:
     return all(
         _stays_in_its_row(node, operand, shape)
         if source_of(operand, shape) in later
-        else not (isinstance(operand, View) and operand.base in own)
+        else operand in own or own.isdisjoint(buffers_of(operand))
         for node in operators
         for operand in node.inputs
     )

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clfuse.core.errors import ShapeError, UnsupportedError, at_user_line
 from clfuse.core.layout import Array, Layout
+from clfuse.graph import moves
 from clfuse.graph.nodes import (
     Elementwise,
     HostValue,
@@ -42,6 +43,10 @@ def _view(
     sources: Sequence[int | None],
 ) -> Node:
     node = in_memory(node)
+    if moves.takes_no_memory(node):
+        own = arrange(memory_layout(node))
+        if own and own != memory_layout(node) and (found := moves.arranged(node, own)):
+            return found
     if (layout := arrange(memory_layout(node))) is None:
         node = copy(node)
         layout = arrange(memory_layout(node))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from clfuse.core.layout import DType
 from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
-from clfuse.graph.nodes import Elementwise, HostValue, Literal, Node
+from clfuse.graph.nodes import Elementwise, HostValue, Literal, Move, Node
 from clfuse.graph.operators import EXACT_IN_HALF
 from clfuse.ir import nodes as ir
 from clfuse.lowering.frame import Frame
@@ -95,6 +95,9 @@ class Chain:
             return self.frame.workspace.scalar_of.get(node, str(node.value))
         if isinstance(node, HostValue):
             return node.name
+        if isinstance(node, Move):
+            sources = (x for x in node.inputs if not isinstance(x, Literal | HostValue))
+            return ", ".join(dict.fromkeys(self.frame.workspace.place(x).tensor for x in sources))
         if node in self._loaded or node not in self.tiles:
             tensor = self.frame.workspace.place(node).tensor
             return self.frame.workspace.label_of(tensor) or tensor
@@ -122,7 +125,7 @@ class Chain:
             ]
             result = self.convert(node.operator.lower(self.w, *operands), node.dtype)
             self._uses.subtract(node.inputs)
-            if node.name == "copy" and node.inputs[0] not in self._variables:
+            if node.operator.name == "copy" and node.inputs[0] not in self._variables:
                 self.tiles[node] = result
                 return
             for operand in node.inputs:

@@ -14,6 +14,7 @@ from clfuse.core.tiling import Tiling, axis_groups
 from clfuse.ir import nodes as ir
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.launch import Role
+from clfuse.lowering.moved import load_moved
 from clfuse.lowering.schedule import Schedule, streaming_group
 from clfuse.lowering.workspace import Place, Start, Workspace, with_names
 from clfuse.writer import internal
@@ -35,6 +36,7 @@ class Frame:
         self.col: Index = 0
         self.batch: Index = 0
         self.notes: list[str] = []  # further lines of the header
+        self.worked_out: dict[Any, Tile] = {}  # coordinates that several loads of moves share
         self._rounds_up = True  # whether work-items beyond the grid do no harm
         self._crops: list[tuple[Place, Place]] = []
         self._padded: dict[tuple[Place, str, tuple[int, ...]], str] = {}
@@ -166,6 +168,8 @@ class Frame:
         tested: Sequence[bool] = (True, True),
     ) -> Tile:
         """A tile of an operand. Along an axis that the operand is broadcast on, it is one cell."""
+        if place.move:
+            return load_moved(self, place.move, place.layout, roles, at, shape)
         spread = [not any(stride for _, stride in axis) for axis in place.layout.axes]
         axes = [
             ((1, 0),) if flat else axis

@@ -14,7 +14,7 @@ from clfuse.core.errors import LimitError, UnsupportedError
 from clfuse.core.layout import DType, Layout, Spec
 from clfuse.core.target import Target
 from clfuse.graph.fusion import Output
-from clfuse.graph.nodes import HostValue, Node, base_of, memory_layout
+from clfuse.graph.nodes import HostValue, Move, Node, base_of, memory_layout
 from clfuse.graph.recording import is_ours
 from clfuse.ir import nodes as ir
 from clfuse.ir.printer import listing
@@ -43,6 +43,7 @@ class Place(NamedTuple):
     dtype: DType
     layout: Layout
     start: Start | None = None
+    move: Move | None = None  # If set, there is no such tensor: the cells are fetched by formula.
 
 
 @dataclass
@@ -87,6 +88,10 @@ class Workspace:
         return Place(tensor, dtype, layout, start)
 
     def place(self, node: Node) -> Place:
+        if isinstance(node, Move):
+            names = {self.place(x).tensor for x in node.inputs if x.shape and x.dtype == node.dtype}
+            name = names.pop() if len(names) == 1 else node.name
+            return Place(name, node.dtype, memory_layout(node), move=node)
         base = base_of(node)
         tensor = self.tensor_of.get(base, base.name)
         return self._placed(node, tensor, node.dtype, memory_layout(node))

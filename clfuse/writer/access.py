@@ -12,7 +12,7 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import AtomicOp, Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
-from clfuse.writer.sampler import Sampler
+from clfuse.writer.sampler import FOLDING, Sampler, folded
 from clfuse.writer.value import Shape, Value, Variable, first_lanes, named
 
 _MAY_SKIP = ("skip", "clamp_to_border", "partial_last", "overlapping_min")
@@ -117,11 +117,8 @@ class Transfer:
                     Opcode.ADD, coordinate, ir.index_op(Opcode.MUL, row, self.dilation[0])
                 )
             tests_low = mode.low and not value.never_negative
-            if mode.action == "clamp_to_nearest":
-                if tests_low:
-                    coordinate = ir.Op(ir.INDEX, Opcode.MAX, (coordinate, ir.ZERO))
-                if mode.high:
-                    coordinate = ir.Op(ir.INDEX, Opcode.MIN, (coordinate, ir.as_expr(length - 1)))
+            if mode.action in FOLDING:
+                coordinate = folded(coordinate, mode.action, length, tests_low, mode.high)
             elif axis in axes:
                 own = [ir.compare(Opcode.GE, coordinate, 0)] * tests_low
                 own += [ir.compare(Opcode.LT, coordinate, length)] * mode.high

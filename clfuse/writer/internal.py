@@ -13,7 +13,7 @@ from clfuse.writer import arithmetic
 from clfuse.writer.atomics import without_unread
 from clfuse.writer.control import Index
 from clfuse.writer.functions import Operand
-from clfuse.writer.sampler import Sampler, Tensor
+from clfuse.writer.sampler import Sampler, Tensor, brought_inside
 from clfuse.writer.tile import Tile
 from clfuse.writer.value import Shape, Value
 from clfuse.writer.writer import KernelWriter
@@ -165,6 +165,18 @@ def each_row(w: KernelWriter, write: Callable[..., None], *tiles: Tile) -> None:
     w._builder.each_row(
         values[0].shape[0], rolls, lambda row: write(*(view(value, row) for value in values))
     )
+
+
+def addressed(at: Tile, action: str, length: int, low: bool, high: bool) -> Tile:
+    """A coordinate, as a sampler with this address mode would take it."""
+    given = at._ready()
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        return brought_inside(given.at(row), action, length, low, high)
+
+    value = Value(given.builder, given.shape, ir.INT, spell, [given])
+    value.never_negative = True
+    return Tile(value)
 
 
 def value_of(tile: Tile) -> Value:

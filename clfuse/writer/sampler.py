@@ -8,6 +8,7 @@ from typing import NamedTuple
 from clfuse.core.errors import one_of, whole_number
 from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode
 from clfuse.writer.builder import misuse
 
 
@@ -27,6 +28,36 @@ MODES = {name: Mode(name) for name in ("none", "overlapping_min", "partial_last"
     for action in ("skip", "clamp_to_nearest", "clamp_to_border")
     for edge, tests in _EDGES.items()
 }
+MODES |= {action: Mode(action, True, True) for action in ("wrap", "reflect", "symmetric")}
+# These move a coordinate that is outside to a cell that is inside.
+FOLDING = ("clamp_to_nearest", "wrap", "reflect", "symmetric")
+
+
+def brought_inside(at: ir.Expr, action: str, length: int, low: bool, high: bool) -> ir.Expr:
+    """For a coordinate that may be too `low` or too `high`. A mirror reflects it only once."""
+
+    def pick(op: Opcode, a: ir.Expr, b: ir.Expr | int) -> ir.Expr:
+        return ir.Op(ir.INDEX, op, (a, ir.as_expr(b)))
+
+    if action == "wrap":
+        rest = ir.index_op(Opcode.MOD, at, length)
+        return (
+            ir.index_op(Opcode.MOD, ir.index_op(Opcode.ADD, rest, length), length) if low else rest
+        )
+    below, above = ir.ZERO, ir.as_expr(length - 1)
+    if action != "clamp_to_nearest":
+        below = ir.index_op(Opcode.SUB, -(action == "symmetric"), at)
+        above = ir.index_op(Opcode.SUB, 2 * length - 1 - (action == "reflect"), at)
+    inside = pick(Opcode.MAX, at, below) if low else at
+    return pick(Opcode.MIN, inside, above) if high else inside
+
+
+def folded(at: ir.Expr, action: str, length: int, low: bool, high: bool) -> ir.Expr:
+    """As `brought_inside`, from any distance."""
+    if action in ("reflect", "symmetric"):
+        period = max(2 * length - 2 * (action == "reflect"), 1)
+        at, low = brought_inside(at, "wrap", period, low, high), False
+    return brought_inside(at, action, length, low, high)
 
 
 @dataclass(frozen=True)

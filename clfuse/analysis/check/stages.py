@@ -9,7 +9,7 @@ from clfuse.analysis.check.reference import latitude_of, whole_bounds
 from clfuse.core.layout import Array
 from clfuse.graph.bounds import bounds
 from clfuse.graph.evaluate import evaluate
-from clfuse.graph.nodes import Node, base_of
+from clfuse.graph.nodes import Node, buffers_of
 from clfuse.lowering.launch import Launch, Role
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.guarded import Outcome
@@ -66,7 +66,7 @@ def _judge_stage(
     group = stage.launches[-1].group
     assert group
     outputs = {store.tensor: store.node for store in group.stores}
-    own = {base: known[base] for base in map(base_of, group.reads) if base in known}
+    own = {base: known[base] for node in group.reads for base in buffers_of(node) if base in known}
     temporaries = {name: node for name, node in outputs.items() if name not in expected}
     expected = {**expected, **evaluate(temporaries, arguments, own)}
     allowed = bounds(outputs, arguments, latitude_of(plan, stage.launches), own)

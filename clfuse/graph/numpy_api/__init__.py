@@ -4,6 +4,8 @@
 from clfuse.graph.numpy_api import (  # noqa: F401
     elementwise,
     indexing,
+    joins,
+    moves,
     products,
     reductions,
     shapes,
