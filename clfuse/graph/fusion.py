@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ import numpy as np
 
 from clfuse.core.layout import Layout, Spec, layout_of
 from clfuse.graph import rows, views
+from clfuse.graph.cuts import cuts_in, is_heavy
 from clfuse.graph.nodes import (
     COMPUTED,
     Elementwise,
@@ -46,6 +47,7 @@ _MAX_RECOMPUTED = 16
 # OpenCL promises room for 128 arguments; this leaves half of it for the results.
 _MAX_READS = 64
 _MAX_WRITES = 8
+_MAX_AHEAD = 64  # how many later groups one that reduces rows looks at
 
 # Names a group at any size of its tensors: its root's name, and how many such come before it.
 GroupKey = tuple[str, int]
@@ -114,7 +116,7 @@ class _Fuser:
         self.started: Counter[str] = Counter()
         self.home: dict[Node, int] = {}
         self.leaves: dict[Node, frozenset[Node]] = {}
-        self.floor = 0  # the first group after the last update
+        self.floor = 0  # the first group after the last update, or after a long chain
         self.last_reader: dict[Node, int] = {}
         # For each value that is updated, the operators that read it while they floated.
         self.readers: dict[Node, list[Node]] = defaultdict(list)
@@ -122,6 +124,11 @@ class _Fuser:
         self.last_use: dict[Node, float] = {x: n.number for n in graph.nodes for x in n.inputs}
         self.last_use |= dict.fromkeys(graph.outputs.values(), math.inf)
         self.last_versions: dict[Node, str] = {}
+        self.cuts = cuts_in(graph, self.last_use) if fuse else set()
+        self.last_cut = 0  # the first group after it
+        self.floating: list[Node] = []  # the graph's operators that may not have a group yet
+        self.grown: set[int] = set()  # the groups that were added to since the last cut
+        self.repeated: set[Node] = set()  # the floating operators that those before it computed
 
     def floats(self, node: Node) -> bool:
         return isinstance(node, Elementwise) and node not in self.home
@@ -147,6 +154,34 @@ class _Fuser:
     def earliest(self, reads: list[Node], shape: Shape | None) -> int:
         return max(self.ready(reads, shape), self.floor)
 
+    def candidates(self, first: int, reads: list[Node]) -> Iterator[int]:
+        """From `first` on, but before the last cut only the group that made an operand."""
+        if self.fuse:
+            if first < self.last_cut and first in map(self.home.get, reads):
+                yield first
+            yield from range(max(first, self.last_cut), len(self.groups))
+
+    def cut(self, node: Node) -> None:
+        """Before this node: end every kernel, if one of them has grown enough."""
+        wanted = [x for x in self.floating if self.floats(x) and self.last_use[x] >= node.number]
+        # A recurrence that floats is computed again in each step, from further and further back.
+        stale = {x for x in self.repeated if self.floats(x) and self.last_use[x] < node.number}
+        for value in wanted if stale else ():
+            if not stale.isdisjoint(self.behind(value)[0]):
+                self.settle(value)
+        wanted = list(filter(self.floats, wanted))
+        pending = list(filter(self.floats, ancestry(wanted, self.floats)))
+        leaves = frozenset().union(*(self.leaves[x] for x in wanted))
+        grown = [self.groups[place] for place in self.grown]
+        if is_heavy(pending, len(leaves)) or any(
+            is_heavy(group.operators, len(group.reads)) for group in grown
+        ):
+            while wanted:
+                self.settle(wanted.pop(0))
+            self.floor = len(self.groups)
+        self.repeated = {x for group in grown for x in group.operators}.intersection(pending)
+        self.floating, self.grown, self.last_cut = wanted, set(), len(self.groups)
+
     def outside(self, place: int, reads: list[Node]) -> set[Node]:
         return {node for node in reads if self.home.get(node) != place}
 
@@ -158,6 +193,7 @@ class _Fuser:
     def add(self, place: int, operators: list[Node], reads: list[Node]) -> None:
         group = self.groups[place]
         group.reads |= self.outside(place, reads)
+        self.grown.add(place)
         for base in self.updated.intersection(x for node in reads for x in buffers_of(node)):
             self.last_reader[base] = max(place, self.last_reader.get(base, 0))
         for node in operators:
@@ -184,7 +220,7 @@ class _Fuser:
         operators, reads = self.behind(node)
         used = {self.home.get(read) for read in reads}
         first = max(self.ready(reads, node.shape), self.floor if floor is None else floor)
-        for place in range(first, len(self.groups)) if self.fuse else ():
+        for place in self.candidates(first, reads):
             group = self.groups[place]
             fits = group.shape == node.shape and (group.root is None or place in used)
             if fits and self.has_room(place, reads):
@@ -196,6 +232,8 @@ class _Fuser:
     def why_apart(self, node: Node, reads: list[Node]) -> str:
         computed = [read for read in reads if self.home.keys() & buffers_of(read)]
         if self.floor and self.ready(reads, node.shape) <= self.floor <= len(self.groups):
+            if not self.groups[self.floor - 1].writes:
+                return "A long chain of operators is cut into kernels that repeat."
             return "It comes after an update of part of an array, which ends a kernel."
         if not computed:
             return f"It needs no earlier result, and no elementwise kernel has shape {node.shape}."
@@ -253,7 +291,7 @@ class _Fuser:
         prologue, reads = self.behind(operand)
         in_registers = node.keepdims and not _is_worth_stages(node)
         first = self.earliest(reads, node.shape if in_registers else None)
-        for place in range(first, len(self.groups)) if self.fuse else ():
+        for place in self.candidates(first, reads):
             if _reduces_alike(self.groups[place].root, node) and self.has_room(place, reads):
                 break
         else:
@@ -306,6 +344,8 @@ class _Fuser:
         self.floor = place + 1
 
     def visit(self, node: Node) -> None:
+        if node in self.cuts:
+            self.cut(node)
         if isinstance(node, View | Move):
             for base in buffers_of(node):
                 self.settle(base)
@@ -360,7 +400,7 @@ class _Fuser:
         if not (shape := rows.rows_of(group.root)):
             return
         is_joined = False
-        for later in range(place + 1, len(self.groups)):
+        for later in range(place + 1, len(self.groups))[:_MAX_AHEAD]:
             if group.writes or self.groups[later - 1].writes:
                 break
             if self.can_take_in(place, later, shape):
@@ -418,6 +458,8 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
     fuser = _Fuser(graph, enabled)
     for node in graph.nodes:
         fuser.visit(node)
+        if fuser.floats(node):
+            fuser.floating.append(node)
     found = (fuser.store(name, node, results[name]) for name, node in graph.outputs.items())
     stores = list(filter(None, found))
     for place in range(len(fuser.groups)) if enabled else ():

@@ -13,7 +13,7 @@ from clfuse.core.layout import Array, Spec
 from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import Captured, Elementwise, Input, Literal, Node, Reduce
 
-MAX_OPERATORS = 10_000
+MAX_OPERATORS = 100_000
 
 
 def is_ours(name: str) -> bool:

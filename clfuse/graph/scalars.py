@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from clfuse.core.errors import DTypeError, OptionError, at_user_line
 from clfuse.core.layout import DType
+from clfuse.graph.arithmetic import Formula
 from clfuse.graph.nodes import HostValue, Node, Scalars
 from clfuse.graph.operators import Kind
 from clfuse.graph.recording import Recording
@@ -50,7 +51,11 @@ class Scalar(Symbolic):
     def of(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Scalar:
         scalars = [operand for operand in operands if isinstance(operand, Scalar)]
 
-        def apply(values: Iterator[Any]) -> Any:
+        recording = recording_of(operands)
+        recording.count()
+
+        def apply(given: Iterable[Any]) -> Any:
+            values = iter(given)
             try:
                 with np.errstate(all="ignore"):
                     return function(
@@ -61,19 +66,12 @@ class Scalar(Symbolic):
                     f"Arithmetic on the scalar {scalars[0].name} failed: {error}"
                 ) from None
 
-        def compute(given: Scalars) -> Any:
-            return apply(scalar.compute(given) for scalar in scalars)
-
         example = apply(scalar.example for scalar in scalars)
         if not is_number(example):
             message = f"Arithmetic on the scalar {scalars[0].name} gives {example!r}"
             raise DTypeError(at_user_line(message + ", and kernels take only real numbers."))
-        return cls(
-            recording_of(operands),
-            f"from_{scalars[0].name.removeprefix('from_')}",
-            example,
-            compute,
-        )
+        name = f"from_{scalars[0].name.removeprefix('from_')}"
+        return cls(recording, name, example, Formula(apply, [x.compute for x in scalars]))
 
     def node(self, dtype: DType, other_kinds: Collection[Kind] = ()) -> Node:
         """Its type may follow its value, as that of 10**n does. Only `other_kinds` then fit too."""

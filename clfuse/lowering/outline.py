@@ -82,7 +82,7 @@ class Outline:
         if isinstance(value, _PLAIN):
             return value
         if isinstance(value, tuple | list):
-            return tuple(map(self._describe, value))
+            return type(value), *map(self._describe, value)
         if isinstance(value, Operator):
             return id(value)
         if isinstance(value, Output):

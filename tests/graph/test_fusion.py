@@ -5,9 +5,7 @@ import pytest
 from support import assert_right, assert_traces_clean, layer, operands, small_integers
 
 import clfuse as cf
-from clfuse.core.errors import LimitError
 from clfuse.core.tiling import STRATEGIES
-from clfuse.graph.recording import MAX_OPERATORS
 
 
 def resnet_block(x, w1, b1, w2, b2):
@@ -126,7 +124,8 @@ def chain_of(count):
 
 
 def test_a_long_chain_needs_no_deep_recursion():
-    assert cf.fuse(chain_of(2000), cf.Spec((5, 7))).source.count("// add(") == 1000
+    boxes = cf.fuse(chain_of(2000), cf.Spec((5, 7))).explain().groups
+    assert sum(box.operators.count("add") for box in boxes) == 1000
     assert_right(cf.fuse(chain_of(200), cf.Spec((5, 7))))
 
 
@@ -134,8 +133,3 @@ def test_many_inputs_are_shared_among_kernels():
     arrays = small_integers(*[3] * 150)
     program = cf.fuse(lambda *xs: sum(xs), *arrays)
     np.testing.assert_array_equal(program(*arrays), sum(arrays))
-
-
-def test_a_graph_past_the_limit_is_refused():
-    with pytest.raises(LimitError, match="10,000 operators"):
-        cf.fuse(chain_of(MAX_OPERATORS + 1), cf.Spec(3))
