@@ -17,6 +17,7 @@ from clfuse.core.layout import Array
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import HostValue, Node, base_of
 from clfuse.lowering.generated import fusion_for
+from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Generated, Plan
 
@@ -50,6 +51,10 @@ def _box(launch: Launch) -> KernelBox:
         tuple(dict.fromkeys(a.tensor for a in launch.arguments if a.kind == kind))
         for kind in ("in", "out")
     )
+    if not launch.is_text:  # It may load a tensor that it also stores.
+        loads = filter(None, map(ir.load_in, ir.statements(launch.function.body)))
+        loaded = {load.view.buffer for load in loads}
+        reads += tuple(a.tensor for a in launch.arguments if a.kind == "out" and a.name in loaded)
     operators: tuple[str, ...] = ("prepare" if launch.purpose else "written by hand",)
     if launch.group:
         operators = tuple(node.name for node in launch.group.operators)

@@ -11,6 +11,7 @@ from clfuse.core.blocks import blocks
 from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
 from clfuse.ir.record import Cursor
 from clfuse.runtime.job import GUARD_BYTES, MAX_STRAYS, Call, Job, flat_array
+from clfuse.runtime.parts import PartWatch
 from clfuse.runtime.session import Session
 
 # Every byte of a buffer starts as one of these. The first is NaN in every float type.
@@ -42,7 +43,7 @@ class Outcome:
     results: dict[str, Array]
     # Which cells of each result still hold the poison.
     untouched: dict[str, Array]
-    # For each tensor, the buffer positions that changed but should not have.
+    # For each tensor or part, the buffer positions that changed but should not have.
     damage: dict[str, Array]
     # For each call that keeps a log, by its place in the job. Only the first run has them.
     logs: dict[int, Log]
@@ -58,10 +59,15 @@ class _Guarded:
         self.poison = np.full(size, byte, np.uint8).view(self.bits)[0]
         self.whole = self.buffer = session.filled(max(self.span, 1) * size + 2 * guard, byte)
         self.given = None if value is None else flat_array(value, spec, byte).view(self.bits)
-        if self.given is not None and self.span:
-            cl.enqueue_copy(session.queue, self.whole, self.given, dst_offset=guard)
+        if self.given is not None:
+            self.write(0, self.given)
         if guard:
             self.buffer = self.whole.get_sub_region(guard, max(self.span, 1) * size)
+
+    def write(self, start: int, bits: Array) -> None:
+        if bits.size:
+            offset = (self.guard + start) * self.bits.itemsize
+            cl.enqueue_copy(self.session.queue, self.whole, bits, dst_offset=offset)
 
     def read(self, part: range) -> Array:
         found = np.empty(len(part), self.bits)
@@ -90,7 +96,10 @@ class _Guarded:
         untouched = np.asarray(bits == self.poison)
         if not untouched.any():
             untouched = np.broadcast_to(False, spec.shape)
-        return np.asarray(bits != 0) if spec.dtype == bool else bits.view(spec.dtype), untouched
+        return self.values(bits), untouched
+
+    def values(self, bits: Array) -> Array:
+        return np.asarray(bits != 0) if self.spec.dtype == bool else bits.view(self.spec.dtype)
 
 
 def _launch_logging(
@@ -125,14 +134,16 @@ def _launch_logging(
 
 
 def _launch_all(
-    session: Session, job: Job, given: Mapping[str, Any], rooms: Mapping[int, Room]
+    session: Session, job: Job, given: Mapping[str, Any], rooms: Mapping[int, Room], watch: PartWatch
 ) -> dict[int, Log]:
     logs = {}
     for place, call in enumerate(job.calls):
+        watch.before(place)
         if call.logging:
             logs[place] = _launch_logging(session, job, call, given, rooms.get(place, (0, 0)))
         else:
             session.launch(call, [given[argument.buffer] for argument in call.arguments])
+        watch.after(place)
     session.finish()
     return {place: logs[place] for place in rooms}
 
@@ -151,12 +162,17 @@ def _run(
         for name, spec in job.tensors.items()
     }
     given = {**inputs, **job.numbers, **{name: tensor.buffer for name, tensor in tensors.items()}}
-    logs = _launch_all(session, job, given, rooms)
+    parts = {name: job.parts[name] for name in job.results if name in job.parts}
+    watch = PartWatch(parts, tensors)
+    logs = _launch_all(session, job, given, rooms, watch)
     written = {a.buffer for call in job.calls for a in call.arguments if a.kind == "out"}
     damage = {n: found for n, t in tensors.items() if len(found := t.damage(n in written))}
+    stored = {name: tensors[parts[name].tensor].values(x) for name, x in watch.bits.items()}
+    outcome = Outcome(stored, watch.untouched, watch.damage() | damage, logs)
     # Each buffer is freed as soon as it has been read.
-    tensors, outcome = {name: tensors[name] for name in job.results}, Outcome({}, {}, damage, logs)
-    for name in job.results:
+    del watch
+    tensors = {name: tensors[name] for name in job.results if name not in parts}
+    for name in list(tensors):
         outcome.results[name], outcome.untouched[name] = tensors.pop(name).result()
     return outcome
 

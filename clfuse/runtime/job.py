@@ -13,6 +13,7 @@ from clfuse.ir.printer import listing
 from clfuse.ir.record import Recorded
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.limits import must_unroll_recording
+from clfuse.lowering.parts import Part, parts_of
 from clfuse.lowering.plan import Plan
 from clfuse.lowering.storage import Storage, storage_of
 
@@ -56,6 +57,7 @@ class Job:
     constants: tuple[str, ...]
     storage: Storage
     numbers: Mapping[str, np.generic]
+    parts: Mapping[str, Part]  # A guarded run gives back those that are among the results.
 
 
 def plain_call(launch: Launch) -> Call:
@@ -118,9 +120,8 @@ def text_call(
 
 def plain_job(plan: Plan) -> Job:
     calls, constants = tuple(map(plain_call, plan.launches)), tuple(plan.constants)
-    return Job(
-        plan.tensors, plan.results, calls, plan.locals, constants, storage_of(plan), plan.numbers
-    )
+    facts = storage_of(plan), plan.numbers, parts_of(plan)
+    return Job(plan.tensors, plan.results, calls, plan.locals, constants, *facts)
 
 
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:

@@ -17,6 +17,7 @@ from clfuse.graph.nodes import View, Window, base_of
 from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
+from clfuse.lowering.parts import changing_tensors
 from clfuse.lowering.plan import Plan
 
 Item = tuple[int, int, int]  # batch, row and column
@@ -227,9 +228,10 @@ def _missed(loaded: Array, noun: str) -> str:
 def never_loaded(plan: Plan, launch: Launch) -> Iterator[str]:
     """Rows or columns of an input that no load can reach, and the line that keeps it from them."""
     loaded: dict[tuple[str, int], Array] = {}
+    partly = changing_tensors(plan)
     for visit in dryrun.visits(launch.function, [range(n) for n in launch.global_size]):
         load = ir.load_in(visit.statement)
-        if load is None or (tensor := _tensor_of(launch, load)) is None:
+        if load is None or (tensor := _tensor_of(launch, load)) is None or tensor in partly:
             continue
         shape = (load.view.layout if _is_packed(plan, tensor) else plan.tensors[tensor]).shape
         for axis in _needed_axes(plan, tensor):

@@ -12,6 +12,7 @@ from clfuse.analysis.check.causes import cause_of_stray, cause_of_unwritten, nev
 from clfuse.analysis.check.cells import UNWRITTEN, WRONG, Cells, distance, worst_cell
 from clfuse.analysis.check.quoting import about_edits, quoted
 from clfuse.analysis.check.regions import items_of_cells, region_of, region_of_cells
+from clfuse.analysis.check.stages import Judged
 from clfuse.analysis.harness import Evidence, Harness
 from clfuse.analysis.trace.items import number_of, places_of
 from clfuse.analysis.trace.run import Trace, trace
@@ -19,23 +20,15 @@ from clfuse.analysis.trace.touches import Touches, all_violations
 from clfuse.analysis.trace.violations import named
 from clfuse.core.errors import LimitError
 from clfuse.core.formatting import counted
-from clfuse.core.layout import Array, layout_of
+from clfuse.core.layout import Array, cells_at, layout_of
 from clfuse.lowering.launch import Launch, Role
+from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan, work_of
 from clfuse.runtime.job import MAX_STRAYS
 
 _BLOCK = 2**16  # cells that are looked at together
 # A trace of more cells or terms would take far more memory than the check did.
 _MAX_TRACED = 2**20
-
-
-def writer_of(plan: Plan, name: str) -> Launch:
-    """The kernel that stores this tensor."""
-    return next(
-        kernel
-        for kernel in plan.kernels
-        if any((a.tensor, a.kind) == (name, "out") for a in kernel.arguments)
-    )
 
 
 def _places(cells: Cells, code: int | None) -> Iterator[Array]:
@@ -60,12 +53,24 @@ def _stored_by(
     return None
 
 
+def _position(plan: Plan, launch: Launch, name: str, index: Sequence[Any]) -> int:
+    """Where in the tensor's buffer one of the cells that the kernel stores lies."""
+    layout = part_in(launch, name) or layout_of(plan.tensors[name])
+    return int(layout.offsets([np.array(n) for n in index]))
+
+
 def _blame(
-    plan: Plan, name: str, flat: int, cells: Cells, evidence: Evidence, touches: list[Touches]
+    plan: Plan,
+    launch: Launch,
+    name: str,
+    flat: int,
+    cells: Cells,
+    evidence: Evidence,
+    touches: list[Touches],
 ) -> str:
     """Who stored a cell, or should have."""
-    launch, index = writer_of(plan, name), np.unravel_index(flat, cells.got.shape)
-    position = int(layout_of(plan.tensors[name]).offsets([np.array(n) for n in index]))
+    index = np.unravel_index(flat, cells.got.shape)
+    position = _position(plan, launch, name, index)
     if stray := _stored_by(evidence.strays, name, position, stray=True):
         return f"{stray[0]} overran its row and stored there, on line {stray[1]}."
     if stored := _stored_by(touches, name, position, stray=False):
@@ -99,8 +104,8 @@ def _where(launch: Launch, cells: Cells, code: int) -> str:
     return f", all within [{', '.join(box)}]" * any(part != ":" for part in box)
 
 
-def _about_cells(plan: Plan, name: str, cells: Cells) -> Iterator[str]:
-    launch = writer_of(plan, name)
+def _about_cells(launch: Launch, name: str, cells: Cells) -> Iterator[str]:
+    name = f"Its part of {name}" if part_in(launch, name) else name
     for code, word in ((WRONG, "wrong"), (UNWRITTEN, "unwritten")):
         if count := sum(map(len, _places(cells, code))):
             where = _where(launch, cells, code)
@@ -153,7 +158,7 @@ def about_evidence(plan: Plan, evidence: Evidence, traces: Sequence[Trace]) -> I
     damage = {
         name: found for outcome in evidence.outcomes for name, found in outcome.damage.items()
     }
-    for name in sorted(damage.keys() - logged):
+    for name in sorted(damage.keys() & plan.tensors.keys() - logged):
         found = damage[name]
         where = f"positions {found[0]} to {found[-1]}" if len(found) > 1 else f"position {found[0]}"
         yield (
@@ -176,20 +181,22 @@ def diagnose(
     harness: Harness,
     plan: Plan,
     arguments: Mapping[str, Any],
-    judged: Mapping[str, Cells],
+    judged: Judged,
     evidence: Evidence,
     audit: Audit,
     sweeping: bool,
 ) -> Iterator[str]:
-    """What is wrong with the cells of these tensors."""
+    """What is wrong with the cells that the culprit stored."""
+    assert judged.culprit
+    launch = judged.culprit.launches[-1]
     sizes = [math.prod(spec.shape) for spec in plan.tensors.values()]
     is_small = max(*sizes, work_of(plan.main.group)[1]) <= _MAX_TRACED
     causes: list[str] = []
-    for name, cells in judged.items():
-        if not (about := list(_about_cells(plan, name, cells))):
+    for name, cells in judged.faulty.items():
+        if not (about := list(_about_cells(launch, name, cells))):
             continue
         yield from about
-        flat, launch = worst_cell(cells), writer_of(plan, name)
+        flat = worst_cell(cells)
         index = tuple(int(n) for n in np.unravel_index(flat, cells.got.shape))
         is_wrong = cells.codes[index] == WRONG
         found: list[str] = []
@@ -208,9 +215,13 @@ def diagnose(
                 touches = trace(harness, plan, launch, lambda: arguments).touches
         got, expected = cells.got[index], cells.expected[index]
         bound = distance(np.array([cells.low[index], cells.high[index]]), np.array(expected)).max()
+        at = list(index)
+        if part_in(launch, name):
+            position = np.array([_position(plan, launch, name, index)])
+            at = cells_at(plan.tensors[name], position)[0].tolist()
         yield (
-            f"The worst, {name}{list(index)}, {f'is {got!s}' if is_wrong else 'was never written'}"
+            f"The worst, {name}{at}, {f'is {got!s}' if is_wrong else 'was never written'}"
             f"; expected {expected!s} ± {bound:.2g}. "
-            + _blame(plan, name, flat, cells, evidence, touches)
+            + _blame(plan, launch, name, flat, cells, evidence, touches)
         ).rstrip()
     yield from dict.fromkeys(causes)

@@ -68,6 +68,7 @@ def about_hazards(plan: Plan, traces: Sequence[Trace]) -> Iterator[str]:
             ("unset", "read", "of unset local memory"),
             ("no start", "read", "of a result with no start"),
             ("read-only", "store", "to an input"),
+            ("other part", "store", "outside the updated part"),
         ):
             for found in map(in_order, _grouped(trace, reason)):
                 head = f"{counted(len(found), noun)} {what}{where}"

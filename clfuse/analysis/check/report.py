@@ -6,17 +6,29 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from clfuse.analysis.check.cells import WRONG, Cells
-from clfuse.analysis.check.diagnosis import writer_of
 from clfuse.analysis.trace.run import Trace
 from clfuse.core.deferred import plots
 from clfuse.core.errors import CheckError, one_of
 from clfuse.core.formatting import counted
+from clfuse.core.tiling import Tiling
+from clfuse.lowering.parts import changing_tensors
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.oclgrind import Finding
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+def _tiling_of(plan: Plan, name: str) -> Tiling | None:
+    """That of the kernel which stores this tensor, if one kernel stores it all by tiles."""
+    launch = next(
+        kernel
+        for kernel in plan.kernels
+        if any((a.tensor, a.kind) == (name, "out") for a in kernel.arguments)
+    )
+    is_tiled = launch.is_tiled and name not in changing_tensors(plan)
+    return launch.schedule.tiling if is_tiled else None
 
 
 class Report:
@@ -114,6 +126,4 @@ class Report:
         tensors = self.temporaries | self.results
         name = max(tensors, key=lambda name: min(tensors[name].codes.max(initial=0), WRONG))
         name = name if result is None else one_of("result", result, tensors)
-        launch = writer_of(self._plan, name)
-        tiling = launch.schedule.tiling if launch.is_tiled else None
-        return plots.result_map(name, tensors[name], tiling, ax)
+        return plots.result_map(name, tensors[name], _tiling_of(self._plan, name), ax)

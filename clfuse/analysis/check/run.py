@@ -17,6 +17,8 @@ from clfuse.analysis.check.samples import Sample, telling_samples
 from clfuse.analysis.check.stages import Stage, handed_on, judge_stages
 from clfuse.analysis.harness import Evidence, Harness
 from clfuse.core.errors import DeviceError
+from clfuse.graph.parts import runs_in
+from clfuse.lowering.parts import part_name
 from clfuse.lowering.plan import HandWritten, Plan
 
 
@@ -39,7 +41,12 @@ def _gather(
 def _credit_stores(plan: Plan, evidence: Evidence, audit: Audit) -> None:
     """A cell may hold poison because it was stored there, from a stray load."""
     for outcome in evidence.outcomes:
-        for name in (name for name, mask in outcome.untouched.items() if mask.any()):
+        for each in audit.traces:  # Only a trace can tell this of a part that its kernel reads.
+            for store in each.launch.group.stores if each.launch.group else ():
+                if (name := part_name(each.launch, store)) in outcome.untouched:
+                    counts = runs_in(each.stores[store.tensor], store.layout)
+                    outcome.untouched[name] = np.asarray(counts.reshape(store.layout.shape) == 0)
+        for name in (n for n, mask in outcome.untouched.items() if n in plan.tensors and mask.any()):
             stored = [each.stores[name] > 0 for each in audit.traces]
             is_set = np.any(stored, axis=0) | (name in plan.starts)
             outcome.untouched[name] = outcome.untouched[name] & ~is_set
@@ -90,7 +97,8 @@ def check_once(
     if judged.culprit:
         culprit = plan.number_of(judged.culprit.suspects[0])
         problems += _placed(plan, judged.culprit)
-        problems += diagnose(harness, plan, arguments, judged.faulty, evidence, audit, sweeping)
+        problems += diagnose(harness, plan, arguments, judged, evidence, audit, sweeping)
+    problems += judged.problems
     if answer.mismatch:
         problems.append(answer.mismatch)
         for name, mask in answer.differing.items():
@@ -106,7 +114,7 @@ def check_once(
         findings,
         doubts=[*doubts, *audit.doubts],
         kernel=culprit,
-        temporaries={n: cells for n, cells in judged.faulty.items() if n not in plan.results},
+        temporaries=judged.temporaries,
         has_right_values=not problems and plan.fn is not None,
         trace=trace,
     )

@@ -31,6 +31,7 @@ from clfuse.core.layout import (
     view_of,
 )
 from clfuse.lowering.launch import Launch
+from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ _FAULTS = (
     ("outside", "access", "outside a tensor"),
     ("overrun", "access", "outside a private array or table"),
     ("read-only", "store", "to an input"),
+    ("other part", "store", "outside the updated part"),
     ("unset", "read", "of unset local memory"),
     ("no start", "read", "of a result with no start"),
     ("divergent", "work-group", "with a barrier that some items miss"),
@@ -128,12 +130,14 @@ class Trace:
         inputs = {a.tensor for a in arguments if a.kind == "in"}
         inputs -= {a.tensor for a in arguments if a.kind == "out"}
         changes = (t for t in touches if t.kind != "load" and t.tensor in inputs)
+        stores = (t for t in touches if t.kind != "load" and part_in(self._launch, t.tensor))
         plan = self._plan
         poisoned = {*plan.results} - {*plan.starts} if plan.is_launched else ()
         found = [
             *(each.outside() for each in touches),
             *overruns_in(self.record),
             *(each.violations("read-only", each.inside()) for each in changes),
+            *(each.violations("other part", each.beside_part()) for each in stores),
             *unset_reads(self.record, self._ordered, poisoned),
             *(missed_barriers(self.record, self._divergence) if self._divergence else ()),
         ]
@@ -142,7 +146,8 @@ class Trace:
     @cached_property
     def violations(self) -> Sequence[Violation]:
         """Accesses outside a tensor or an array, which were recorded and not made; stores to an
-        input; reads of local memory that nothing stored; and barriers that some items missed."""
+        input, or outside the part to update; reads of local memory that nothing stored; and
+        barriers that some items missed."""
         return in_order(self.faults)
 
     @cached_property

@@ -15,6 +15,8 @@ from clfuse.analysis.trace.violations import Reason, Violation, Violations, in_o
 from clfuse.core.layout import Array, Layout, Spec, cells_at, layout_of, span_of, view_of
 from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
+from clfuse.graph.parts import runs_in
+from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan
 
 
@@ -112,6 +114,14 @@ class Touches:
         """The elements that are outside it."""
         lanes = self._elements()
         return lanes.where(~self._is_inside(lanes.positions))
+
+    def beside_part(self) -> Lanes:
+        """The elements that are in the tensor, but not in the part that the kernel updates."""
+        lanes, is_other = self.inside(), np.zeros(span_of(self.spec), bool)
+        if part := part_in(self.launch, self.tensor):
+            is_other[:] = True
+            runs_in(is_other, part)[...] = False
+        return lanes.where(is_other[lanes.positions])
 
     def outside(self) -> Violations:
         lanes = self.strays()

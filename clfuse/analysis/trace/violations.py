@@ -12,12 +12,13 @@ from clfuse.analysis.trace.record import Record
 from clfuse.core.layout import Array
 from clfuse.ir.record import Site
 
-Reason = Literal["outside", "overrun", "read-only", "unset", "no start", "divergent"]
+Reason = Literal["outside", "overrun", "read-only", "other part", "unset", "no start", "divergent"]
 
 VERBS = {"load": "loads", "store": "stores", "atomic": "atomically updates"}
 _ENDINGS = {
     "overrun": ", which is outside that array",
     "read-only": ", but it is an input. Pass a cf.Out, with start=array to work in place",
+    "other part": ", which is outside the part that this kernel updates",
     "no start": ", which holds nothing yet. To add to a result, pass cf.Out(..., start=0)",
     "unset": ", which nothing has stored",
 }
