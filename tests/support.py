@@ -22,6 +22,19 @@ def affine(a, b, bias):
     return a @ b + bias
 
 
+def pure(fn):
+    """For `cf.fuse`: `fn` changes copies of the arguments, which come before its own results."""
+
+    def changed(*arrays):
+        if recording := getattr(arrays[0], "recording", None):
+            recording.may_mutate = True
+        own = [array.copy() for array in arrays]
+        results = fn(*own)
+        return (*own, *(() if results is None else results))
+
+    return changed
+
+
 def operands(m, n, k, dtype=np.float32):
     return cf.Spec((m, k), dtype), cf.Spec((k, n), dtype), cf.Spec(n, dtype)
 

@@ -16,8 +16,8 @@ from clfuse.core.formatting import counted, in_bytes
 from clfuse.core.layout import Array
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import HostValue, Node, base_of
-from clfuse.lowering.generated import fusion_for
 from clfuse.ir import nodes as ir
+from clfuse.lowering.generated import fusion_for
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Generated, Plan
 

@@ -36,13 +36,19 @@ def _extent(graph: Graph, node: Node, axis: int) -> Extent | None:
     return Extent(node.shape[axis], frozenset(axes))
 
 
+def kernel_axes(node: Node, root: Node | None, tiling: Tiling) -> dict[str, tuple[Node, int]]:
+    """The axis that is M, N or K in the kernel that computes `node`."""
+    places = {letter: (node, axis) for letter, axis in _tiled_axes(tiling).items()}
+    if root and (depth := root_of(root).depth_axis(root)) is not None:
+        places["K"] = (root.inputs[0], depth)
+    return places
+
+
 def kernel_extents(
     graph: Graph, node: Node, root: Node | None, tiling: Tiling
 ) -> dict[str, Extent]:
     """The sizes of the kernel that computes `node`, but for those that the function fixes."""
-    places = {letter: (node, axis) for letter, axis in _tiled_axes(tiling).items()}
-    if root and (depth := root_of(root).depth_axis(root)) is not None:
-        places["K"] = (root.inputs[0], depth)
+    places = kernel_axes(node, root, tiling)
     return {letter: found for letter, at in places.items() if (found := _extent(graph, *at))}
 
 

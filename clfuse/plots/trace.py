@@ -23,7 +23,9 @@ from clfuse.core.layout import (
     span_of,
     view_of,
 )
+from clfuse.graph.parts import runs_in
 from clfuse.lowering.launch import Launch
+from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan
 from clfuse.plots.draw.folding import Folding
 from clfuse.plots.draw.sheet import notice
@@ -189,11 +191,11 @@ class TraceMaps:
                 f"{self._launch.name} has a launch of its own and no tiling, so nothing predicts "
                 'its stores. Plot "owner" or "stores", which are measured.'
             )
-        tiling = self._launch.schedule.tiling
+        tiling, part = self._launch.schedule.tiling, part_in(self._launch, name)
         if (
             name not in self.trace.stores
             or self._launch.packing
-            or self.trace.stores[name].size != math.prod(tiling.shape)
+            or math.prod((part or self.trace.stores[name]).shape) != math.prod(tiling.shape)
         ):
             raise OptionError(
                 f"The kernel's tiling predicts stores to a result of shape {tiling.shape}, and so "
@@ -202,8 +204,11 @@ class TraceMaps:
         batch = whole_number("batch", batch, 0, tiling.batches - 1)
         planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
         stores, owner = (
-            found[name].reshape(planes)[batch] for found in (self.trace.stores, self.trace.owner)
+            (runs_in(found[name], part) if part else found[name]).reshape(planes)[batch]
+            for found in (self.trace.stores, self.trace.owner)
         )
+        if part:  # Strays are known by their place in the whole tensor, which "stores" shows.
+            return predicted_and_measured(tiling, stores, owner, np.zeros((0, 2), np.int64))
         outside = [found.outside() for found in self._touches(name, "store")]
         items = math.prod(self._groups.launch[1:])
         own = (

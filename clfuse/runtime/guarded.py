@@ -134,7 +134,11 @@ def _launch_logging(
 
 
 def _launch_all(
-    session: Session, job: Job, given: Mapping[str, Any], rooms: Mapping[int, Room], watch: PartWatch
+    session: Session,
+    job: Job,
+    given: Mapping[str, Any],
+    rooms: Mapping[int, Room],
+    watch: PartWatch,
 ) -> dict[int, Log]:
     logs = {}
     for place, call in enumerate(job.calls):

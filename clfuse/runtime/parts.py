@@ -80,7 +80,7 @@ class PartWatch:
             near[:] = found
 
     def damage(self) -> dict[str, Array]:
-        """The positions that changed but should not have: by part, or if far from all, by tensor."""
+        """The positions that wrongly changed: by part, or if far from all, by tensor."""
         far = {
             name: np.flatnonzero(self._tensors[name].read(range(len(held))) != held)
             for name, held in self._held.items()

@@ -46,7 +46,9 @@ def _credit_stores(plan: Plan, evidence: Evidence, audit: Audit) -> None:
                 if (name := part_name(each.launch, store)) in outcome.untouched:
                     counts = runs_in(each.stores[store.tensor], store.layout)
                     outcome.untouched[name] = np.asarray(counts.reshape(store.layout.shape) == 0)
-        for name in (n for n, mask in outcome.untouched.items() if n in plan.tensors and mask.any()):
+        for name in (
+            n for n, mask in outcome.untouched.items() if n in plan.tensors and mask.any()
+        ):
             stored = [each.stores[name] > 0 for each in audit.traces]
             is_set = np.any(stored, axis=0) | (name in plan.starts)
             outcome.untouched[name] = outcome.untouched[name] & ~is_set

@@ -11,13 +11,13 @@ from clfuse.analysis.check.reference import latitude_of, whole_bounds
 from clfuse.analysis.check.versions import Known, as_whole, blank_cells, lay_in
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Array, cells_at
-from clfuse.graph.fusion import Output
-from clfuse.graph.interval import Interval
-from clfuse.lowering.parts import changing_tensors, part_name, parts_of
 from clfuse.graph.bounds import bounds
 from clfuse.graph.evaluate import evaluate
+from clfuse.graph.fusion import Output
+from clfuse.graph.interval import Interval
 from clfuse.graph.nodes import Node
 from clfuse.lowering.launch import Launch, Role
+from clfuse.lowering.parts import changing_tensors, part_name, parts_of
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.guarded import Outcome
 
@@ -49,7 +49,9 @@ class Judged:
         self.unproved |= {
             n: c.is_("inconclusive") for n, c in cells.items() if c.count("inconclusive")
         }
-        if self.problems or any(own.count("wrong") or own.count("unwritten") for own in cells.values()):
+        if self.problems or any(
+            own.count("wrong") or own.count("unwritten") for own in cells.values()
+        ):
             self.culprit, self.faulty = stage, cells
 
 
@@ -120,8 +122,12 @@ def _judge_generated(
     known = Known(groups, arguments, [results[name] for name in pieces])
     for stage, group in zip(stages_of(plan), groups, strict=True):
         launch, first = stage.launches[-1], outcomes[0].results
-        stores = {part_name(launch, s) if s.tensor in changing else s.tensor: s for s in group.stores}
-        cells = _judge_stage(plan, stage, stores, arguments, known.read_by(group), outcomes, expected)
+        stores = {
+            part_name(launch, s) if s.tensor in changing else s.tensor: s for s in group.stores
+        }
+        cells = _judge_stage(
+            plan, stage, stores, arguments, known.read_by(group), outcomes, expected
+        )
         judged.problems = _overruns(plan, stores, outcomes)
         judged.add(plan, stage, cells)
         if judged.culprit:

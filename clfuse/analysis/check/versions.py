@@ -31,7 +31,9 @@ def _used(group: Group) -> list[Node]:
 class Known:
     """What the kernels so far have computed, for as long as one to come has a use for it."""
 
-    def __init__(self, groups: list[Group], arguments: Mapping[str, Any], results: list[Node]) -> None:
+    def __init__(
+        self, groups: list[Group], arguments: Mapping[str, Any], results: list[Node]
+    ) -> None:
         self.values: dict[Node, Array] = {}
         self._arguments = arguments
         self._uses = Counter([*results, *(node for group in groups for node in _used(group))])
@@ -57,7 +59,9 @@ class Known:
         if isinstance(node, Update) and not self._uses[node]:
             return self.values[node]
         is_leaf = isinstance(node, Input)
-        return np.array(leaf_value(node, self._arguments) if is_leaf else self.values[node], order="C")
+        return np.array(
+            leaf_value(node, self._arguments) if is_leaf else self.values[node], order="C"
+        )
 
 
 def blank_cells(spec: Spec) -> Cells:

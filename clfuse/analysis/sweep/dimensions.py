@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from clfuse.analysis.sweep.probing import probed_extents
 from clfuse.core.errors import UnsupportedError
+from clfuse.graph.nodes import Update
 from clfuse.ir.printer import LEFTOVER_GUARD
 from clfuse.lowering.handwritten import handwritten_extents
 from clfuse.lowering.launch import Launch, Role
@@ -48,6 +50,20 @@ def _extents(plan: Plan, launch: Launch) -> dict[str, Extent]:
     if group is None or plan.graph is None:
         return handwritten_extents(plan.graph, plan.tensors, tiling)
     return kernel_extents(plan.graph, group.tiled, group.root, tiling)
+
+
+def _all_extents(plan: Plan) -> dict[str, dict[str, Extent]]:
+    """By the name of each kernel that computes."""
+    kernels = [kernel for kernel in plan.kernels if kernel.role is Role.COMPUTE]
+    if not _has_updates(plan):
+        return {kernel.name: _extents(plan, kernel) for kernel in kernels}
+    probed = probed_extents(pinned(plan.unedited))
+    return {kernel.name: probed[kernel.group.key] for kernel in kernels if kernel.group}
+
+
+def _has_updates(plan: Plan) -> bool:
+    nodes = plan.graph.nodes if plan.graph and plan.is_generated else ()
+    return any(isinstance(node, Update) for node in nodes)
 
 
 def _cuts(plan: Plan, launch: Launch, letter: str) -> Iterator[Cut]:
@@ -123,7 +139,7 @@ def _for_text(plan: Plan, launch: Launch, letter: str, dimension: Dimension) -> 
 def dimensions_of(plan: Plan) -> list[Dimension]:
     """M, N and K, then the batch, and the sizes that only other kernels have."""
     subject = subject_of(plan)
-    extents = {k.name: _extents(plan, k) for k in plan.kernels if k.role is Role.COMPUTE}
+    extents = _all_extents(plan)
     own, lacking = distinct(extents[subject.name]), Extent(1, frozenset())
     if not any(extents.values()):
         raise UnsupportedError(
@@ -139,16 +155,17 @@ def dimensions_of(plan: Plan) -> list[Dimension]:
         return place
 
     letters: dict[tuple[str, int], list[str]] = {}  # by kernel and dimension
+    graph = None if _has_updates(plan) else plan.graph
     for launch in sorted(plan.kernels, key=lambda launch: launch is not subject):
         for letter, extent in extents.get(launch.name, {}).items():
             place = place_of(f"{letter} of {launch.name}", extent)
             cuts = (*found[place].cuts, *_cuts(plan, launch, letter))
             found[place] = replace(found[place], cuts=cuts)
             letters.setdefault((launch.name, place), []).append(letter)
-        if plan.graph and launch.role is Role.COMPUTE:
-            first = next(iter(plan.graph.outputs.values()))
+        if graph and launch.role is Role.COMPUTE:
+            first = next(iter(graph.outputs.values()))
             node = launch.group.tiled if launch.group else first
-            for axis, extent in batch_extents(plan.graph, node, launch.schedule.tiling).items():
+            for axis, extent in batch_extents(graph, node, launch.schedule.tiling).items():
                 place_of(f"batch axis {axis}", extent)
     for launch in plan.kernels:
         if launch.is_text:

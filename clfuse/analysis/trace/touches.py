@@ -13,9 +13,9 @@ import numpy as np
 from clfuse.analysis.trace.record import Accesses, Record
 from clfuse.analysis.trace.violations import Reason, Violation, Violations, in_order
 from clfuse.core.layout import Array, Layout, Spec, cells_at, layout_of, span_of, view_of
+from clfuse.graph.parts import runs_in
 from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
-from clfuse.graph.parts import runs_in
 from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan
 

@@ -131,7 +131,9 @@ def _tiled_tensor(scene: Scene) -> str:
     if launch.group:
         for store in launch.group.stores:
             own = layout_of(tensors[store.tensor])
-            if store.layout == own or (store.layout.is_dense and own.is_dense):
+            if not store.is_part and (
+                store.layout == own or (store.layout.is_dense and own.is_dense)
+            ):
                 return store.tensor
         return ""
     if launch.packing:
