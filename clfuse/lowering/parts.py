@@ -17,9 +17,9 @@ class Part(NamedTuple):
     is_reread: bool  # whether the kernel needs what the part held
 
 
-def part_name(launch: Launch, store: Output) -> str:
+def part_name(plan: Plan, launch: Launch, store: Output) -> str:
     """The name by which a guarded run gives the part back. No tensor has it."""
-    return f"{store.tensor}, as {launch.name} stores it"
+    return f"{store.tensor} in kernel {plan.number_of(launch)}"
 
 
 def changing_tensors(plan: Plan) -> set[str]:
@@ -34,7 +34,7 @@ def parts_of(plan: Plan) -> dict[str, Part]:
             if store.tensor in changing:
                 is_reread = bool(launch.group and launch.group.rereads and store.makes)
                 part = Part(store.tensor, store.layout, range(place, end), is_reread)
-                found[part_name(launch, store)] = part
+                found[part_name(plan, launch, store)] = part
         end = end if launch.role is Role.COPY else place
     return found
 

@@ -12,6 +12,8 @@ def overlapping(a, b):
     a[1:-1, 1:] += b[1:-1, 1:]  # into the result
     a[1:, 2:] *= a[0, 2:]  # in place, and it reads what it stores
     a[2, 1:] = a[2, :-1]  # through a temporary
+    for i in range(5):  # in one kernel that is given its rows
+        b[i + 1] += b[i]
     a[1:-1, 1:-1] = a[2:, 2:] - a[:-2, :-2]  # into a second buffer
 
 
@@ -32,7 +34,9 @@ def fused(fn, **options):
 )
 def test_no_schedule_makes_a_race(simulator, options):
     program, arrays = fused(overlapping, tile=(2, 4), **options)
-    for got, wanted in zip(simulated(simulator, program, *arrays), pure(overlapping)(*arrays), strict=True):
+    for got, wanted in zip(
+        simulated(simulator, program, *arrays), pure(overlapping)(*arrays), strict=True
+    ):
         np.testing.assert_array_equal(got, wanted)
 
 
@@ -89,7 +93,10 @@ def by_one_item(program, number, body):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("{ a[10 * r + c] *= 2; a[10] = a[10]; }", "out0[1, 0] on line 3, which is outside the part"),
+        (
+            "{ a[10 * r + c] *= 2; a[10] = a[10]; }",
+            "out0[1, 0] on line 3, which is outside the part",
+        ),
         ("{ a[10 * r + c] *= 2; a[60] = 0; }", "outside the part"),  # A later kernel would hide it.
         ("if (r + c < 13) a[10 * r + c] *= 2;", "out0[4, 9], was never written"),
         ("a[10 * r + c] *= 2 + (r == 3 && c == 2);", "The worst, out0[3, 2], is"),

@@ -43,7 +43,7 @@ def _credit_stores(plan: Plan, evidence: Evidence, audit: Audit) -> None:
     for outcome in evidence.outcomes:
         for each in audit.traces:  # Only a trace can tell this of a part that its kernel reads.
             for store in each.launch.group.stores if each.launch.group else ():
-                if (name := part_name(each.launch, store)) in outcome.untouched:
+                if (name := part_name(plan, each.launch, store)) in outcome.untouched:
                     counts = runs_in(each.stores[store.tensor], store.layout)
                     outcome.untouched[name] = np.asarray(counts.reshape(store.layout.shape) == 0)
         for name in (

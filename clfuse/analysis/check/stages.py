@@ -123,7 +123,8 @@ def _judge_generated(
     for stage, group in zip(stages_of(plan), groups, strict=True):
         launch, first = stage.launches[-1], outcomes[0].results
         stores = {
-            part_name(launch, s) if s.tensor in changing else s.tensor: s for s in group.stores
+            part_name(plan, launch, s) if s.tensor in changing else s.tensor: s
+            for s in group.stores
         }
         cells = _judge_stage(
             plan, stage, stores, arguments, known.read_by(group), outcomes, expected
