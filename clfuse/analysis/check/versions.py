@@ -14,7 +14,7 @@ from clfuse.analysis.check.cells import RIGHT, Cells
 from clfuse.core.layout import Array, Layout, Spec
 from clfuse.graph.evaluate import leaf_value
 from clfuse.graph.fusion import Group, Output
-from clfuse.graph.nodes import Input, Node, Update, base_of
+from clfuse.graph.nodes import Input, Node, Update, buffers_of
 from clfuse.graph.parts import runs_in
 
 
@@ -23,9 +23,13 @@ def _put(whole: Array, layout: Layout, values: Array) -> None:
     part[...] = np.broadcast_to(values, layout.shape).reshape(part.shape)
 
 
+def _read(group: Group) -> list[Node]:
+    return [base for node in group.reads for base in buffers_of(node)]
+
+
 def _used(group: Group) -> list[Node]:
     befores = [store.makes.before for store in group.stores if store.makes]
-    return [*map(base_of, group.reads), *befores]
+    return [*_read(group), *befores]
 
 
 class Known:
@@ -42,7 +46,7 @@ class Known:
         return {node: self.values[node] for node in _used(group) if node in self.values}
 
     def add(self, group: Group, stored: list[tuple[Output, Array]]) -> None:
-        self._uses.subtract(map(base_of, group.reads))
+        self._uses.subtract(_read(group))
         for store, values in stored:
             self.values[store.node] = values.reshape(store.node.shape)
             if store.makes:
