@@ -38,6 +38,7 @@ from clfuse.core.options import Options
 from clfuse.core.progress import Progress, progress_line
 from clfuse.core.tiling import Tiling
 from clfuse.graph.capture import Argument, capture, parameter_names
+from clfuse.graph.nodes import Graph
 from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.grids import grid_function
 from clfuse.lowering.handwritten import plan_by_hand
@@ -129,7 +130,7 @@ class Program(Immutable):
             device = devices.choose(options["device"])
         elif "device" in options and options["device"] in (None, device):
             del options["device"]  # As when a kernel's own options are passed back.
-        return Program(
+        return self._with(
             replan(self._plan, options, kernel=number, target=devices.target_of(device)), device
         )
 
@@ -147,7 +148,10 @@ class Program(Immutable):
             code = with_includes(
                 replace(origin.text, source=code.source, time_limit=code.time_limit)
             )
-        return Program(edit(self._plan, dict.fromkeys(places, code)), self._device)
+        return self._with(edit(self._plan, dict.fromkeys(places, code)), self._device)
+
+    def _with(self, plan: Plan, device: devices.Device | None) -> Program:
+        return Program(plan, device)
 
     # Running
 
@@ -260,7 +264,7 @@ class Program(Immutable):
 
         with self._harness() as harness, progress_line(progress) as show:
             search = tune.tune(harness, self._plan, self._arguments(args), budget, show)
-        return tune.Tuning(Program(search.best, self._device), search, harness.device)
+        return tune.Tuning(self._with(search.best, self._device), search, harness.device)
 
     # With no device
 
@@ -367,6 +371,12 @@ def compare(*programs: Program, **named: Program) -> Comparison:
     return Comparison([Compared(name, each._plan, each.trace) for name, each in given])
 
 
+def generated(graph: Graph, fn: Callable[..., Any], options: Options) -> Program:
+    """For a function that has been recorded already."""
+    device = devices.choose(options.device)
+    return Program(plan_generated(Generated(graph), fn, options, devices.target_of(device)), device)
+
+
 def plan_of(program: Program) -> Plan:
     """For clfuse's own layers above this one, like the functions below."""
     return program._plan
@@ -383,4 +393,4 @@ def harness_for(program: Program) -> Harness:
 
 def with_plan(program: Program, plan: Plan) -> Program:
     """Another plan, on the same device."""
-    return Program(plan, program._device)
+    return program._with(plan, program._device)

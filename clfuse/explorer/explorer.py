@@ -22,6 +22,8 @@ from clfuse.explorer.state.launching import LAUNCH_NAMES
 from clfuse.explorer.state.model import Model
 from clfuse.explorer.state.presets import DEFAULT, PRESETS
 from clfuse.explorer.state.scene import Scene, next_scene, program_of
+from clfuse.jitting import Jitted
+from clfuse.jitting.program import JitProgram, with_examples
 from clfuse.plots import to_png
 from clfuse.program import Program, arguments_for, fuse, plan_of, with_plan
 
@@ -150,6 +152,8 @@ def _own_scene(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
     """The user's program as it is, or their function fused with the options."""
     if isinstance(subject, Program):
         program = subject
+    elif isinstance(subject, Jitted):
+        program, args = subject.program(*args).replace(**options), ()
     elif callable(subject):
         program = fuse(subject, *args, **options)
     else:
@@ -157,7 +161,9 @@ def _own_scene(subject: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
             f"explore takes a function or a Program, but got one of type {type(subject).__name__}. "
             'Call cf.explore(fn, *arrays), cf.explore(prog) or cf.explore(preset="overlap").'
         )
-    if any(isinstance(each, Spec) for each in args):
+    if isinstance(program, JitProgram):  # It holds its arguments.
+        program, args = with_examples(program, args) if args else program, ()
+    elif any(isinstance(each, Spec) for each in args):
         args = ()  # With no values for one argument, all are made up.
     elif args and plan_of(program).is_launched:  # Such a program holds its arguments.
         program, args = with_plan(program, binding.bound(plan_of(program), args)[0]), ()

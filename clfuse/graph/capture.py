@@ -58,7 +58,7 @@ def result_names(result: Any) -> tuple[dict[str, Any], bool]:
 def _call(fn: Callable[..., Any], stand_ins: Iterable[Symbolic], recording: Recording) -> Any:
     """Once a stand-in has been refused, nothing that follows is what NumPy would have done."""
     try:
-        with watching(recording):
+        with recording.as_current(), watching(recording):
             result = fn(*stand_ins)
     except Exception as error:  # The user's function may raise anything.
         if recording.refusal in (None, error):

@@ -3,17 +3,37 @@
 import contextlib
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from clfuse.core.errors import ClfuseError, LimitError, at_user_line
 from clfuse.core.layout import Array, Spec
+from clfuse.graph.constants import Constants
 from clfuse.graph.foreign import values_of
 from clfuse.graph.nodes import Captured, Elementwise, Input, Literal, Node, Reduce
 
 MAX_OPERATORS = 100_000
+
+_current: ContextVar["Recording | None"] = ContextVar("recording", default=None)
+# While a function runs as the reference for its kernels, the jitted ones that it calls are plain.
+is_reference = ContextVar("is_reference", default=False)
+
+
+def current() -> "Recording | None":
+    """That of the function which this thread is running on stand-ins, if any."""
+    return _current.get()
+
+
+@contextlib.contextmanager
+def as_reference() -> Iterator[None]:
+    token = is_reference.set(True)
+    try:
+        yield
+    finally:
+        is_reference.reset(token)
 
 
 def is_ours(name: str) -> bool:
@@ -51,17 +71,30 @@ class Recording:
         self.may_mutate = False
         self.has_read_size = False
         self.refusal: ClfuseError | None = None
+        self.wanted: Sequence[Any] = ()  # the nodes and scalars whose values would have avoided it
+        self.constants = Constants(taken)
+        self.is_inside_operator = False
         self._scope = _names_in_scope(fn)
         self._stand_ins = iter(stand_ins)
         self._operators = 0
         self._by_id: dict[int, tuple[Input, Array]] = {}
         self._made: dict[tuple[Any, ...], Node] = {}
 
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
     def shared(self, node: Node) -> Node:
         """An earlier node that is the same reduction, or the same step on one, or else this.
 
         So `x.var(1)` takes its mean, and its differences from it, from `x - x.mean(1, ...)`.
         """
+        if self.may_mutate:
+            node = self.constants.folded(node)
         if isinstance(node, Reduce):
             return self._made.setdefault((node.name, node.inputs, node.axes, node.keepdims), node)
         if isinstance(node, Elementwise) and any(isinstance(x, Reduce) for x in node.inputs):
@@ -79,9 +112,11 @@ class Recording:
                 )
             )
 
-    def refuse(self, error: ClfuseError) -> ClfuseError:
+    def refuse(self, error: ClfuseError, wanted: Sequence[Any] = ()) -> ClfuseError:
         """Keep the first refusal, since NumPy or the function may catch it, or raise another."""
         self.refusal = self.refusal or error
+        if self.refusal is error:
+            self.wanted = self.wanted or wanted
         return error
 
     def capture(self, value: Any) -> Node:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from clfuse.core.errors import UnsupportedError, at_user_line
+from clfuse.graph.nodes import Node
 from clfuse.graph.operators import OPERATORS
 from clfuse.graph.recording import Recording
 
@@ -35,17 +37,109 @@ def unsupported(
     )
 
 
+def known(x: Symbolic) -> Any:
+    """Under `cf.jit`, the read-only value of a tensor that is made only of constants. Else None."""
+    if not x.recording.may_mutate or not isinstance(node := x.source(), Node):
+        return None
+    value = x.recording.constants.value(node)
+    return value[()] if value is not None and np.isscalar(x) else value
+
+
+def _plain(given: Any, unknown: list[Symbolic]) -> Any:
+    if type(given) in (tuple, list):
+        return type(given)(_plain(each, unknown) for each in given)
+    if type(given) is dict:
+        return {name: _plain(each, unknown) for name, each in given.items()}
+    if isinstance(given, Symbolic):
+        value = known(given)
+        unknown += [given] * (value is None)
+        return value
+    return given
+
+
+def dispatched(
+    recording: Recording,
+    fused: Callable[..., Any],
+    plain: Callable[..., Any],
+    args: Any,
+    named: Any,
+) -> Any:
+    """`fused(*args, **named)`. Under `cf.jit`, NumPy does for constants what kernels cannot.
+
+    There a constant number is a real one, as Python may want it for anything.
+    """
+    if not recording.may_mutate or recording.is_inside_operator:
+        return fused(*args, **named)
+    recording.is_inside_operator, earlier = True, recording.refusal
+    try:
+        result = fused(*args, **named)
+    except UnsupportedError as error:
+        unknown: list[Symbolic] = []
+        values, options = _plain((args, named), unknown)
+        if unknown or earlier:
+            recording.refuse(error, [x.source() for x in unknown])
+            raise
+        recording.refusal = None
+        try:
+            return METHODS["constant"](plain(*values, **options))
+        except ValueError as other:
+            raise recording.refuse(error) if "read-only" in str(other) else other from None
+    finally:
+        recording.is_inside_operator = False
+    is_number = isinstance(result, Symbolic) and bool(np.isscalar(result))
+    value = known(result) if is_number else None
+    return result if value is None else value
+
+
+def method(name: str, fused: Callable[..., Any]) -> Any:
+    def plain(owner: Any, /, *args: Any, **named: Any) -> Any:
+        return getattr(np.asarray(owner), name)(*args, **named)
+
+    return lambda *args, **named: dispatched(args[0].recording, fused, plain, args, named)
+
+
 def forwarded(name: str) -> Any:
     """Python looks for special methods on the class, which is made before the table is filled."""
-    return lambda *args, **options: METHODS[name](*args, **options)
+    return method(name, lambda *args, **options: METHODS[name](*args, **options))
 
 
-def _needs_value(why: str) -> Callable[..., NoReturn]:
-    def method(self: Symbolic, *_: Any, **__: Any) -> NoReturn:
-        message = f"{self!r} has no value while the function is being fused, so {why}."
-        raise self.recording.refuse(UnsupportedError(at_user_line(message)))
+def _needs_value(use: Callable[..., Any], why: str, remedy: str, remedy_in_jit: str = "") -> Any:
+    def special(self: Symbolic, *args: Any, **named: Any) -> Any:
+        if (value := known(self)) is not None:
+            return use(value, *args, **named)
+        if self.recording.may_mutate:
+            message = (
+                f"{self!r} depends on the values in the arrays, which cf.jit does not look at, "
+                f"so {why}. {remedy_in_jit or remedy}."
+            )
+        else:
+            message = (
+                f"{self!r} has no value while the function is being fused, so {why}. {remedy}."
+            )
+        raise self.recording.refuse(UnsupportedError(at_user_line(message)), [self.source()])
 
-    return method
+    return special
+
+
+_BRANCH = (
+    "Use np.where(condition, a, b) in place of `if`, & | ~ for and, or, not, and np.maximum and "
+    "np.minimum for max and min"
+)
+_NUMBER = (
+    "it cannot become a plain number, or be stored in a plain array",
+    "Use NumPy's functions in place of those of `math`, .astype() in place of float(), and return "
+    "what you would store",
+    "Return it as it is and convert it after the call, or use NumPy's functions in place of those "
+    "of `math`, and .astype() in place of float() or int()",
+)
+_INDEX = (
+    "it cannot be an index, a key, a size or an axis",
+    "Use a constant rather than an argument, or look the values up before the call",
+    "Work it out before the call, and pass it as an int",
+)
+
+METHODS["item"] = _needs_value(lambda value, *args: value.item(*args), *_NUMBER)
+METHODS["tolist"] = _needs_value(lambda value: value.tolist(), *_NUMBER)
 
 
 class Symbolic(NDArrayOperatorsMixin):
@@ -54,30 +148,50 @@ class Symbolic(NDArrayOperatorsMixin):
     __array_ufunc__ = forwarded("__array_ufunc__")
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if func not in FUNCTIONS:
-            raise unsupported(f"{func.__module__.replace('numpy', 'np')}.{func.__name__}")
-        return FUNCTIONS[func](*args, **kwargs)
+        def fused(*args: Any, **kwargs: Any) -> Any:
+            if func not in FUNCTIONS:
+                raise unsupported(f"{func.__module__.replace('numpy', 'np')}.{func.__name__}")
+            return FUNCTIONS[func](*args, **kwargs)
+
+        return dispatched(self.recording, fused, func, args, kwargs)
+
+    def source(self) -> Node | Symbolic:
+        """What its value comes from."""
+        return self
 
     __bool__ = _needs_value(
-        "Python cannot branch on it. Use np.where(condition, a, b) in place of `if`, & | ~ for "
-        "and, or, not, and np.maximum and np.minimum for max and min"
+        bool,
+        "Python cannot branch on it",
+        _BRANCH,
+        f"{_BRANCH}. For a loop such as `while error > tolerance`, jit a step or several, return "
+        "the error, and keep the loop outside",
     )
-    __float__ = __int__ = __complex__ = _needs_value(
-        "it cannot become a plain number, or be stored in a plain array. Use NumPy's functions in "
-        "place of those of `math`, .astype() in place of float(), and return what you would store"
-    )
-    __index__ = __hash__ = _needs_value(
-        "it cannot be an index, a key, a size or an axis. Use a constant rather than an argument, "
-        "or look the values up before the call"
-    )
+    __float__ = _needs_value(float, *_NUMBER)
+    __int__ = _needs_value(int, *_NUMBER)
+    __complex__ = _needs_value(complex, *_NUMBER)
+    __index__ = _needs_value(operator.index, *_INDEX)
+    __hash__ = _needs_value(hash, *_INDEX)
     __array__ = _needs_value(
-        "it cannot become a plain array or part of one, as np.array, np.asarray, np.float32() "
-        "and a plain array's methods ask. Use it as it is, or its .copy() or .astype(), or @"
+        lambda value, dtype=None, copy=None: np.array(value, dtype, copy=copy),
+        "it cannot become a plain array or part of one",
+        "np.array, np.asarray, np.float32() and a plain array's methods ask for that. Use it as it "
+        "is, or its .copy() or .astype(), or @",
+        "Another library's function or array asks for that. Use NumPy's operators, or do that step "
+        "before or after the call",
     )
-    _formatted = _needs_value("it cannot be formatted as a number. Print the result of the call")
+    _formatted = _needs_value(
+        format,
+        "it cannot be formatted as a number",
+        "Print the result of the call",
+        "Pass it to print() as it is, or format it after the call",
+    )
 
     def __format__(self, spec: str) -> str:
-        return self._formatted() if spec else repr(self)
+        is_wanted = spec or self.recording.may_mutate
+        return self._formatted(spec) if is_wanted else repr(self)
+
+    def __str__(self) -> str:
+        return format(self) if self.recording.is_open else repr(self)
 
 
 def recording_of(operands: Sequence[Any]) -> Recording:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,7 +17,16 @@ from clfuse.graph.memory import Doubt, Memory, Order, Place, descends, strides_o
 from clfuse.graph.nodes import Node, View, memory_layout
 from clfuse.graph.recording import Recording
 from clfuse.graph.scalars import Scalar
-from clfuse.graph.stand_in import BINARY, METHODS, Symbolic, forwarded, recording_of, unsupported
+from clfuse.graph.stand_in import (
+    BINARY,
+    METHODS,
+    Symbolic,
+    dispatched,
+    forwarded,
+    method,
+    recording_of,
+    unsupported,
+)
 
 
 class SymbolicArray(Symbolic):
@@ -62,6 +72,9 @@ class SymbolicArray(Symbolic):
             node = self.recording.shared(self.memory.read(memory_layout(self._place.cells)))
             self._node, self._writes_seen = node, writes
         return self._node
+
+    def source(self) -> Node:
+        return self.node
 
     @property
     def is_row_major(self) -> bool:
@@ -134,9 +147,15 @@ class SymbolicArray(Symbolic):
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
-            return lambda *args, **options: METHODS[name](self, *args, **options)
+            return functools.partial(forwarded(name), self)
         if hasattr(np.ndarray, name) and not name.startswith("_"):
-            raise unsupported(f"the array attribute .{name}")
+
+            def refuse(*_: Any, **__: Any) -> Any:
+                raise unsupported(f"the array attribute .{name}")
+
+            if callable(getattr(np.ndarray, name)):
+                return functools.partial(method(name, refuse), self)
+            return dispatched(self.recording, refuse, getattr, (self, name), {})
         raise AttributeError(f"A tensor has no attribute {name!r}.")
 
 
@@ -147,6 +166,8 @@ for _name in (*BINARY, "matmul"):
 def node_of(recording: Recording, operand: Any) -> Node:
     if isinstance(operand, Scalar):
         return operand.node(element_type(np.asarray(operand.example).dtype))
+    if recording.may_mutate and type(operand) in (list, tuple):
+        operand = METHODS["array"](operand)  # It may hold tensors.
     return operand.node if isinstance(operand, SymbolicArray) else recording.capture(operand)
 
 
@@ -184,7 +205,7 @@ def copied(source: Any) -> SymbolicArray:
     return tensor(build, source)
 
 
-def _is_contiguous(x: SymbolicArray) -> bool:
+def is_contiguous(x: SymbolicArray) -> bool:
     return Layout(memory_layout(x.place.real).axes).is_dense
 
 
@@ -215,7 +236,7 @@ def view(
         return result
     memory, place = source.memory, source.place.arranged(lambda node: arrange(node, *args))
     is_view = memory.holds(place.real) and all(len(a) == 1 for a in memory_layout(place.real).axes)
-    is_view &= not needs_contiguous or _is_contiguous(source)
+    is_view &= not needs_contiguous or is_contiguous(source)
     if is_view and memory.holds(place.cells):
         result.move_to(memory, place)
         result.viewed, result.is_writeable = whole(source), source.is_writeable

@@ -134,8 +134,8 @@ def plan_generated(
     results = result_specs(natural_results(graph), options)
     fusion = fusion_for(origin, options)
     parameters = {n: p.spec if isinstance(p, Input) else p for n, p in graph.parameters.items()}
-    used = set(graph.nodes)
-    constants = {node.name: copy for node, copy, _ in graph.captured if node in used}
+    inputs = (node for node in graph.nodes if isinstance(node, Input))
+    constants = {node.name: node.value for node in inputs if node.value is not None}
     tensors = {name: given for name, given in parameters.items() if isinstance(given, Spec)}
     tensors |= {name: Spec(value.shape, value.dtype) for name, value in constants.items()}
     operators = (node for node in graph.nodes if isinstance(node, COMPUTED))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import ShapeError
+from clfuse.core.errors import CheckError, ShapeError
 from clfuse.core.layout import Array
 from clfuse.graph.bounds import Latitude, bounds
 from clfuse.graph.branches import Branches
@@ -14,6 +14,7 @@ from clfuse.graph.capture import capture, function_name, result_names
 from clfuse.graph.evaluate import evaluate, leaf_value
 from clfuse.graph.interval import Interval
 from clfuse.graph.nodes import Graph, HostValue, Input, Literal, Node
+from clfuse.graph.recording import as_reference
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 
@@ -55,7 +56,7 @@ def run_numpy(plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Array]:
     if plan.fn is None:
         return {}
     lent = [_lent(value, may_change=plan.graph is None) for value in arguments.values()]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), as_reference():
         given = result_names(plan.fn(*lent))[0].values()
     results = {name: np.asarray(x) for name, x in zip(plan.results, given, strict=False)}
     shapes = {name: plan.tensors[name].shape for name in plan.results}
@@ -169,6 +170,13 @@ def _is_near(expected: Array, recorded: Array) -> Array:
         )
 
 
+def _misrecorded(name: str, how: str) -> str:
+    return (
+        f"clfuse recorded {name} wrongly: {how}, before any kernel runs. The fault is clfuse's and "
+        "not yours. Please report it."
+    )
+
+
 def _compared(
     plan: Plan,
     graph: Graph,
@@ -207,10 +215,7 @@ def _compared(
     ]
     if not cells and not types:
         return replace(answer, doubts=doubts)
-    mismatch = (
-        f"clfuse recorded {name} wrongly: {', '.join(types + cells)}, before any kernel runs. The "
-        "fault is clfuse's and not yours. Please report it."
-    )
+    mismatch = _misrecorded(name, ", ".join(types + cells))
     return replace(answer, mismatch=mismatch, differing=differing)
 
 
@@ -229,6 +234,8 @@ def numpy_answer(plan: Plan, arguments: Mapping[str, Any]) -> Answer:
         return Answer(recorded, branches, [note])
     try:
         expected = run_numpy(plan, arguments)
+    except CheckError as error:  # A jitted function looks at the cells that are in no result.
+        return Answer(recorded, branches, mismatch=_misrecorded(_name(plan), str(error)))
     except Exception as error:  # The user's function may raise anything.
         doubt = f"{_name(plan)} failed on NumPy arrays ({error})"
         return Answer(recorded, branches, doubts=[doubt])

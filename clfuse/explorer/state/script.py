@@ -9,6 +9,7 @@ from clfuse.explorer.state.choices import edits_of, kernel_options_of
 from clfuse.explorer.state.scene import Scene
 from clfuse.explorer.state.spelling import PythonSpeller, text_literal
 from clfuse.graph.fusion import GroupKey
+from clfuse.jitting.program import JitProgram, own_call
 from clfuse.lowering.launch import Role
 from clfuse.lowering.launched import held_arguments
 from clfuse.lowering.plan import Generated, HandWritten, Launched, Plan
@@ -71,6 +72,14 @@ def _launched(plan: Plan, origin: Launched, speller: PythonSpeller) -> list[str]
     return [f"SOURCE = {text_literal(text.source)}", *call]
 
 
+def _jitted(program: JitProgram, options: dict[str, Any], speller: PythonSpeller) -> list[str]:
+    fn, args, named = own_call(program)
+    arguments = [f"{speller.spell(x, f'argument{place}')}," for place, x in enumerate(args)]
+    arguments += [f"{name}={speller.spell(x, name)}," for name, x in named.items()]
+    jit = " ".join([f"{speller.spell(fn, 'fn')},", *_keywords(speller, options)]).rstrip(",")
+    return _call(f"jit({jit}).program", arguments)
+
+
 def _fused(scene: Scene, speller: PythonSpeller) -> list[str]:
     plan, recipe = scene.plan.unedited, scene.state.recipe
     origin, (options, later) = plan.origin, _calls(plan)
@@ -80,10 +89,13 @@ def _fused(scene: Scene, speller: PythonSpeller) -> list[str]:
         own = (*[batches] * (batches > 1), *grid) if origin.grid else None
         options = {"reference": plan.fn, "grid": own, "start": origin.start, **options}
         maker, function = "kernel", origin.build
-    first = "chain" if recipe else speller.spell(function, "fn")
-    arguments = [f"{speller.spell(given)},  # {name}" for name, given in plan.parameters.items()]
-    lines = [recipe.code] if recipe else []
-    lines += _call(maker, [f"{first},", *arguments, *_keywords(speller, options)])
+    if isinstance(scene.program, JitProgram):
+        lines = _jitted(scene.program, options, speller)
+    else:
+        first = "chain" if recipe else speller.spell(function, "fn")
+        arguments = [f"{speller.spell(x)},  # {name}" for name, x in plan.parameters.items()]
+        lines = [recipe.code] if recipe else []
+        lines += _call(maker, [f"{first},", *arguments, *_keywords(speller, options)])
     for changes in later:
         keywords = ", ".join(f"{k}={speller.spell(value)}" for k, value in changes.items())
         lines.append(f"prog = prog.replace({keywords})")

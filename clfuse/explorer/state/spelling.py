@@ -19,6 +19,7 @@ import numpy as np
 import clfuse
 from clfuse.core.buffers import Local, Out
 from clfuse.core.layout import Array, Spec
+from clfuse.jitting import Jitted
 from clfuse.runtime import devices
 
 _INSTALLED = (
@@ -120,6 +121,8 @@ class PythonSpeller:
         if type(value) is dict:
             pairs = (f"{self.spell(k, name)}: {self.spell(v, name)}" for k, v in value.items())
             return f"{{{', '.join(pairs)}}}"
+        if isinstance(value, Jitted):  # It is part of the function that calls it.
+            return self.spell(value.__wrapped__, name)
         if isinstance(value, functools.partial):
             self._imports.append("import functools")
             given = [self.spell(each, name) for each in (value.func, *value.args)]
@@ -166,6 +169,7 @@ class PythonSpeller:
         return name
 
     def _bind(self, name: str, value: Any) -> None:
+        value = value.__wrapped__ if isinstance(value, Jitted) else value
         if name in self._bound:
             if self._bound[name] is not value:  # Two scopes give one name two meanings.
                 self._missing.append(f"the second {name}")

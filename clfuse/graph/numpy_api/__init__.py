@@ -5,6 +5,7 @@ from clfuse.graph.numpy_api import (  # noqa: F401
     elementwise,
     indexing,
     joins,
+    makers,
     moves,
     products,
     reductions,

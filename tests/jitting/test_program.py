@@ -1,0 +1,106 @@
+"""On the device: calls, `.program` and the explorer."""
+
+import numpy as np
+import pytest
+from like_numpy import assert_same, numbers
+
+import clfuse as cf
+from clfuse.explorer.state.script import script
+from clfuse.jitting import outcome
+
+U = numbers(5, 9)
+WEIGHTS = numbers(9, seed=1)
+
+
+@cf.jit(tile=(2, 4))
+def relax(steps, u, *, params):
+    for _ in range(steps):
+        u[1:-1] = params["k"] * (u[:-2] + u[2:]) + np.ones(9, u.dtype) * WEIGHTS
+
+
+@cf.jit
+def mark(u, t):
+    u[2] += t
+    spare = np.empty((2, 9), np.float32)
+    spare[0] = u[2]
+    return {"spare": spare, "u": u}
+
+
+ARGS = {"params": {"k": 0.5}}
+
+
+def after(u, k=0.5):
+    u = u.copy()
+    relax.__wrapped__(1, u, params={"k": k})
+    return u
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.copy,
+        np.asfortranarray,
+        lambda u: u.astype(">f4"),
+        lambda u: np.repeat(u[::-1], 2, axis=1)[::-1, ::2],
+    ],
+)
+def test_a_change_is_written_back_however_the_array_lies(hold):
+    u = hold(U)
+    relax(1, u, **ARGS)
+    assert_same(u.astype(np.float32), after(U))
+
+
+def test_the_program_is_pure_and_takes_the_functions_arguments():
+    u = U.copy()
+    program = relax.program(1, u, **ARGS)
+    assert isinstance(program, cf.Program) and program.options.tile == (2, 4)
+    assert all(name in program.source for name in ("params_k", "WEIGHTS"))
+    u += 1
+    assert_same(program(), after(U))
+    assert_same(program(1, u=u, params={"k": 2.0}), after(u, 2.0))
+    assert_same(program(u, 2.0, WEIGHTS), after(u, 2.0))
+    assert program.check().ok and program.check(1, u, **ARGS).ok
+    assert_same(u, U + 1)
+    with pytest.raises(cf.ClfuseError, match=r"Call \.program again"):
+        program(2, u, **ARGS)
+
+
+def test_its_other_methods(tmp_path):
+    program = relax.program(1, U.copy(), **ARGS).replace(tile=(1, 4))
+    assert_same(program(), after(U))
+    assert not program.trace(1, U.copy(), kernel=0, **ARGS).violations
+    assert program.time(repeats=1) and "relax" in str(program.explain())
+    assert (program.export(tmp_path / "out") / "manifest.json").exists()
+
+
+def test_a_small_change_goes_back_by_itself_and_is_checked():
+    program = mark.program(U.copy(), 1.0)
+    assert [x.shape for x in program()] == [(2, 9), (1, 9)] and program.check().ok
+
+
+def test_check_notices_a_change_that_the_kernels_leave_out(monkeypatch):
+    def bump(u):
+        u[0] += 1
+        u[3] += 2
+
+    changes = outcome.changes
+    monkeypatch.setattr(outcome, "changes", lambda *nodes: changes(*nodes)[:1])
+    report = cf.jit(bump).program(U.copy()).check()
+    assert not report.ok and "changes cells of u that no kernel does" in str(report)
+
+
+def test_a_function_that_computes_nothing_has_no_program():
+    with pytest.raises(cf.ClfuseError, match="computes no array"):
+        cf.jit(lambda x: x.T).program(U)
+
+
+def test_the_explorer_takes_it_and_its_python_rebuilds_it():
+    u = U.copy()
+    explorer = cf.explore(mark, u, 1.5, tile=(1, 2))
+    assert explorer.tile == (1, 2)
+    text, scope = script(explorer._model.scene), {}
+    exec(text.replace("cf.explore(", "dict(program="), scope)
+    assert scope["prog"].source == explorer.program.source
+    assert_same(scope["prog"]()[1], U[2:3] + 1.5)
+    assert_same(u, U)
+    explorer.close()

@@ -1,0 +1,111 @@
+"""A refusal names its cause at the user's line, and changes nothing."""
+
+import datetime
+import io
+import math
+import os
+import random
+import time
+from time import perf_counter
+
+import numpy as np
+import pytest
+from like_numpy import numbers, refusal
+from numpy.random import rand
+
+import clfuse as cf
+
+pytestmark = pytest.mark.usefixtures("no_device")
+
+X = numbers(4, 6)
+RNG, LOG, WAVES = np.random.default_rng(0), io.StringIO(), np.ones(6, complex)
+
+
+def test_a_loop_that_ends_by_the_values():
+    def converge(u, tolerance):
+        error = 1.0
+        while error > tolerance:
+            u *= 0.5
+            error = abs(u).max()
+
+    cause = refusal(converge, X.copy(), 1e-3, at="while error")
+    assert "cannot branch" in cause and "keep the loop outside" in cause
+
+
+@pytest.mark.parametrize(
+    ("fn", "at", "cause"),
+    [
+        (lambda x: float(x.sum()), "float(", "convert it after the call"),
+        (lambda x: x.max().item(), ".item", "convert it after the call"),
+        (lambda x: math.sqrt(x[0, 0]), "math.sqrt", "in place of those of `math`"),
+        (lambda x: np.zeros((x > 0).sum()), "np.zeros", "pass it as an int"),
+        (lambda x: x * 1j, "1j", "complex"),
+        (lambda x: x + np.zeros(6, complex), "np.zeros", "complex"),
+        (lambda x: x + np.exp(1j * np.arange(6)), "np.exp", "complex"),
+        (lambda x: x * WAVES, "WAVES", "WAVES is complex128"),
+        (lambda x: np.sort(x), "np.sort", "np.sort"),
+        (lambda x: x + np.random.rand(6), "rand", "np.random.rand"),
+        (lambda x: x + np.random.default_rng().random(), "rng", "np.random.default_rng"),
+        (lambda x: x + RNG.normal(), "RNG", "RNG (np.random.Generator)"),
+        (lambda x: x + rand(), "rand", "rand (np.random.RandomState)"),
+        (lambda x: x + random.random(), "random", "random.random"),
+        (lambda x: x + time.time(), "time", "time.time"),
+        (lambda x: x + perf_counter(), "perf", "time.perf_counter"),
+        (lambda x: x + datetime.datetime.now().second, "now", "datetime.datetime"),
+        (lambda x: x + len(os.environ), "environ", "os.environ"),
+        (lambda x: x + np.load("x.npy"), "load", "np.load"),
+        (lambda x: LOG.write("step"), "LOG", "LOG is of type StringIO"),
+    ],
+)
+def test_causes(fn, at, cause):
+    assert cause in refusal(fn, X, at=at)
+
+
+def test_a_refusal_that_the_function_catches_still_counts():
+    def careful(x):
+        try:
+            return np.sort(x)
+        except TypeError:
+            return x
+
+    assert "np.sort" in refusal(careful, X, at="np.sort")
+
+
+def test_a_captured_array_that_steers_and_changes():
+    state = np.ones(3)
+
+    def step(x):
+        if state[0] > 0:
+            state[:] -= x[0, :3]
+
+    assert "cannot branch" in refusal(step, X, at="if state")
+    assert (state == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (X.astype(complex), "The dtype of x is complex128"),
+        (np.array(["a"]), "The dtype of x is <U1"),
+        (np.ma.array(X), "x is a masked array"),
+        (iter([]), "x is of type list_iterator"),
+    ],
+)
+def test_arguments(value, cause):
+    with pytest.raises(cf.ClfuseError) as caught:
+        cf.jit(lambda x: x)(value)
+    assert cause in str(caught.value) and __file__ in str(caught.value)
+
+
+def test_what_cannot_be_made_again_is_not_returned():
+    for fn in (lambda x: lambda: x + 1, lambda x: (row for row in x)):
+        with pytest.raises(cf.ClfuseError, match=r"returns or keeps a (function|generator)"):
+            cf.jit(fn)(X)
+
+
+def test_the_decorator_checks_its_options_at_once():
+    for options in ({"tile": 0}, {"tiles": (2, 2)}, {"out": cf.Spec(3)}):
+        with pytest.raises(cf.ClfuseError, match=next(iter(options))):
+            cf.jit(**options)
+    with pytest.raises(cf.ClfuseError, match="takes a function"):
+        cf.jit((4, 4))
