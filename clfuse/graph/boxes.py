@@ -1,7 +1,7 @@
 """Sets of a tensor's cells, as a few boxes: for each axis, a range with no gaps."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -86,19 +86,23 @@ def _meet(a: Box, b: Box) -> bool:
     return all(max(x.start, y.start) < min(x.stop, y.stop) for x, y in zip(a, b, strict=True))
 
 
-def without(boxes: Iterable[Box], hole: Box | None) -> list[Box]:
-    """Exactly the cells that are not in the hole. The pieces keep whole rows where they can."""
-    found = []
-    for box in boxes:
-        if hole is None or not _meet(box, hole):
-            found.append(box)
-            continue
-        for axis, (side, cut) in enumerate(zip(box, hole, strict=True)):
-            ends = range(side.start, cut.start), range(cut.stop, side.stop)
-            found += [(*box[:axis], end, *box[axis + 1 :]) for end in ends if end]
-            middle = range(max(side.start, cut.start), min(side.stop, cut.stop))
-            box = (*box[:axis], middle, *box[axis + 1 :])
-    return found
+def _around(box: Box, hole: Box) -> Iterator[Box]:
+    if not _meet(box, hole):
+        yield box
+        return
+    for axis, (side, cut) in enumerate(zip(box, hole, strict=True)):
+        ends = range(side.start, cut.start), range(cut.stop, side.stop)
+        yield from ((*box[:axis], end, *box[axis + 1 :]) for end in ends if end)
+        middle = range(max(side.start, cut.start), min(side.stop, cut.stop))
+        box = (*box[:axis], middle, *box[axis + 1 :])
+
+
+def without(boxes: list[Box], *holes: Box | None) -> list[Box]:
+    """Exactly the cells that are in no hole. The pieces keep whole rows where they can."""
+    for hole in holes:
+        if hole is not None:
+            boxes = [piece for box in boxes for piece in _around(box, hole)]
+    return boxes
 
 
 def separate(boxes: Iterable[Box]) -> list[Box]:
@@ -109,9 +113,9 @@ def separate(boxes: Iterable[Box]) -> list[Box]:
     return found
 
 
-def covering(boxes: Iterable[Box]) -> list[Box]:
-    """A few boxes that have all these cells, and perhaps others."""
-    found: list[Box] = []
+def covering(boxes: Iterable[Box], earlier: list[Box]) -> list[Box]:
+    """A few boxes with all these cells, and perhaps others. The `earlier` need no merging."""
+    found = earlier if len(earlier) <= MAX_BOXES else [hull(earlier)]
     for box in filter(cells_in, boxes):
         apart = []
         for other in found:

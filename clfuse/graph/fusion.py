@@ -40,6 +40,7 @@ from clfuse.graph.nodes import (
     ancestry,
     base_of,
     buffers_of,
+    is_fill,
 )
 
 # A value may be computed again, rather than stored, if it takes no more operators than this.
@@ -311,23 +312,22 @@ class _Fuser:
         self.add(self.start(node.shape, node, reason), [node], list(node.inputs))
 
     def read_in_time(self, node: Update) -> None:
-        """Settle what reads the old value and is used later, if that is less than to keep it."""
+        """Settle what reads the old value and is used later, unless a second buffer costs less."""
         old, value = node.inputs
-        rest = math.prod(node.shape) - math.prod(node.layout.shape)
+        most = max(math.prod(node.shape) - math.prod(node.layout.shape), math.prod(node.shape) // 2)
         along = {x for x in self.behind(value)[0] if x.shape == node.layout.shape}
         for reader in self.readers.pop(old, ()):
             is_wanted = self.last_use[reader] > node.number and reader not in along
-            is_cheaper = is_wanted and math.prod(reader.shape) <= max(
-                rest, math.prod(old.shape) // 2
-            )
-            if is_cheaper and any(old in buffers_of(x) for x in self.behind(reader)[1]):
+            is_cheap = is_wanted and math.prod(reader.shape) <= most
+            if is_cheap and any(old in buffers_of(x) for x in self.behind(reader)[1]):
                 self.settle(reader)
 
     def update(self, node: Update) -> None:
         (before, value), shape = node.inputs, node.layout.shape
         if isinstance(before, View | Literal | HostValue):
             self.visit(before := views.copy(before))
-        self.settle(before)
+        if not is_fill(before):
+            self.settle(before)
         self.read_in_time(node)
         is_open = self.floor and len(self.groups[self.floor - 1].writes) < _MAX_WRITES
         first = max(
@@ -467,7 +467,12 @@ def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fus
     tensor_of = {store.node: store.tensor for store in stores if store.layout.is_dense}
     temporaries: dict[str, Spec] = {}
     read = {base for group in fuser.groups for node in group.reads for base in buffers_of(node)}
-    read |= {write.before for group in fuser.groups for write in group.writes}
+    read |= {
+        write.before
+        for group in fuser.groups
+        for write in group.writes
+        if not is_fill(write.before)
+    }
     read = {node for node in read if not isinstance(node, Update)}
     for node in sorted(read & fuser.home.keys() - tensor_of.keys(), key=lambda n: n.number):
         name = tensor_of[node] = f"tmp{len(temporaries)}"

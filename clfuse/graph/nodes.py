@@ -124,6 +124,12 @@ class Rows(Node):
 COMPUTED = Elementwise | Matmul | Window | Reduce
 
 
+def is_fill(node: Node) -> bool:
+    """Whether every cell is one number that the host knows, as in `np.zeros`."""
+    is_copy = isinstance(node, Elementwise) and node.name == "copy"
+    return is_copy and isinstance(node.inputs[0], Literal | HostValue)
+
+
 def base_of(node: Node) -> Node:
     return node.base if isinstance(node, View) else node
 

@@ -8,11 +8,9 @@ only the cells of its version that something will read.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from clfuse.core.layout import Layout, Spec
 from clfuse.graph import views
@@ -25,13 +23,32 @@ from clfuse.graph.boxes import (
     exact_box,
     in_step,
     may_overlap,
-    separate,
-    slices_of,
     whole,
     without,
 )
+from clfuse.graph.copies import copies_of
 from clfuse.graph.fusion import Fusion, Group, Output, Write
-from clfuse.graph.nodes import Input, Move, Node, Update, View, base_of, buffers_of, memory_layout
+from clfuse.graph.nodes import (
+    Input,
+    Literal,
+    Move,
+    Node,
+    Update,
+    base_of,
+    buffers_of,
+    is_fill,
+    memory_layout,
+)
+
+_COPIES = (
+    "The next update goes to another buffer, since the array is an argument or is still to be "
+    "read. That buffer first needs the cells which stay as they are."
+)
+_FILLS = "A new array is filled only where no update replaces its cells."
+_WAITS = (
+    "The kernel before it reads cells that this part replaces, and its work-items run in any "
+    "order. So the part waits in a temporary until all have read."
+)
 
 
 class _Spare(NamedTuple):
@@ -48,50 +65,24 @@ def _reads(group: Group) -> Iterator[tuple[Node, Layout]]:
             yield base_of(source), memory_layout(source)
 
 
+def _may_change(node: Node) -> bool:
+    """Whether the value has a buffer that an update could take over."""
+    return not (isinstance(node, Input) or is_fill(node))
+
+
 def _needed(groups: list[Group], results: Mapping[Node, str]) -> dict[Node, list[Box]]:
     """For each update, the cells that are read before they are replaced."""
     read: dict[Node, list[Box]] = defaultdict(list, {n: [whole(n.shape)] for n in results})
     needed: dict[Node, list[Box]] = {}
+    kept: dict[Node, list[Box]] = defaultdict(list)  # what a later version needs of it
     for group in reversed(groups):
         for update, before, _ in group.writes:
-            needed[update] = covering(read.pop(update, ()))
-            read[before] += without(needed[update], exact_box(update.layout, update.shape))
+            needed[update] = covering(read.pop(update, ()), kept.pop(update, []))
+            kept[before] += without(needed[update], exact_box(update.layout, update.shape))
         for base, layout in _reads(group):
             if isinstance(base, Update):
                 read[base].append(box_around(layout, base.shape))
     return needed
-
-
-def _in_pairs(boxes: list[Box]) -> Iterator[list[Box]]:
-    """Two boxes of one shape, such as a first and a last row, are one stride apart."""
-    alike = defaultdict(list)
-    for box in boxes:
-        alike[tuple(map(len, box))].append(box)
-    for own in alike.values():
-        yield from (own[start : start + 2] for start in range(0, len(own), 2))
-
-
-def _stacked(layout: Layout, boxes: list[Box]) -> Layout:
-    """One box or two of this layout, without their axes of size 1."""
-    first, *others = (layout.indexed(slices_of(box)) for box in boxes)
-    assert first
-    pair = [((2, other.offset - first.offset),) for other in others if other]
-    return Layout((*pair, *(axis for axis in first.axes if axis[0][0] > 1)), first.offset)
-
-
-def _view_of(node: Node, boxes: list[Box]) -> View:
-    layout = _stacked(memory_layout(node), boxes)
-    shape = layout.shape
-    return View(
-        "slice",
-        shape,
-        node.dtype,
-        (node,),
-        node,
-        layout,
-        lambda x: np.stack([x[slices_of(box)] for box in boxes]).reshape(shape),
-        (None,) * len(shape),
-    )
 
 
 class _Placer:
@@ -120,81 +111,77 @@ class _Placer:
         self.tensor_of[update] = self.tensor_of[version]
         self.replaced.add(version)
 
-    def is_done_with(self, version: Node, read: set[Node]) -> bool:
+    def is_done_with(self, version: Node, read: Container[Node]) -> bool:
         return not (self.uses[version] or version in read or version in self.replaced)
 
-    def copy(self, source: Node, part: Output, reason: str) -> Group:
-        node, key = views.copy(source), ("copy", self.copies)
+    def copy(self, part: Output, reason: str) -> Group:
+        """A kernel for a part whose node is a plain copy."""
+        node, key = part.node, ("copy", self.copies)
         self.copies += 1
-        stores = [replace(part, node=node)]
-        return Group(node.shape, None, reason, key, [node], reads={source}, stores=stores)
+        reads = {source for source in node.inputs if not isinstance(source, Literal)}
+        return Group(node.shape, None, reason, key, [node], reads=reads, stores=[part])
 
-    def clash(self, group: Group, write: Write) -> tuple[bool, bool]:
-        """Whether the kernel loads cells of its part, and whether another item may store them."""
-        part = write.update.layout
-        own = [m for base, m in _reads(group) if base is write.before and may_overlap(m, part)]
+    def is_in_step(self, group: Group, write: Write, reads: list[Layout]) -> bool:
+        """Whether no other work-item than the one that stores a cell loads it."""
         is_moved = any(isinstance(x, Move) and write.before in buffers_of(x) for x in group.reads)
-        is_safe = group.root is None and not is_moved and self.may_reread(group)
-        return bool(own), any(
-            not (is_safe and in_step(m.broadcast(group.shape), part)) for m in own
-        )
+        if group.root or is_moved or not self.may_reread(group):
+            return False
+        return all(in_step(read.broadcast(group.shape), write.update.layout) for read in reads)
 
-    def write(self, group: Group, write: Write, read: set[Node]) -> Iterator[Group]:
-        """Add the copies that must run before the kernel, and give those that must follow it."""
-        update, before, value = write
-        self.uses[before] -= 1
-        is_free = not (self.uses[before] or isinstance(before, Input))
-        rereads, clashes = self.clash(group, write) if is_free else (False, False)
-        spare = self.spares.pop(before, None)
-        lacking: list[Box] = []
-        usable = spare if spare and self.is_done_with(spare.version, read) else None
-        if clashes or not is_free:
-            lacking = without(self.needed[update], exact_box(update.layout, update.shape))
-            for box in usable.agrees if usable else ():
-                lacking = without(lacking, box)
-        stays = is_free and (not clashes or cells_in(*lacking) > math.prod(value.shape))
-        if stays:
-            self.take_over(before, update)
+    def lacking(self, update: Update, spare: _Spare | None) -> list[Box]:
+        """What a buffer other than that of the version before must be given, besides the part."""
+        rest = without(self.needed[update], exact_box(update.layout, update.shape))
+        return without(rest, *spare.agrees) if spare else rest
+
+    def move(self, write: Write, spare: _Spare | None) -> None:
+        """Put the update in another buffer than the version before."""
+        update, before, _ = write
+        if spare:
+            self.take_over(spare.version, update)
         else:
-            if usable:
-                self.take_over(usable.version, update)
-            else:
-                self.temporary(update)
-            self.fill(update, before, lacking)
-            held = self.needed.get(before, [whole(before.shape)])
-            spare = None if isinstance(before, Input) else _Spare(before, held)
+            self.temporary(update)
+        held = self.needed.get(before, [whole(before.shape)])
+        reason = _FILLS if is_fill(before) else _COPIES
+        for node, layout in copies_of(before, self.lacking(update, spare), held):
+            part = Output(node, self.tensor_of[update], layout, is_part=True)
+            self.groups.append(self.copy(part, reason))
+        self.pass_on(update, _Spare(before, held) if _may_change(before) else None)
+
+    def pass_on(self, update: Update, spare: _Spare | None) -> None:
         if spare:
             agrees = without(spare.agrees, box_around(update.layout, update.shape))
             self.spares[update] = _Spare(spare.version, agrees[:MAX_BOXES])
-        part = Output(value, self.tensor_of[update], update.layout, is_part=True, makes=write)
-        if stays and clashes:
-            if value not in self.tensor_of:
-                group.stores.append(Output(value, self.temporary(value), Layout.dense(value.shape)))
-            reason = (
-                "The kernel before it reads cells that this part replaces, and its work-items run "
-                "in any order. So the part waits in a temporary until all have read."
-            )
-            yield self.copy(value, part, reason)
-        else:
-            group.stores.append(part)
-            group.rereads |= stays and rereads
 
-    def fill(self, update: Update, before: Node, lacking: list[Box]) -> None:
-        why = "may not be changed" if isinstance(before, Input) else "is still to be read"
-        reason = (
-            f"The array before the update {why}, so the update goes to another buffer. That first "
-            "needs the cells which stay as they are."
-        )
-        for boxes in _in_pairs(separate(lacking)):
-            source, layout = _view_of(before, boxes), _stacked(Layout.dense(update.shape), boxes)
-            part = Output(source, self.tensor_of[update], layout, is_part=True)
-            self.groups.append(self.copy(source, part, reason))
+    def write(self, group: Group, write: Write) -> Group | None:
+        """Add the copies that must run before the kernel, and give one that must follow it."""
+        update, before, value = write
+        self.uses[before] -= 1
+        read = list(_reads(group))
+        met = [own for base, own in read if base is before and may_overlap(own, update.layout)]
+        clashes = bool(met) and not self.is_in_step(group, write, met)
+        spare = self.spares.pop(before, None)
+        usable = spare if spare and self.is_done_with(spare.version, dict(read)) else None
+        stays = _may_change(before) and not self.uses[before]
+        if stays and clashes:
+            stays = cells_in(*self.lacking(update, usable)) > math.prod(value.shape)
+        if stays:
+            self.take_over(before, update)
+            self.pass_on(update, spare)
+        else:
+            self.move(write, usable)
+        part = Output(value, self.tensor_of[update], update.layout, is_part=True, makes=write)
+        if not (stays and clashes):
+            group.stores.append(part)
+            group.rereads |= stays and bool(met)
+            return None
+        if value not in self.tensor_of:
+            group.stores.append(Output(value, self.temporary(value), Layout.dense(value.shape)))
+        return self.copy(replace(part, node=views.copy(value)), _WAITS)
 
     def add(self, group: Group) -> None:
-        read = [node for node, _ in _reads(group)]
-        self.uses.subtract(read)
-        after = [copy for write in group.writes for copy in self.write(group, write, set(read))]
-        self.groups += [group, *after]
+        self.uses.subtract(node for node, _ in _reads(group))
+        after = [self.write(group, write) for write in group.writes]
+        self.groups += [group, *filter(None, after)]
 
 
 def place_updates(fusion: Fusion, may_reread: Callable[[Group], bool]) -> Fusion:

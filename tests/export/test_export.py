@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 import pytest
+from support import pure
 
 import clfuse as cf
 from clfuse import export
@@ -478,3 +479,12 @@ def test_a_hand_written_kernel_that_adds_to_its_start(host, tmp_path):
     prog = cf.kernel(total, x, reference=lambda x: x.sum(dtype=np.int32)[None] + 5, **options)
     assert_passed(host(prog, x))
     assert manifest_of(tmp_path)["format_version"] == 2
+
+
+def test_the_host_runs_updates_in_place_and_between_two_buffers(host):
+    def relax(u):
+        for i in range(5):
+            u[1:-1, 1:-1] = (u[:-2, 1:-1] + u[2:, 1:-1]) / 2
+            u[i] += 1
+
+    assert_passed(host(cf.fuse(pure(relax), cf.Spec((7, 9)))))

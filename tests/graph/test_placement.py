@@ -63,7 +63,8 @@ def random_key(rng, shape, size):
 def random_steps(seed):
     def steps(*arrays):
         rng, shape = np.random.default_rng(seed), arrays[0].shape
-        arrays, kept = [*arrays, arrays[0] * 2], []
+        arrays, kept = [*arrays, arrays[0] * 2, arrays[0].copy()], []
+        arrays[-1][...] = 1
         sizes = [[int(rng.choice([1, 2, n - 2, n - 1, n])) for n in shape] for _ in range(2)]
         for _ in range(rng.integers(1, 12)):
             size = sizes[rng.integers(2)]
@@ -152,6 +153,16 @@ def test_a_loop_over_rows_stores_each_about_once():
     assert all(spec.shape == () for spec in fusion.temporaries.values())
 
 
+def test_a_new_array_is_filled_only_where_no_update_covers_it():
+    def blur(u):
+        out = u * 1
+        out[...] = 0
+        out[1:-1, 1:-1] = average(u)
+        u[...] = out
+
+    assert cells_stored(fused(blur, (20, 30))[1]) == 20 * 30
+
+
 def test_boxes_agree_with_masks():
     rng, shape = np.random.default_rng(0), (4, 5, 6)
 
@@ -178,4 +189,4 @@ def test_boxes_agree_with_masks():
             counts(without(boxes[:1], boxes[1])) == (counts(boxes[:1]) > counts(boxes[1:]))
         ).all()
         assert (counts(separate(boxes)) == (counts(boxes) > 0)).all()
-        assert counts(covering(boxes))[counts(boxes) > 0].all()
+        assert counts(covering(boxes[:1], boxes[1:]))[counts(boxes) > 0].all()

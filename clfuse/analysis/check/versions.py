@@ -12,9 +12,9 @@ import numpy as np
 
 from clfuse.analysis.check.cells import RIGHT, Cells
 from clfuse.core.layout import Array, Layout, Spec
-from clfuse.graph.evaluate import leaf_value
+from clfuse.graph.evaluate import evaluate
 from clfuse.graph.fusion import Group, Output
-from clfuse.graph.nodes import Input, Node, Update, buffers_of
+from clfuse.graph.nodes import Node, Update, buffers_of
 from clfuse.graph.parts import runs_in
 
 
@@ -62,10 +62,7 @@ class Known:
         """The node's value, in an array that may be changed."""
         if isinstance(node, Update) and not self._uses[node]:
             return self.values[node]
-        is_leaf = isinstance(node, Input)
-        return np.array(
-            leaf_value(node, self._arguments) if is_leaf else self.values[node], order="C"
-        )
+        return np.array(evaluate({"": node}, self._arguments, self.values)[""], order="C")
 
 
 def blank_cells(spec: Spec) -> Cells:
