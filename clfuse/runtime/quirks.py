@@ -148,6 +148,12 @@ QUIRKS = (
         "vloadN and vstoreN are split into scalar accesses; only a pointer cast is really wide.",
         {"casts_for_wide_access": True},
     ),
+    Quirk(
+        Driver.NVIDIA,
+        "Its erfc is fast near zero only. Over a wider range of values, GELU takes nearly twice "
+        "as long as with a polynomial that has no branch.",
+        {"slow_functions": frozenset(["erfc"])},
+    ),
 )
 
 

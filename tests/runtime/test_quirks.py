@@ -36,7 +36,7 @@ def device(platform, kind):
     [
         (POCL, CPU, POCL_CURES),
         (POCL, GPU, {}),
-        ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True}),
+        ("NVIDIA CUDA", GPU, {"casts_for_wide_access": True, "slow_functions": {"erfc"}}),
         ("Intel(R) OpenCL", CPU, {"zeroes_nan_from_bytes": 4}),
         ("Intel(R) OpenCL Graphics", GPU, {}),
         ("rusticl", CPU, RUSTICL_CURES | {"separates_huge_angles": False}),
