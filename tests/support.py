@@ -75,3 +75,35 @@ def simulated(simulator, program, *args):
     judged = {n: judge(outcomes, n, known.expected[n], known.allowed[n]) for n in own.results}
     assert all((cells.codes < WRONG).all() for cells in judged.values())
     return [cells.got for cells in judged.values()]
+
+
+def shared_schedules():
+    """Small programs: (function, specs, options, a mark of the schedule in the source)."""
+
+    def case(fn, shapes, mark, **options):
+        return fn, [cf.Spec(shape) for shape in shapes], options, mark
+
+    def convolve(x, w):
+        return cf.conv2d(x, w, padding=1)
+
+    image, pair = [(1, 3, 3, 2), (3, 3, 2, 3)], {"tile": (1, 2), "k0": 1}
+    return {
+        "two stages": case(lambda x: x.sum(), [(70_001,)], "partial_sum", k0=2),
+        "shared columns": case(lambda x: x.sum(0), [(9, 5)], "SHARERS", work_group=(3, 2), **pair),
+        "shared row": case(cf.softmax, [(3, 11)], "SHARERS", work_group=(1, 2), **pair),
+        "dot": case(lambda a, b: a @ b.T, [(3, 9), (5, 9)], "lanes", gemm="dot", tile=(1, 2), k0=2),
+        "shared dot": case(
+            np.matmul, [(5, 19), (19,)], "SHARERS", gemm="dot", tile=(2, 1), work_group=(1, 4), k0=2
+        ),
+        "split": case(np.matmul, [(19,), (19, 5)], "PART_K", gemm="split", tile=(1, 2), k0=2),
+        "local split": case(
+            np.matmul, [(3, 19), (19, 5)], "a_block", gemm="local_split", tile=(1, 2), k0=2
+        ),
+        "packed convolution": case(convolve, image, "add_border", gemm="packed", **pair),
+        "local convolution": case(
+            convolve, image, "a_block", gemm="local", work_group=(1, 2), **pair
+        ),
+        "staged transpose": case(
+            lambda x: x.T + 1, [(7, 5)], "x_block", gemm="local", tile=(2, 1), work_group=(1, 2)
+        ),
+    }

@@ -8,7 +8,7 @@ import pytest
 from explorer_support import Hands
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
-from support import layer, operands
+from support import layer, operands, shared_schedules
 
 import clfuse as cf
 from clfuse.core.tiling import STRATEGIES
@@ -205,3 +205,15 @@ def test_any_function_can_be_explored(name):
         hands.wait()
         assert not hands.shows("error"), hands.text("error")
         assert "(measured)" in hands["picture"].alt or name == "empty"
+
+
+@pytest.mark.parametrize("name", shared_schedules())
+def test_each_kernel_of_a_shared_schedule_is_drawn(name):
+    fn, specs, options, mark = shared_schedules()[name]
+    hands = Hands(cf.explore(fn, *specs, **options))
+    assert mark in hands.explorer.program.source
+    for kernel in range(len(hands.explorer.program.kernels)):
+        hands["kernel"], hands["views"] = kernel, "owners"
+        hands.wait()
+        assert not hands.shows("error"), hands.text("error")
+        assert "(measured)" in hands["picture"].alt

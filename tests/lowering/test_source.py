@@ -33,17 +33,30 @@ def layer_norm(x, gain, bias):
     return centred / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * gain + bias
 
 
+def add_transpose(x, y):
+    return x.T + y
+
+
 def pool(image):
     return cf.avg_pool2d(image, 3, stride=2, padding=1)
 
 
 RAGGED, SMALL = operands(37, 53, 21), {"tile": (4, 4), "work_group": (1, 1)}
 LAYER = [cf.Spec((2, 8, 12, 16)), cf.Spec((3, 3, 16, 32))]
+PLANES = [cf.Spec((300, 257)), cf.Spec((257, 300))]
+DOT = {"gemm": "dot", "tile": (4, 3), "work_group": (1, 1), "k0": 8}
 GOLDEN = {
     "gemm_partial_first": (dense, RAGGED, SMALL),
     "gemm_partial_last": (dense, RAGGED, {**SMALL, "boundary": "partial_last", "k0": 1}),
     "gemm_reshaped": (dense, operands(32, 48, 16), {**SMALL, "v0": 2, "h0": 4}),
     "gemm_local": (dense, operands(256, 256, 64), {"gemm": "local", "tile": (8, 8)}),
+    "gemm_packed": (dense, operands(37, 48, 21), {"gemm": "packed", "tile": (6, 16), "k0": 1}),
+    "gemm_dot": (lambda a, b: a @ b.T, [cf.Spec((12, 67)), cf.Spec((9, 67))], DOT),
+    "matrix_vector": (lambda a, x: a @ x, [cf.Spec((500, 1024)), cf.Spec(1024)], {}),
+    "vector_matrix": (lambda x, a: x @ a, [cf.Spec(2003), cf.Spec((2003, 256))], {}),
+    "gram": (lambda a: a.T @ a, [cf.Spec((10007, 64))], {}),
+    "transpose_local": (add_transpose, PLANES, {}),
+    "transpose_native": (add_transpose, PLANES, {"gemm": "native"}),
     "elementwise_guard": (quantise, [cf.Spec((37, 53)), 1.0], {**SMALL, "boundary": "guard"}),
     "conv2d": (convolve, [cf.Spec((1, 9, 8, 4)), cf.Spec((3, 3, 4, 8))], SMALL),
     "conv2d_packed": (convolve, LAYER, {"gemm": "packed", "tile": (6, 8), "work_group": (4, 1)}),

@@ -200,7 +200,7 @@ def _around_tiles(scene: Scene, shapes: dict[str, tuple[int, ...]]) -> list[Plan
             continue
         if shape == tiling.shape:
             (height, width), first = (rows, columns), main.first_row
-        elif tiling.batches > 1 and shape[:-2] == tiling.shape[:-2]:
+        elif 1 < tiling.batches == math.prod(shape[:-2]) and shape[:-2] == tiling.shape[:-2]:
             height //= tiling.batches
             first = batch * height
         plane = Plane(name, shape, (height, width), first)

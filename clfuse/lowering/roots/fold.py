@@ -30,14 +30,18 @@ def neutral(reduction: str, dtype: DType) -> Any:
 
 
 def fold_lanes(w: KernelWriter, lanes: Tile, combine: Combine, name: str) -> Tile:
-    """Fold the columns of the variable `lanes`, which it overwrites, into a column `name`."""
+    """Fold the columns of the variable `lanes`, which it may overwrite, into a column `name`."""
     width = lanes.shape[1]
     if width == 1:
         return lanes
     w.comment("Fold the lanes into one.")
     while width > 2:
         half = width // 2
-        lanes[:, :half] = combine(lanes[:, :half], lanes[:, width - half : width])
+        joined = combine(lanes[:, :half], lanes[:, width - half : width])
+        if len(lanes) > 1 and width % 2 == 0:  # In place, several rows would need a copy.
+            lanes = w.tile(f"{name}_in_{half}_lanes", joined.shape, lanes.dtype, joined)
+        else:
+            lanes[:, :half] = joined
         width -= half
     folded = combine(lanes[:, 0], lanes[:, 1])
     return w.tile(name, folded.shape, lanes.dtype, folded)

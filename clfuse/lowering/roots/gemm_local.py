@@ -309,7 +309,7 @@ def _pipeline(
     start, terms = (part.first, part.last - part.first) if part else (0, end)
     if isinstance(terms, Tile):
         internal.value_of(terms).never_negative = True
-    blocks = w.let("k_blocks", (terms + step - 1) // step if end % step else terms // step)
+    blocks = w.let("k_blocks", (terms + (step - 1)) // step if end % step else terms // step)
     with w.for_("phase", fill, w.define("PHASES", 3), unroll=True) as phase:
         first = w.let("first", w.select(phase == drain, blocks, phase))
         stop = w.let("stop", w.select(phase == steady, blocks, first + 1))
