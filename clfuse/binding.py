@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from clfuse.graph.evaluate import judge_all
 from clfuse.graph.meaning import check_meaning
+from clfuse.graph.nodes import Input, ancestry
 from clfuse.graph.samples import sample_arguments
 from clfuse.lowering.launched import given_cells, with_arguments
 from clfuse.lowering.plan import Plan
@@ -24,12 +26,24 @@ def checked(plan: Plan, args: Sequence[Any], named: Mapping[str, Any]) -> dict[s
     return arguments
 
 
+def judged(plan: Plan, arguments: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The results among what a run `stored`, unless NumPy would have raised on the way to them."""
+    given = ancestry(check.node for check in plan.checks if not check.tensor)
+    names = {node.name for node in given if isinstance(node, Input)} & arguments.keys()
+    on_host = {**arguments, **held.on_host({name: arguments[name] for name in names})}
+    checked = {name: value for name, value in stored.items() if name not in plan.results}
+    judge_all(plan.checks, on_host, held.on_host(checked))
+    return {name: stored[name] for name in plan.results}
+
+
 def bound(
     plan: Plan, args: Sequence[Any], named: Mapping[str, Any] = {}
 ) -> tuple[Plan, dict[str, Any]]:
     """The arguments on the host. A launched plan is made anew: its reference uses the numbers."""
     if not plan.is_launched:
-        return plan, held.on_host(checked(plan, args, named))
+        arguments = held.on_host(checked(plan, args, named))
+        judge_all(plan.checks, arguments)
+        return plan, arguments
     if args or named:
         given = with_arguments(plan, [held.fetched(x) for x in args], held.on_host(named))
         plan = replan(plan, launch={"arguments": given})

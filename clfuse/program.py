@@ -49,7 +49,7 @@ from clfuse.lowering.replan import edit, replan
 from clfuse.runtime import arguments as held
 from clfuse.runtime import devices
 from clfuse.runtime.direct import Runner
-from clfuse.runtime.job import plain_job, scalar_values
+from clfuse.runtime.job import checked_job, scalar_values
 from clfuse.runtime.resident import queue_for, uploaded
 from clfuse.runtime.session import Session, session_on
 
@@ -87,6 +87,7 @@ class Program(Immutable):
     def __init__(self, plan: Plan, device: devices.Device | None) -> None:
         self._plan, self._device = plan, device
         self._is_guarded = plan.may_stray or plan.has_text
+        self._has_checks = bool(plan.checks)
         self._runners: dict[Any, Runner] = {}
 
     def __repr__(self) -> str:
@@ -159,17 +160,20 @@ class Program(Immutable):
         """The result as a new ndarray, or a tuple of them if the function returns one."""
         if self._is_guarded:
             return self._returned(self._run_guarded(args, named))
-        inputs, arrays = self._inputs(args, named)
-        return self._returned(self._runner(arrays)(inputs))
+        given = binding.checked(self._plan, args, named)
+        inputs, arrays = self._inputs(given)
+        return self._judged(given, self._runner(arrays)(inputs))
 
     def on_device(self, /, *args: Any, **named: Any) -> Any:
         """As a call, but each result is a new `pyopencl.array.Array`, which is not waited for.
 
-        A kernel that you wrote or edited still runs in a child process, by way of the host.
+        A kernel that you wrote or edited still runs in a child process, by way of the host. A call
+        with index arrays waits, since the host must see that they are in range.
         """
         if not self._is_guarded:
-            inputs, arrays = self._inputs(args, named)
-            return self._returned(self._runner(arrays).on_device(inputs, arrays))
+            given = binding.checked(self._plan, args, named)
+            inputs, arrays = self._inputs(given)
+            return self._judged(given, self._runner(arrays).on_device(inputs, arrays))
         arrays = [x for x in (*args, *named.values()) if isinstance(x, held.DeviceArray)]
         session, results = self._session(arrays), self._run_guarded(args, named)
         queue = queue_for(session, arrays)
@@ -178,11 +182,13 @@ class Program(Immutable):
     def _returned(self, results: Mapping[str, Any]) -> Any:
         return tuple(results.values()) if self._plan.returns_tuple else next(iter(results.values()))
 
-    def _inputs(
-        self, args: Sequence[Any], named: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], list[held.DeviceArray]]:
+    def _judged(self, given: Mapping[str, Any], stored: Mapping[str, Any]) -> Any:
+        plan = self._plan
+        return self._returned(binding.judged(plan, given, stored) if self._has_checks else stored)
+
+    def _inputs(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[held.DeviceArray]]:
         """The arrays and numbers that the kernels take, and the arguments on the device."""
-        plan, given = self._plan, binding.checked(self._plan, args, named)
+        plan = self._plan
         arguments = held.in_fused_layout(given, plan.parameters)
         inputs = {name: value for name, value in arguments.items() if name in plan.tensors}
         return inputs | scalar_values(plan, arguments), list(held.device_arrays(given).values())
@@ -202,7 +208,7 @@ class Program(Immutable):
         if (runner := self._runners.get(context)) is None:
             session, plan = self._session(arrays), self._plan
             runner = self._runners.get(session.context) or Runner(
-                session, plain_job(plan), plan.constants
+                session, checked_job(plan), plan.constants
             )
             kept = dict(list(self._runners.items())[-7:])
             self._runners = kept | {context: runner, session.context: runner}

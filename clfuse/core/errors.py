@@ -33,6 +33,24 @@ class ShapeError(ClfuseError, ValueError):
     """Shapes or strides do not fit together."""
 
 
+class IndexingError(ShapeError, IndexError):
+    """An index does not fit its tensor. If it is out of range, the fields say how."""
+
+    index: int | None = None
+    axis: int | None = None
+    size: int | None = None
+
+    @classmethod
+    def out_of_range(cls, index: int, axis: int, size: int, where: str) -> "IndexingError":
+        """In NumPy's words. `where` is what `at_user_line` added where the index was used."""
+        cause = f"index {index} is out of bounds for axis {axis} with size {size}"
+        message = _Located(cause + where)
+        message.cause = cause
+        error = cls(message)
+        error.index, error.axis, error.size = index, axis, size
+        return error
+
+
 class DTypeError(ClfuseError, TypeError):
     """A value has a type that does not fit."""
 

@@ -25,7 +25,7 @@ def export(
     path = as_folder(folder)
     if arguments is None:
         drawn = (sample.arguments(plan) for sample in basic_samples(plan))
-        tests: dict[str, Mapping[str, Any]] = dict(zip(("random", "integers"), drawn, strict=True))
+        tests: dict[str, Mapping[str, Any]] = dict(zip(("random", "integers"), drawn, strict=False))
     else:
         tests = {"given": arguments}
     manifest, files = describe(plan, device, tests)

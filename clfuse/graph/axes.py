@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from clfuse.graph.nodes import Elementwise, Graph, Matmul, Node, Reduce, View, Window
+from clfuse.graph.cells import Choice, Read, axes_in, parts_of
+from clfuse.graph.indices import Axis, Folded, Index, atoms_in
+from clfuse.graph.nodes import Elementwise, Graph, Matmul, Move, Node, Reduce, View, Window
 
 # An axis of a node, counted from the left. None stands for a size that cannot change.
 Place = tuple[Node, int] | None
@@ -16,11 +18,42 @@ def _aligned(node: Node, rank: int, operand: Node, own: int) -> Iterator[tuple[P
             yield (node, rank - back), (operand, own - back)
 
 
+def _is_even(index: Index, length: int) -> bool:
+    """Whether it takes one step for each of an axis of this length, as a shift or a pad does."""
+    return all(abs(factor) == 1 for _, factor in index.terms) and all(
+        isinstance(atom, Axis)
+        or (isinstance(atom, Folded) and length < 2 * atom.length and _is_even(atom.of, length))
+        for atom, _ in index.terms
+    )
+
+
+def _moved(move: Move) -> Iterator[tuple[Place, Place]]:
+    """An axis grows with the one that it runs along. Of several end to end, that is the first."""
+    parts = list(parts_of(move.cells))
+    joins = {n for x in parts if isinstance(x, Choice) for n in axes_in(x.test)}
+    along: dict[int, list[Place]] = defaultdict(list)
+    for read in (part for part in parts if isinstance(part, Read)):
+        for axis, index in enumerate(read.index):
+            own = [atom.number for atom in atoms_in(index) if isinstance(atom, Axis)]
+            if len(own) == 1 and _is_even(index, move.shape[own[0]]):
+                along[own[0]].append((read.node, axis))
+            elif own:
+                yield (read.node, axis), None
+                yield from (((move, n), None) for n in own)
+    for n in joins:
+        places = along.pop(n, [])
+        is_repeated = len(places) > len(set(places))
+        yield (move, n), places[0] if places and not is_repeated else None
+    yield from (((move, n), place) for n, places in along.items() for place in places)
+
+
 def _links(node: Node) -> Iterator[tuple[Place, Place]]:
     rank = len(node.shape)
     if isinstance(node, Elementwise):
         for operand in node.inputs:
             yield from _aligned(node, rank, operand, len(operand.shape))
+    elif isinstance(node, Move):
+        yield from _moved(node)
     elif isinstance(node, View):
         (source,) = node.inputs
         for axis, own in enumerate(node.sources):

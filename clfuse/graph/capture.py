@@ -97,7 +97,6 @@ def capture(
         outputs = {name: node_of(recording, result) for name, result in results.items()}
     finally:
         recording.is_open = False
-    nodes = tuple(ancestry(outputs.values()))
-    return Graph(
-        function_name(fn), parameters, outputs, returns_tuple, nodes, tuple(recording.captured)
-    )
+    captured, checks = tuple(recording.captured), tuple(recording.checks)
+    nodes = tuple(ancestry([*outputs.values(), *(check.node for check in checks if check.tensor)]))
+    return Graph(function_name(fn), parameters, outputs, returns_tuple, nodes, captured, checks)

@@ -10,6 +10,7 @@ from clfuse.core.layout import Array, Layout
 from clfuse.graph import roots
 from clfuse.graph.cells import Picker
 from clfuse.graph.nodes import (
+    Check,
     Elementwise,
     HostValue,
     Input,
@@ -91,3 +92,13 @@ def evaluate(
 
     values = walk(list(outputs.values()), step, lambda node: node not in known)
     return dict(zip(outputs, values, strict=True))
+
+
+def judge_all(
+    checks: Sequence[Check], arguments: Mapping[str, Any], stored: Mapping[str, Array] = {}
+) -> None:
+    """`stored` has the values that kernels computed. NumPy works out those that it lacks."""
+    wanted = {str(n): check.node for n, check in enumerate(checks) if check.tensor not in stored}
+    found = evaluate(wanted, arguments)
+    for place, check in enumerate(checks):
+        check.judge(found[str(place)] if str(place) in found else stored[str(check.tensor)])

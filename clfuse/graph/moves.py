@@ -45,7 +45,7 @@ def _is_short(node: Node) -> bool:
     return isinstance(node, Move) and sum(1 for _ in parts_of(node.cells)) <= _MAX_PARTS
 
 
-def _own(at: Sequence[Index], shape: Shape) -> list[Index]:
+def broadcast_back(at: Sequence[Index], shape: Shape) -> list[Index]:
     """The coordinates in an operand of this shape, which broadcasts."""
     return [
         x if size > 1 else Index()
@@ -57,9 +57,9 @@ def cell_of(node: Node, at: Sequence[Index]) -> Cells:
     """The formula for the node's cell at these coordinates, to which it broadcasts."""
     inner = _copied(node)
     if isinstance(inner, Move) and _is_short(inner):
-        return cells_at(inner.cells, _own(at, inner.shape))
+        return cells_at(inner.cells, broadcast_back(at, inner.shape))
     source = inner if isinstance(inner, Literal | HostValue) else node
-    return Read(source, tuple(_own(at, source.shape)))
+    return Read(source, tuple(broadcast_back(at, source.shape)))
 
 
 def coordinate(shape: Sequence[int], axis: int, dtype: DTypeLike = np.intp) -> Node:

@@ -172,6 +172,15 @@ class Captured(NamedTuple):
     original: Any
 
 
+class Check(NamedTuple):
+    """Values at which NumPy may raise. The host judges them before it gives out any result."""
+
+    node: Node
+    judge: Callable[[Array], None]
+    tensor: str | None  # where kernels store them, unless they are an argument's own
+    size: int | None  # if they are indices, that of their axis
+
+
 @dataclass(frozen=True)
 class Graph:
     name: str
@@ -181,3 +190,9 @@ class Graph:
     returns_tuple: bool
     nodes: tuple[Node, ...]
     captured: tuple[Captured, ...]  # in the order of capture
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def checked(self) -> dict[str, Node]:
+        """The values that kernels store for the checks, besides the outputs."""
+        return {check.tensor: check.node for check in self.checks if check.tensor}

@@ -13,7 +13,17 @@ from clfuse.core.errors import ClfuseError, LimitError, at_user_line
 from clfuse.core.layout import Array, Spec
 from clfuse.graph.constants import Constants
 from clfuse.graph.foreign import values_of
-from clfuse.graph.nodes import Captured, Elementwise, Input, Literal, Node, Reduce
+from clfuse.graph.nodes import (
+    Captured,
+    Check,
+    Elementwise,
+    HostValue,
+    Input,
+    Literal,
+    Node,
+    Reduce,
+    base_of,
+)
 
 MAX_OPERATORS = 100_000
 
@@ -67,6 +77,8 @@ class Recording:
     ) -> None:
         self.taken = taken
         self.captured: list[Captured] = []
+        self.checks: list[Check] = []
+        self.indices_checked: set[tuple[Node, int]] = set()
         self.is_open = True
         self.may_mutate = False
         self.has_read_size = False
@@ -111,6 +123,12 @@ class Recording:
                     "the body of its loop, and call that program in the loop."
                 )
             )
+
+    def require(self, node: Node, judge: Callable[[Array], None], size: int | None = None) -> None:
+        """At each call, `judge` gets the node's values, and may raise."""
+        is_given = isinstance(base_of(node), Input | HostValue)
+        tensor = None if is_given else free_name(f"checked{len(self.checks)}", self.taken)
+        self.checks.append(Check(node, judge, tensor, size))
 
     def refuse(self, error: ClfuseError, wanted: Sequence[Any] = ()) -> ClfuseError:
         """Keep the first refusal, since NumPy or the function may catch it, or raise another."""

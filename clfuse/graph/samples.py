@@ -1,15 +1,16 @@
 """Seeded arguments, for when the user gives none."""
 
+import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from clfuse.core.blocks import blocks
-from clfuse.core.layout import Array, Spec, overlaps_itself, span_of, view_of
+from clfuse.core.layout import MAX_ELEMENTS, Array, Spec, overlaps_itself, span_of, view_of
 from clfuse.graph.capture import Argument
-from clfuse.graph.nodes import ScalarSpec
+from clfuse.graph.nodes import Graph, Node, ScalarSpec, ancestry
 
 
 def plain_values(rng: np.random.Generator, spec: Spec, shape: Any, whole: bool) -> Array:
@@ -47,3 +48,31 @@ def sample_arguments(
     """Normally distributed floats, or with `whole` small integers."""
     rng = np.random.default_rng(seed)
     return drawn(parameters, lambda _, spec, count: plain_values(rng, spec, count, whole))
+
+
+def index_ranges(graph: Graph) -> Iterator[dict[str, range]]:
+    """Ever narrower ranges for the integer arguments that indices are made from."""
+    below: dict[Node, int] = {}
+    for check in (check for check in graph.checks if check.size):
+        below[check.node] = min(check.size or 0, below.get(check.node, MAX_ELEMENTS))
+    for node in reversed(ancestry(below)):
+        below |= {x: min(below[node], below.get(x, MAX_ELEMENTS)) for x in node.inputs}
+    limits = {
+        node.name: (np.iinfo(node.dtype), size)
+        for node, size in below.items()
+        if node is graph.parameters.get(node.name) and node.dtype.kind in "iu"
+    }
+
+    def within(ends: Callable[[int], tuple[int, int]]) -> dict[str, range]:
+        found = {}
+        for name, (info, size) in limits.items():
+            start, stop = max(ends(size)[0], info.min), min(ends(size)[1], info.max + 1)
+            found[name] = range(start, max(stop, start + 1))
+        return found
+
+    yield within(lambda size: (-size, size))
+    if limits:
+        yield within(lambda size: (0, size))
+        yield within(lambda size: (1, size - 1))
+        for shift in range(1, max(size for _, size in limits.values()).bit_length() + 1):
+            yield within(functools.partial(lambda shift, size: (0, size >> shift), shift))

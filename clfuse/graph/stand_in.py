@@ -133,8 +133,8 @@ _NUMBER = (
     "of `math`, and .astype() in place of float() or int()",
 )
 _INDEX = (
-    "it cannot be an index, a key, a size or an axis",
-    "Use a constant rather than an argument, or look the values up before the call",
+    "it cannot be a size, an axis, a key, the end of a slice, or an index of a list or plain array",
+    "Use a constant rather than an argument, or pass the array that it indexes as an argument too",
     "Work it out before the call, and pass it as an int",
 )
 

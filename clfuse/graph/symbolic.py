@@ -209,12 +209,16 @@ def is_contiguous(x: SymbolicArray) -> bool:
     return Layout(memory_layout(x.place.real).axes).is_dense
 
 
-def _doubt_sharing(result: SymbolicArray, source: SymbolicArray) -> None:
-    refusal = at_user_line(
-        "Whether this gives a view or a copy depends on how NumPy lays out the array's memory, "
-        "and the answer depends on that, as one of the two is changed later. Take the array's "
-        ".copy() first, which is row-major."
-    )
+_UNKNOWN_LAYOUT = (
+    "Whether this gives a view or a copy depends on how NumPy lays out the array's memory, and the "
+    "answer depends on that, as one of the two is changed later. Take the array's .copy() first, "
+    "which is row-major."
+)
+
+
+def doubt_sharing(result: SymbolicArray, source: SymbolicArray, why: str = _UNKNOWN_LAYOUT) -> None:
+    """The two may share memory in NumPy, so after a change to one the other is refused."""
+    refusal = at_user_line(why)
     if source.memory.doubt is None:
         source.memory.join(Doubt(refusal))
     assert source.memory.doubt
@@ -241,7 +245,7 @@ def view(
         result.move_to(memory, place)
         result.viewed, result.is_writeable = whole(source), source.is_writeable
     elif is_view or memory.order is None:
-        _doubt_sharing(result, source)
+        doubt_sharing(result, source)
     else:
         result.memory.order = "C"
     return result

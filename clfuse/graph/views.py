@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from clfuse.core.errors import ShapeError, UnsupportedError, at_user_line
+from clfuse.core.errors import IndexingError, ShapeError, UnsupportedError, at_user_line
 from clfuse.core.layout import Array, Layout
 from clfuse.graph import moves
 from clfuse.graph.nodes import (
@@ -80,9 +80,8 @@ def _shape_after(name: str, node: Node, apply: Callable[[Array], Array]) -> tupl
     try:
         return np.shape(apply(np.empty(node.shape, np.dtype([]))))
     except (ValueError, IndexError, TypeError) as error:
-        raise ShapeError(
-            at_user_line(f"Cannot {name} a tensor of shape {node.shape}: {error}")
-        ) from None
+        kind = IndexingError if isinstance(error, IndexError) else ShapeError
+        raise kind(at_user_line(f"Cannot {name} a tensor of shape {node.shape}: {error}")) from None
 
 
 def axes_of(node: Node, axis: Any, rank: int | None = None) -> tuple[int, ...]:
@@ -172,6 +171,47 @@ def moveaxis(node: Node, source: Any, destination: Any) -> Node:
     for place, axis in sorted(zip(axes_of(node, destination), moved, strict=True)):
         order.insert(place, axis)
     return transpose(node, order)
+
+
+def diagonal(node: Node, offset: int, axis1: int, axis2: int) -> Node:
+    def apply(x: Array) -> Array:
+        return x.diagonal(offset, axis1, axis2)
+
+    *_, length = _shape_after("take a diagonal of", node, apply)
+    pair = axes_of(node, (axis1, axis2))
+    others = [axis for axis in range(len(node.shape)) if axis not in pair]
+
+    def arrange(layout: Layout) -> Layout | None:
+        if len(runs := layout.picked(pair).runs) > 2:
+            return None
+        (_, down), (_, along) = runs
+        shift = int(offset) * (along if offset > 0 else -down) if length else 0
+        return Layout(
+            (*layout.picked(others).axes, ((length, down + along),)), layout.offset + shift
+        )
+
+    return _view("diagonal", node, arrange, apply, [*others, None])
+
+
+def windows(node: Node, window_shape: Any, axis: Any) -> Node:
+    """As `sliding_window_view`."""
+
+    def apply(x: Array) -> Array:
+        return np.lib.stride_tricks.sliding_window_view(x, window_shape, axis)
+
+    shape, rank = _shape_after("slide a window over", node, apply), len(node.shape)
+    slid = range(rank) if axis is None else [axes_of(node, own)[0] for own in np.ravel(axis)]
+
+    def arrange(layout: Layout) -> Layout | None:
+        if any(len(layout.axes[own]) > 1 for own in slid):
+            return None
+        axes = (
+            ((size, layout.axes[own][0][1]),) if own in slid else layout.axes[own]
+            for own, size in zip([*range(rank), *slid], shape, strict=True)
+        )
+        return Layout(tuple(axes), layout.offset)
+
+    return _view("window", node, arrange, apply, [*range(rank), *[None] * len(slid)])
 
 
 def is_whole_reshape(node: Node) -> bool:

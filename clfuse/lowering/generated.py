@@ -12,7 +12,7 @@ from clfuse.core.options import Options
 from clfuse.core.target import Target
 from clfuse.core.tiling import strategy_pair
 from clfuse.graph.fusion import Fusion, Group, fuse
-from clfuse.graph.nodes import COMPUTED, Input, Node
+from clfuse.graph.nodes import COMPUTED, Graph, Input, Node
 from clfuse.graph.placement import place_updates
 from clfuse.lowering.kernel import lower
 from clfuse.lowering.mistakes import why_hidden
@@ -30,6 +30,12 @@ def _options_for(group: Group, origin: Generated, options: Options) -> Options:
     return options.updated(origin.kernel_options.get(group.key, {}))
 
 
+def _stored(graph: Graph, options: Options) -> dict[str, Spec]:
+    """What the host gets: the results, and the values that it has to check."""
+    checked = {name: Spec(node.shape, node.dtype) for name, node in graph.checked.items()}
+    return result_specs(natural_results(graph), options) | checked
+
+
 def fusion_for(origin: Generated, options: Options) -> Fusion:
     """The groups, each with the buffers that it reads and writes."""
 
@@ -38,8 +44,9 @@ def fusion_for(origin: Generated, options: Options) -> Fusion:
         boundary = _options_for(group, origin, options).boundary or "partial_last"
         return not {"partial_first", "overlap"}.intersection(strategy_pair(boundary))
 
-    results = result_specs(natural_results(origin.graph), options)
-    return place_updates(fuse(origin.graph, results, options.fusion is not False), may_reread)
+    graph = replace(origin.graph, outputs={**origin.graph.outputs, **origin.graph.checked})
+    results = _stored(origin.graph, options)
+    return place_updates(fuse(graph, results, options.fusion is not False), may_reread)
 
 
 def _schedule(group: Group, origin: Generated, options: Options, target: Target) -> Schedule:
@@ -131,7 +138,7 @@ def plan_generated(
 ) -> Plan:
     """Without `must_show`, a mistake that would stay hidden is left out rather than refused."""
     graph = origin.graph
-    results = result_specs(natural_results(graph), options)
+    results = _stored(graph, options)
     fusion = fusion_for(origin, options)
     parameters = {n: p.spec if isinstance(p, Input) else p for n, p in graph.parameters.items()}
     inputs = (node for node in graph.nodes if isinstance(node, Input))
@@ -150,7 +157,7 @@ def plan_generated(
         fn,
         graph,
         parameters,
-        tuple(results),
+        tuple(graph.outputs),
         graph.returns_tuple,
         options,
         target,

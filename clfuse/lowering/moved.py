@@ -132,9 +132,9 @@ class _Loader(Addresses):
         w, width, length = self.frame.w, into.shape[1], self.shape[-1]
         single = replace(self, overhangs=False)
         if length <= width <= _FEW_LANES:  # Each lane is a column that is known now.
-            for lane in range(width):
-                at = [*indices.axes(self.shape[:-1]), Index(min(lane, length - 1))]
-                single.write(cells_at(cells, at), into[:, lane])
+            for place in range(width):
+                at = [*indices.axes(self.shape[:-1]), Index(min(place, length - 1))]
+                single.write(cells_at(cells, at), into[:, place])
             return
         w.comment(("At an edge, each" if is_rare else "Each") + " lane finds its own cell.")
         found = internal.unset_tile(w, "cells", (width, 1), into.dtype)

@@ -16,7 +16,7 @@ from clfuse.core.options import Options
 from clfuse.core.target import Target
 from clfuse.graph.capture import Argument, function_name
 from clfuse.graph.fusion import Group, GroupKey
-from clfuse.graph.nodes import Graph, HostValue
+from clfuse.graph.nodes import Check, Graph, HostValue
 from clfuse.lowering.launch import Launch, Printed, Role, Text
 from clfuse.lowering.roots import root_of
 
@@ -129,6 +129,11 @@ class Plan(Immutable):
     def temporaries(self) -> list[str]:
         own = {*self.parameters, *self.constants, *self.results}
         return [name for name in self.tensors if name not in own]
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """A kernel that the user wrote may mean to take values that NumPy would not."""
+        return self.graph.checks if self.graph and self.is_generated else ()
 
     @property
     def unedited(self) -> Plan:

@@ -124,6 +124,12 @@ def plain_job(plan: Plan) -> Job:
     return Job(plan.tensors, plan.results, calls, plan.locals, constants, *facts)
 
 
+def checked_job(plan: Plan) -> Job:
+    """Its results also have the temporaries that the host must check."""
+    checked = (check.tensor for check in plan.checks if check.tensor)
+    return plain_job(replace(plan, results=(*plan.results, *checked)))
+
+
 def flat_array(value: Array, spec: Spec, gap: int = 0) -> Array:
     """The tensor as its buffer holds it. Each byte of a gap is `gap`."""
     if is_dense(spec):

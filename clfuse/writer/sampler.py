@@ -46,8 +46,11 @@ def brought_inside(at: ir.Expr, action: str, length: int, low: bool, high: bool)
         )
     below, above = ir.ZERO, ir.as_expr(length - 1)
     if action != "clamp_to_nearest":
-        below = ir.index_op(Opcode.SUB, -(action == "symmetric"), at)
-        above = ir.index_op(Opcode.SUB, 2 * length - 1 - (action == "reflect"), at)
+        is_reflect = action == "reflect"  # which does not repeat the cell at the edge
+        below = (
+            ir.Op(ir.INDEX, Opcode.NEG, (at,)) if is_reflect else ir.index_op(Opcode.SUB, -1, at)
+        )
+        above = ir.index_op(Opcode.SUB, 2 * length - (2 if is_reflect else 1), at)
     inside = pick(Opcode.MAX, at, below) if low else at
     return pick(Opcode.MIN, inside, above) if high else inside
 
@@ -55,7 +58,7 @@ def brought_inside(at: ir.Expr, action: str, length: int, low: bool, high: bool)
 def folded(at: ir.Expr, action: str, length: int, low: bool, high: bool) -> ir.Expr:
     """As `brought_inside`, from any distance."""
     if action in ("reflect", "symmetric"):
-        period = max(2 * length - 2 * (action == "reflect"), 1)
+        period = max(2 * length - 2, 1) if action == "reflect" else 2 * length
         at, low = brought_inside(at, "wrap", period, low, high), False
     return brought_inside(at, action, length, low, high)
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clfuse.analysis.check.reference import run_numpy
+from clfuse.core.errors import IndexingError
 from clfuse.core.layout import Array, Spec
 from clfuse.graph.branches import Branches, Way, landmarks
-from clfuse.graph.evaluate import evaluate
-from clfuse.graph.samples import drawn, plain_values
+from clfuse.graph.evaluate import evaluate, judge_all
+from clfuse.graph.samples import drawn, index_ranges, plain_values
 from clfuse.lowering.plan import Plan
 
 Draw = Callable[[np.random.Generator, Spec, int], Array]
@@ -36,15 +37,14 @@ class Sample:
     draw: Draw
     seed: int
     moves: Mapping[str, Move] = field(default_factory=dict)
-    indices_below: int | None = None
+    indices: Mapping[str, range] = field(default_factory=dict)  # for the arguments that are such
 
     def arguments(self, plan: Plan) -> dict[str, Any]:
         rng = np.random.default_rng(self.seed)
 
         def values(name: str, spec: Spec, count: int) -> Array:
-            if self.indices_below and spec.dtype.kind in "iu":
-                top = min(self.indices_below, np.iinfo(spec.dtype).max)
-                return rng.integers(top, size=count, dtype=spec.dtype)
+            if allowed := self.indices.get(name):
+                return rng.integers(allowed.start, allowed.stop, count, spec.dtype)
             found = self.draw(rng, spec, count)
             return (
                 _fitted(self.moves[name](found.astype(float)), spec)
@@ -173,6 +173,7 @@ class _Search:
         self.tries -= 1
         plan, arguments, branches = self.plan, sample.arguments(self.plan), Branches()
         if plan.graph:
+            judge_all(plan.graph.checks, arguments)
             results = evaluate(plan.graph.outputs, arguments, observe=branches.observe)
         else:
             results = run_numpy(plan, arguments)
@@ -202,28 +203,52 @@ class _Search:
         return sample
 
 
-def _index_limit(plan: Plan, sample: Sample) -> int | None:
-    """If a reference that has no graph indexes with its integers, how large they may be."""
-    arguments = {} if plan.graph else sample.arguments(plan)
+def _is_taken(plan: Plan, arguments: Mapping[str, Any]) -> bool:
+    """Whether NumPy has an answer, as it has not for an index that is out of range."""
+    refusals = (IndexError, ValueError, OverflowError) if plan.graph else (IndexError,)
+    try:
+        if plan.graph:
+            judge_all(plan.graph.checks, arguments)
+        else:
+            run_numpy(plan, arguments)
+    except refusals:
+        return False
+    return True
+
+
+def _with_guessed_indices(plan: Plan, sample: Sample) -> Sample:
+    """If a reference that has no graph indexes with its integers, keep them within some axis."""
+    arguments = sample.arguments(plan)
     integers = {n: x for n, x in arguments.items() if np.ndim(x) and x.dtype.kind in "iu"}
-
-    def fits(given: Mapping[str, Any]) -> bool:
-        try:
-            run_numpy(plan, given)
-        except IndexError:
-            return False
-        return True
-
-    huge = {name: np.full_like(x, np.iinfo(x.dtype).max) for name, x in integers.items()}
-    if not integers or fits(arguments | huge):
-        return None
-    sizes = sorted({n for spec in plan.tensors.values() for n in spec.shape if n}, reverse=True)
-    return next((n for n in sizes if fits(replace(sample, indices_below=n).arguments(plan))), 1)
+    tops = {name: np.iinfo(x.dtype).max for name, x in integers.items()}
+    huge = {name: np.full_like(x, tops[name]) for name, x in integers.items()}
+    if not integers or _is_taken(plan, arguments | huge):
+        return sample
+    sizes = sorted({1, *(n for spec in plan.tensors.values() for n in spec.shape if n)})
+    for size in reversed(sizes):
+        sample = replace(sample, indices={n: range(min(size, top)) for n, top in tops.items()})
+        if _is_taken(plan, sample.arguments(plan)):
+            break
+    return sample
 
 
 def _plain(plan: Plan, seed: int) -> Sample:
     sample = Sample("random values", functools.partial(plain_values, whole=False), seed)
-    return replace(sample, indices_below=_index_limit(plan, sample))
+    if not plan.graph:
+        return _with_guessed_indices(plan, sample)
+    if not plan.graph.checks:
+        return sample
+    floats = [n for n, p in plan.parameters.items() if isinstance(p, Spec) and p.dtype.kind == "f"]
+    for moves in ({}, *(dict.fromkeys(floats, move) for move in _domains([]) if floats)):
+        for indices in index_ranges(plan.graph):
+            if _is_taken(
+                plan, (found := replace(sample, moves=moves, indices=indices)).arguments(plan)
+            ):
+                return found
+    raise IndexingError(
+        "NumPy would raise on all the arguments that clfuse made up, as for an index out of "
+        "range. Pass your own."
+    )
 
 
 def samples_for(plan: Plan) -> dict[str, Any]:
@@ -236,7 +261,10 @@ def basic_samples(plan: Plan, seed: int = 0) -> list[Sample]:
     search, marks = _Search(plan), _marks(plan)
     first = search.in_domain(_plain(plan, seed), marks)
     whole = functools.partial(plain_values, whole=True)
-    return [first, replace(first, name="small integers", draw=whole, seed=seed + 1)]
+    second = replace(first, name="small integers", draw=whole, seed=seed + 1)
+    if plan.graph and plan.graph.checks and not _is_taken(plan, second.arguments(plan)):
+        return [first]
+    return [first, second]
 
 
 def telling_samples(plan: Plan, seed: int = 0, *, thorough: bool = True) -> list[Sample]:

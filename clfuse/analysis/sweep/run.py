@@ -22,7 +22,7 @@ from clfuse.analysis.sweep.shapes import (
     other_leftovers,
     smallness,
 )
-from clfuse.core.errors import ClfuseError, ShapeError, UnsupportedError
+from clfuse.core.errors import ClfuseError, IndexingError, ShapeError, UnsupportedError
 from clfuse.core.formatting import counted
 from clfuse.core.progress import Progress
 from clfuse.lowering.plan import Plan, work_of
@@ -93,7 +93,11 @@ def sweep(harness: Harness, base: Plan, progress: Progress) -> Sweep:
             return False
         # At its own shape, the program gets the very check that the user would run.
         seed = 0 if shape == own else hash(shape[:3]) % 2**16
-        report = check(harness, plan, None, sweeping=shape != own, seed=seed)
+        try:
+            report = check(harness, plan, None, sweeping=shape != own, seed=seed)
+        except IndexingError:  # At this size there are no indices that fit.
+            refused.add(shape)
+            return False
         tally.outcomes[shape] = report.outcome
         if report.outcome in ("wrong", "failed"):
             tally.failures[shape] = report

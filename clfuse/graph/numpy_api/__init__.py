@@ -2,6 +2,7 @@
 
 # Each module registers its functions as it is imported.
 from clfuse.graph.numpy_api import (  # noqa: F401
+    arrangements,
     elementwise,
     indexing,
     joins,

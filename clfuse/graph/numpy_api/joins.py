@@ -34,7 +34,7 @@ def as_tensor(recording: Recording, value: Any) -> SymbolicArray:
     return SymbolicArray(recording, node_of(recording, value), False)
 
 
-def _tensors(arrays: Any) -> list[SymbolicArray]:
+def tensors(arrays: Any) -> list[SymbolicArray]:
     given = list(arrays)
     recording = recording_of(list(leaves(given)))
     return [as_tensor(recording, x) for x in given]
@@ -76,7 +76,7 @@ def _join(
 def concatenate(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    parts = _tensors(arrays)
+    parts = tensors(arrays)
     if axis is None:
         parts, axis = [tensor(lambda node: views.reshape(node, -1), x) for x in parts], 0
     return _join("concatenate", parts, axis, out, dtype, casting)
@@ -86,7 +86,7 @@ def concatenate(
 def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    return _join("stack", _tensors(arrays), axis, out, dtype, casting, is_new=True)
+    return _join("stack", tensors(arrays), axis, out, dtype, casting, is_new=True)
 
 
 @implements("append")
@@ -107,14 +107,14 @@ def _widened(node: Node, rank: int) -> Node:
 def _at_least(rank: int) -> None:
     @implements(f"atleast_{rank}d")
     def function(*arys: Any) -> Any:
-        found = [x if x.ndim >= rank else view(_widened, x, rank) for x in _tensors(arys)]
+        found = [x if x.ndim >= rank else view(_widened, x, rank) for x in tensors(arys)]
         return found[0] if len(found) == 1 else tuple(found)
 
 
 def _stacking(name: str, rank: int, axis: int) -> None:
     @implements(name)
     def function(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-        parts = [tensor(lambda node: _widened(node, rank), x) for x in _tensors(tup)]
+        parts = [tensor(lambda node: _widened(node, rank), x) for x in tensors(tup)]
         return _join(name, parts, min(axis, parts[0].ndim - 1), None, dtype, casting)
 
 
@@ -130,12 +130,12 @@ def column_stack(tup: Any) -> Any:
     def upright(node: Node) -> Node:
         return node if len(node.shape) > 1 else views.transpose(_widened(node, 2))
 
-    return _join("column_stack", [tensor(upright, x) for x in _tensors(tup)], 1)
+    return _join("column_stack", [tensor(upright, x) for x in tensors(tup)], 1)
 
 
 @implements("array_split")
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
-    ary = _tensors([ary, indices_or_sections])[0] if not isinstance(ary, SymbolicArray) else ary
+    ary = tensors([ary, indices_or_sections])[0] if not isinstance(ary, SymbolicArray) else ary
     (axis,) = views.axes_of(ary.node, axis)
     if np.ndim(indices_or_sections):
         cuts = list(map(operator.index, indices_or_sections))

@@ -10,7 +10,7 @@ from clfuse.core.errors import DTypeError, OptionError, ShapeError, at_user_line
 from clfuse.graph import moves, views
 from clfuse.graph.nodes import Node
 from clfuse.graph.numpy_api.common import cast, implements
-from clfuse.graph.numpy_api.joins import as_tensor, concatenate, leaves
+from clfuse.graph.numpy_api.joins import as_tensor, concatenate, leaves, tensors
 from clfuse.graph.recording import Recording
 from clfuse.graph.stand_in import METHODS, Symbolic, recording_of, unsupported
 from clfuse.graph.symbolic import SymbolicArray, tensor
@@ -171,6 +171,34 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
         a = later != earlier if a.dtype == bool else later - earlier
     return a
+
+
+def _slope(f: Any, step: Any, axis: int) -> Any:
+    """Central differences, and one-sided ones at the two ends."""
+    if f.shape[axis] < 2:
+        raise ShapeError(at_user_line(f"np.gradient needs two cells or more on axis {axis}."))
+    widths = [(1, 1) if own == axis else (0, 0) for own in range(f.ndim)]
+    wide, before = np.pad(f, widths, "edge"), (slice(None),) * axis
+    change = wide[(*before, slice(2, None))] - wide[(*before, slice(-2))]
+    along = coordinate(f.recording, (f.shape[axis], *[1] * (f.ndim - axis - 1)), 0, np.int32)
+    is_end = (along == 0) | (along == f.shape[axis] - 1)
+    return cast(np.where(is_end, change / step, change / (2.0 * step)), f.dtype)
+
+
+@implements("gradient")
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    if edge_order != 1 or any(map(np.ndim, varargs)):
+        raise unsupported("np.gradient with edge_order=2, or with coordinates for its spacing")
+    f = tensors([f, *varargs])[0]
+    axes = range(f.ndim) if axis is None else views.axes_of(f.node, axis)
+    if len(varargs) not in (0, 1, len(axes)):
+        raise DTypeError(
+            at_user_line(f"np.gradient got {len(varargs)} spacings for {len(axes)} axes.")
+        )
+    steps = varargs if len(varargs) == len(axes) else (varargs or (1.0,)) * len(axes)
+    f = cast(f, np.float64) if f.dtype.kind in "iu" else f
+    slopes = tuple(_slope(f, step, own) for step, own in zip(steps, axes, strict=True))
+    return slopes[0] if len(slopes) == 1 else slopes
 
 
 def _triangle(m: Any, k: Any, keeps: np.ufunc) -> Any:
