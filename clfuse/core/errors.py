@@ -8,6 +8,8 @@ from typing import Any
 
 _LIBRARIES = ("clfuse", "numpy", "contextlib")
 
+Line = tuple[str, int]  # a file, and a line's number in it
+
 
 class _Located(str):
     """A message that ends with the user's line."""
@@ -89,18 +91,27 @@ class CheckError(ClfuseError, AssertionError):
     """A kernel's result is wrong."""
 
 
-def at_user_line(message: str, after: str = "") -> str:
-    """Add the innermost line of the user's own code to `message`, and then `after`."""
+def user_line() -> Line | None:
+    """The innermost line of the user's own code that is running."""
     frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
         frame = frame.f_back
-    if frame is None:
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def at_line(where: Line | None, message: str, after: str = "") -> str:
+    """Add that line to `message`, and then `after`."""
+    if where is None:
         return message + after
-    path, number = frame.f_code.co_filename, frame.f_lineno
+    path, number = where
     line = linecache.getline(path, number).strip()
     located = _Located(f"{message}\n  at {path}, line {number}: {line}{after}")
     located.cause = message
     return located
+
+
+def at_user_line(message: str, after: str = "") -> str:
+    return at_line(user_line(), message, after)
 
 
 def whole_number(name: str, value: Any, low: int, high: int | None = None) -> int:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from clfuse.core.errors import OptionError
 
@@ -11,7 +12,7 @@ Progress = Callable[[float, str], None]
 
 
 @contextmanager
-def progress_line(progress: bool | Progress) -> Iterator[Progress]:
+def progress_line(progress: bool | Progress, stream: TextIO | None = None) -> Iterator[Progress]:
     """One line that is rewritten in place, and wiped at the end."""
     if progress and progress is not True and not callable(progress):
         raise OptionError(f"progress is {progress!r}, but must be True, False or a function.")
@@ -20,10 +21,19 @@ def progress_line(progress: bool | Progress) -> Iterator[Progress]:
         return
 
     def write(text: str) -> None:
-        sys.stdout.write(f"\r{text:<72.72}\r")
-        sys.stdout.flush()
+        print(f"\r{text:<72.72}\r", end="", file=stream, flush=True)
 
     try:
         yield lambda share, note: write(f"{min(share, 1):4.0%} {note}")
     finally:
         write("")
+
+
+@contextmanager
+def counting(total: int, what: str, is_shown: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with how many are done.
+
+    Nobody asked for this line, so it stays out of a script's output. A notebook paints stderr red.
+    """
+    with progress_line(is_shown, None if "ipykernel" in sys.modules else sys.stderr) as show:
+        yield lambda done: show(done / max(total, 1), f"{what}: {done:,} of {total:,}")

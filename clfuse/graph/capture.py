@@ -99,4 +99,5 @@ def capture(
         recording.is_open = False
     captured, checks = tuple(recording.captured), tuple(recording.checks)
     nodes = tuple(ancestry([*outputs.values(), *(check.node for check in checks if check.tensor)]))
-    return Graph(function_name(fn), parameters, outputs, returns_tuple, nodes, captured, checks)
+    name, lines = function_name(fn), tuple(recording.lines)
+    return Graph(name, parameters, outputs, returns_tuple, nodes, captured, checks, lines)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
+from clfuse.core.errors import Line
 from clfuse.core.layout import Array, DType, Layout, Spec, check_extent, layout_of
 from clfuse.graph.cells import Cells
 from clfuse.graph.operators import Operator
@@ -14,7 +17,7 @@ from clfuse.graph.operators import Operator
 Shape = tuple[int, ...]
 Scalars = Mapping[str, Any]
 
-_numbers = count()
+next_number = count().__next__
 
 
 class ScalarSpec(Spec):
@@ -28,7 +31,7 @@ class Node:
     dtype: DType
     inputs: tuple[Node, ...]
     # Inputs are made first, so sorting by this gives an order in which to compute.
-    number: int = field(default_factory=lambda: next(_numbers), init=False)
+    number: int = field(default_factory=next_number, init=False)
 
     def __post_init__(self) -> None:
         check_extent(self.shape)
@@ -144,6 +147,9 @@ def spaced_shape(move: Move) -> Shape:
     return tuple(size + 1 for size in move.shape)
 
 
+_layout_of, _dense = lru_cache(1024)(layout_of), lru_cache(1024)(Layout.dense)
+
+
 def memory_layout(node: Node) -> Layout:
     """How the node lies in its base's buffer. Computed values are dense."""
     if isinstance(node, View):
@@ -152,7 +158,7 @@ def memory_layout(node: Node) -> Layout:
         return Layout.strided(
             node.shape, [step for _, step in Layout.dense(spaced_shape(node)).runs]
         )
-    return layout_of(node.spec) if isinstance(node, Input) else Layout.dense(node.shape)
+    return _layout_of(node.spec) if isinstance(node, Input) else _dense(node.shape)
 
 
 def ancestry(nodes: Iterable[Node], follow: Callable[[Node], bool] = lambda _: True) -> list[Node]:
@@ -191,6 +197,12 @@ class Graph:
     nodes: tuple[Node, ...]
     captured: tuple[Captured, ...]  # in the order of capture
     checks: tuple[Check, ...] = ()
+    # For each operator, a number just below those of its nodes, and the user's line.
+    lines: tuple[tuple[int, Line | None], ...] = field(default=(), repr=False)
+
+    def line_of(self, node: Node) -> Line | None:
+        place = bisect(self.lines, node.number, key=lambda entry: entry[0])
+        return self.lines[place - 1][1] if place else None
 
     @property
     def checked(self) -> dict[str, Node]:

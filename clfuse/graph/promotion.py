@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from clfuse.core.errors import DTypeError, ShapeError, at_user_line
 from clfuse.core.layout import DType
 from clfuse.graph.nodes import Elementwise, Literal, Node
-from clfuse.graph.operators import Kind, Operator
+from clfuse.graph.operators import Kind, Operator, Promotion
 from clfuse.graph.scalars import Scalar, typed, weak_kind
 from clfuse.graph.stand_in import recording_of
 from clfuse.graph.symbolic import SymbolicArray, computed, node_of
@@ -18,9 +19,15 @@ from clfuse.graph.symbolic import SymbolicArray, computed, node_of
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
+# Typed, since the dtype float64 equals Python's weak `float`.
+@functools.lru_cache(1024, typed=True)
+def _promote(promotion: Promotion, *kinds: Kind) -> tuple[DType, ...]:
+    return promotion(kinds)
+
+
 def promoted(entry: Operator, kinds: Sequence[Kind]) -> tuple[DType, ...]:
     try:
-        return entry.promote(kinds)
+        return _promote(entry.promote, *kinds)
     except TypeError as error:
         names = " and ".join(getattr(kind, "__name__", str(kind)) for kind in kinds)
         message = f"{entry.name} does not take {names}; convert with .astype(). NumPy says: {error}"
@@ -42,7 +49,8 @@ def _widened_for_comparison(operand: Any, other: Kind) -> Kind:
 
 def _promotes_alike(entry: Operator, kinds: Sequence[Kind], place: int, kind: Kind) -> bool:
     try:
-        return entry.promote([*kinds[:place], kind, *kinds[place + 1 :]]) == entry.promote(kinds)
+        other = _promote(entry.promote, *kinds[:place], kind, *kinds[place + 1 :])
+        return other == _promote(entry.promote, *kinds)
     except TypeError:
         return False
 

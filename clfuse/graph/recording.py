@@ -5,11 +5,11 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from clfuse.core.errors import ClfuseError, LimitError, at_user_line
+from clfuse.core.errors import ClfuseError, LimitError, Line, at_user_line, user_line
 from clfuse.core.layout import Array, Spec
 from clfuse.graph.constants import Constants
 from clfuse.graph.foreign import values_of
@@ -23,6 +23,7 @@ from clfuse.graph.nodes import (
     Node,
     Reduce,
     base_of,
+    next_number,
 )
 
 MAX_OPERATORS = 100_000
@@ -79,7 +80,9 @@ class Recording:
         self.captured: list[Captured] = []
         self.checks: list[Check] = []
         self.indices_checked: set[tuple[Node, int]] = set()
+        self.lines: list[tuple[int, Line | None]] = []  # as `Graph.lines`
         self.is_open = True
+        self.watcher: Any = None  # the trace function that looks at the user's code
         self.may_mutate = False
         self.has_read_size = False
         self.refusal: ClfuseError | None = None
@@ -88,7 +91,6 @@ class Recording:
         self.is_inside_operator = False
         self._scope = _names_in_scope(fn)
         self._stand_ins = iter(stand_ins)
-        self._operators = 0
         self._by_id: dict[int, tuple[Input, Array]] = {}
         self._made: dict[tuple[Any, ...], Node] = {}
 
@@ -115,14 +117,17 @@ class Recording:
         return node
 
     def count(self) -> None:
-        self._operators += 1
-        if self._operators > MAX_OPERATORS:
-            raise LimitError(
-                at_user_line(
-                    f"The function has over {MAX_OPERATORS:,} operators, which is the limit. Fuse "
-                    "the body of its loop, and call that program in the loop."
-                )
-            )
+        """Note an operator, before its nodes are made."""
+        self.lines.append((next_number(), user_line()))
+        if len(self.lines) > MAX_OPERATORS:
+            self.refuse_loop(f"has over {MAX_OPERATORS:,} operators")
+
+    def refuse_loop(self, excess: str) -> NoReturn:
+        message = (
+            f"With its loops unrolled, the function {excess}, which is the limit. Give it fewer "
+            "steps and call it in a loop, or work on whole arrays in place of an inner loop."
+        )
+        raise self.refuse(LimitError(at_user_line(message)))
 
     def require(self, node: Node, judge: Callable[[Array], None], size: int | None = None) -> None:
         """At each call, `judge` gets the node's values, and may raise."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -100,7 +101,19 @@ def method(name: str, fused: Callable[..., Any]) -> Any:
 
 def forwarded(name: str) -> Any:
     """Python looks for special methods on the class, which is made before the table is filled."""
-    return method(name, lambda *args, **options: METHODS[name](*args, **options))
+    watched = method(name, lambda *args, **options: METHODS[name](*args, **options))
+
+    def unwatched(self: Symbolic, /, *args: Any, **options: Any) -> Any:
+        if sys.gettrace() is not (watcher := self.recording.watcher):
+            return watched(self, *args, **options)
+        sys.settrace(None)
+        try:
+            return watched(self, *args, **options)
+        finally:
+            sys.settrace(watcher)
+
+    # Our own code needs no watching. From 3.12 on, a change of tracer has the code marked anew.
+    return unwatched if sys.version_info < (3, 12) else watched
 
 
 def _needs_value(use: Callable[..., Any], why: str, remedy: str, remedy_in_jit: str = "") -> Any:

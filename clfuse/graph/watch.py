@@ -6,17 +6,19 @@
 
 import dis
 import functools
-import linecache
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from clfuse.core.errors import ClfuseError, DTypeError, UnsupportedError
+from clfuse.core.errors import ClfuseError, DTypeError, UnsupportedError, at_line
 from clfuse.graph.foreign import has_own_meaning, why_refused
 from clfuse.graph.recording import Recording
 from clfuse.graph.stand_in import Symbolic
+
+MAX_LINES = 5_000_000  # under `jit`, where a loop may never touch a stand-in
 
 _BOOKKEEPING = ("PRECALL", "PUSH_NULL", "COPY", "EXTENDED_ARG")
 _BUILT_IN = frozenset(["bool", "int", "float", "complex", "str", "list", "tuple", "dict"])
@@ -59,11 +61,6 @@ def _tests_in(code: CodeType) -> list[_Test]:
     return tests
 
 
-def _at(code: CodeType, line: int, message: str) -> str:
-    text = linecache.getline(code.co_filename, line).strip()
-    return f"{message}\n  at {code.co_filename}, line {line}: {text}"
-
-
 def _misleads(test: _Test, kind: type) -> bool:
     """A test for some other type, such as `type(x) is list`, fails on the real value too."""
     if not test.of_type:
@@ -80,7 +77,7 @@ def _untold_test(frame: FrameType) -> ClfuseError | None:
                 if test.of_type
                 else f"it never `is` True or False. Use np.where({name}, a, b), or a constant."
             )
-            return UnsupportedError(_at(frame.f_code, test.line, message))
+            return UnsupportedError(at_line((frame.f_code.co_filename, test.line), message))
     return None
 
 
@@ -92,29 +89,39 @@ def _foreign_method(frame: FrameType) -> ClfuseError | None:
     is_mixed = isinstance(operand, Symbolic) and not isinstance(owner, Symbolic)
     if is_mixed and has_own_meaning(type(owner)):
         message = why_refused(type(owner), "A captured value")
-        return DTypeError(_at(caller.f_code, caller.f_lineno, message))
+        return DTypeError(at_line((caller.f_code.co_filename, caller.f_lineno), message))
     return None
 
 
 @contextmanager
 def watching(recording: Recording) -> Iterator[None]:
-    """Note such uses as the recording's refusals. Python has one profiler, and another's stays."""
+    """Note such uses as the recording's refusals, and end a loop of plain Python that is too long.
 
-    def look(frame: FrameType, event: str, _: Any) -> None:
-        if event not in ("call", "return"):
-            return
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package == "clfuse" or package in sys.stdlib_module_names:
-            return
-        refusal = _foreign_method(frame) or (package != "numpy" and _untold_test(frame))
-        if refusal:
-            recording.refuse(refusal)
+    Python has one tracer and one profiler, and another's stays. Only a tracer sees lines.
+    """
+    lines = itertools.count()
 
-    if sys.getprofile() is not None:
+    def look(frame: FrameType, event: str, _: Any) -> Any:
+        if event == "line":
+            if next(lines) > MAX_LINES and recording.may_mutate:
+                recording.refuse_loop(f"runs over {MAX_LINES:,} lines of Python")
+        elif event in ("call", "return"):
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            if package == "clfuse" or package in sys.stdlib_module_names:
+                return None
+            if refusal := _foreign_method(frame) or (package != "numpy" and _untold_test(frame)):
+                recording.refuse(refusal)
+            if package == "numpy":
+                return None
+        return look
+
+    if sys.gettrace() and sys.getprofile():
         yield
         return
-    sys.setprofile(look)
+    install = sys.setprofile if sys.gettrace() else sys.settrace
+    recording.watcher = look
+    install(look)
     try:
         yield
     finally:
-        sys.setprofile(None)
+        install(None)

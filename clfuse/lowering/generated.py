@@ -1,6 +1,6 @@
 """The plan for a function that the generator fuses."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,16 +14,12 @@ from clfuse.core.tiling import strategy_pair
 from clfuse.graph.fusion import Fusion, Group, fuse
 from clfuse.graph.nodes import COMPUTED, Graph, Input, Node
 from clfuse.graph.placement import place_updates
-from clfuse.lowering.kernel import lower
 from clfuse.lowering.mistakes import why_hidden
-from clfuse.lowering.outline import Outline
 from clfuse.lowering.plan import Generated, Plan, natural_results, result_specs, work_of
-from clfuse.lowering.repeats import LEAST_REPEATS, Repeated
+from clfuse.lowering.repeats import Repeats
 from clfuse.lowering.roots import root_of
 from clfuse.lowering.schedule import Schedule, Wanted, check_work_group
 from clfuse.lowering.workspace import Workspace
-
-Alike = list[Outline]
 
 
 def _options_for(group: Group, origin: Generated, options: Options) -> Options:
@@ -75,29 +71,14 @@ def _plant(
         )
 
 
-def _repeating(outlines: Iterable[Outline], apart: Callable[[Group], Hashable]) -> list[Alike]:
-    """The sets of groups that are alike and not told `apart`, and enough to share a kernel."""
-    found: dict[Hashable, Alike] = {}
-    for outline in outlines:
-        found.setdefault((outline.key, apart(outline.group)), []).append(outline)
-    return [alike for alike in found.values() if len(alike) >= LEAST_REPEATS]
-
-
 def _schedules(
-    groups: list[Group],
-    repeating: list[Alike],
-    origin: Generated,
-    options: Options,
-    target: Target,
-    must_show: bool,
+    repeats: Repeats, origin: Generated, options: Options, target: Target, must_show: bool
 ) -> dict[Group, Schedule]:
+    groups = repeats.groups
     own = {group: origin.kernel_options.get(group.key, {}) for group in groups}
-    schedules: dict[Group, Schedule] = {}
-    for alike in repeating:
-        for same in _repeating(alike, lambda group: frozenset(own[group].items())):
-            chosen = _schedule(same[0].group, origin, options, target)
-            schedules |= {outline.group: chosen for outline in same}
-    schedules = {g: schedules.get(g) or _schedule(g, origin, options, target) for g in groups}
+    first = repeats.firsts(lambda group: frozenset(own[group].items()))
+    chosen = {g: _schedule(g, origin, options, target) for g in dict.fromkeys(first.values())}
+    schedules = {group: chosen[first[group]] for group in groups}
     for group in groups:
         if mistake := own[group].get("mistake"):
             _plant(mistake, schedules, [group], must_show)
@@ -105,28 +86,6 @@ def _schedules(
         free = [group for group in groups if "mistake" not in own[group]]
         _plant(options.mistake, schedules, free, must_show and len(free) == len(groups))
     return schedules
-
-
-def _lower_all(
-    schedules: dict[Group, Schedule], repeating: list[Alike], workspace: Workspace
-) -> None:
-    peers = {
-        outline.group: same
-        for alike in repeating
-        for same in _repeating(alike, schedules.__getitem__)
-        for outline in same
-    }
-    stored = {store.tensor for group in schedules for store in group.stores}
-    shared: dict[Group, Repeated] = {}
-    for group, schedule in schedules.items():
-        if group in peers and peers[group][0].group is group:
-            repeated = Repeated(peers[group], workspace)
-            if repeated.write(schedule):
-                shared |= {outline.group: repeated for outline in peers[group]}
-        if group in shared:
-            shared[group].launch(group, stored)
-        else:
-            lower(group, schedule, workspace)
 
 
 def plan_generated(
@@ -148,10 +107,8 @@ def plan_generated(
     operators = (node for node in graph.nodes if isinstance(node, COMPUTED))
     tags: dict[Node, str] = {node: f"{node.name}#{place}" for place, node in enumerate(operators)}
     workspace = Workspace(target, tensors | results | fusion.temporaries, fusion.tensor_of, tags)
-    groups = fusion.groups
-    repeating = _repeating((Outline(group, fusion.tensor_of) for group in groups), lambda _: None)
-    schedules = _schedules(groups, repeating, origin, options, target, must_show)
-    _lower_all(schedules, repeating, workspace)
+    repeats = Repeats(graph, fusion)
+    repeats.lower(_schedules(repeats, origin, options, target, must_show), workspace)
     return Plan(
         origin,
         fn,

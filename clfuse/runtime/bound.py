@@ -48,7 +48,8 @@ class BoundJob:
         # A constant that only its packing read is let go.
         used = {a.buffer for call in always for a in call.arguments}
         self._held = {name: held[name] for name in used & held.keys()}
-        self._launches = [self._bind(call) for call in always if 0 not in call.global_size]
+        self._unrun = [call for call in always if 0 not in call.global_size]
+        self._launches = list(map(self._bind, self._unrun))
         self._scalars = {name for launch in self._launches for _, name in launch.scalars}
         self._scalar_bits: list[bytes] = []
 
@@ -79,9 +80,20 @@ class BoundJob:
         if queue is not self.queue and queue != self.queue:
             follow(queue, self.queue)  # The last run may still be using the temporaries.
         self.queue, event = queue, None
-        enqueue, on_launch = cl.enqueue_nd_range_kernel, self._session.on_launch
         self._set_scalars(given)
-        for kernel, buffers, _, global_size, local_size in self._launches:
+        if not self._unrun:
+            return self._enqueue(self._launches, given)
+        with self._session.builds.starting(queue, self._unrun) as launched:
+            for call, launch in zip(self._unrun, self._launches, strict=True):
+                event = self._enqueue([launch], given)
+                launched(call)
+        self._unrun = []
+        return event
+
+    def _enqueue(self, launches: list[_Launch], given: Mapping[str, Any]) -> cl.Event | None:
+        queue, event = self.queue, None
+        enqueue, on_launch = cl.enqueue_nd_range_kernel, self._session.on_launch
+        for kernel, buffers, _, global_size, local_size in launches:
             for place, name in buffers:
                 kernel.set_arg(place, given[name])
             on_launch(event := enqueue(queue, kernel, global_size, local_size))

@@ -5,11 +5,12 @@ import functools
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import pyopencl as cl
 
 from clfuse.core.errors import BuildError
+from clfuse.core.progress import counting
 from clfuse.ir.names import identifier
 from clfuse.runtime import devices
 from clfuse.runtime.job import Call
@@ -18,6 +19,7 @@ from clfuse.runtime.job import Call
 MOST_KEPT = 4096
 # PoCL reads the whole program again for each kernel's first launch.
 _MOST_TOGETHER = 32
+MANY = 16  # new kernels, which take some seconds to build
 
 # Drivers name the source file as they please, and PoCL puts "error:" before the place.
 _ERROR = re.compile(
@@ -66,6 +68,7 @@ class Builds:
     def __init__(self, device: cl.Device, context: cl.Context) -> None:
         self._device, self._context = device, context
         self._kernels: OrderedDict[Hashable, cl.Kernel] = OrderedDict()
+        self._unstarted: set[Hashable] = set()
         self._lock = threading.Lock()
 
     def _keep(self, key: Hashable, kernel: cl.Kernel) -> cl.Kernel:
@@ -96,20 +99,48 @@ class Builds:
             )
         return cl.Kernel(program, name if name in names else names[0])
 
-    def together(self, calls: Iterable[Call]) -> None:
-        """Build the printed kernels that are new as one program.
+    def _together(self, part: list[tuple[Hashable, Call]]) -> None:
+        source = "#line 1\n".join(
+            call.source + "".join(f"#undef {name}\n" for name in call.macros or ())
+            for _, call in part
+        )
+        with contextlib.suppress(cl.Error):  # Built alone, the one at fault explains itself.
+            program = devices.build(self._context, self._device, source, ())
+            for key, call in part:
+                self._keep(key, cl.Kernel(program, call.name))
+
+    def together(self, calls: Sequence[Call]) -> None:
+        """Build the printed kernels that are new, several in one program.
 
         Most of a small kernel's build goes on the driver's own headers and library.
         """
         plain = (c for c in calls if c.macros is not None and 0 not in c.global_size)
         new = [each for each in {_key(c): c for c in plain}.items() if each[0] not in self._kernels]
-        for start in range(0, len(new) - 1, _MOST_TOGETHER):
-            part = new[start : start + _MOST_TOGETHER]
-            source = "#line 1\n".join(
-                call.source + "".join(f"#undef {name}\n" for name in call.macros or ())
-                for _, call in part
-            )
-            with contextlib.suppress(cl.Error):  # Built alone, the one at fault explains itself.
-                program = devices.build(self._context, self._device, source, ())
-                for key, call in part:
-                    self._keep(key, cl.Kernel(program, call.name))
+        # Text runs in a child process, where what is printed counts as the kernel's.
+        is_long = len(new) >= MANY and not any(call.is_text for call in calls)
+        self._unstarted.update(key for key, _ in new if is_long)
+        with counting(len(new), "Building kernels", is_long) as show:
+            for start in range(0, len(new) - 1, _MOST_TOGETHER):
+                show(start)
+                self._together(new[start : start + _MOST_TOGETHER])
+
+    @contextlib.contextmanager
+    def starting(
+        self, queue: cl.CommandQueue, calls: Iterable[Call]
+    ) -> Iterator[Callable[[Call], None]]:
+        """Gives a function to call after each launch. It waits for the first of a long build's.
+
+        A driver may do half of a build at the first launch, and no wait can be interrupted.
+        """
+        own = self._unstarted.intersection(map(_key, calls)) if self._unstarted else set()
+        total = len(own)
+        with counting(total, "Starting kernels", total > 0) as show:
+
+            def launched(call: Call) -> None:
+                if own and (key := _key(call)) in own:
+                    queue.finish()
+                    own.remove(key)
+                    self._unstarted.discard(key)
+                    show(total - len(own))
+
+            yield launched

@@ -141,13 +141,15 @@ def _launch_all(
     watch: PartWatch,
 ) -> dict[int, Log]:
     logs = {}
-    for place, call in enumerate(job.calls):
-        watch.before(place)
-        if call.logging:
-            logs[place] = _launch_logging(session, job, call, given, rooms.get(place, (0, 0)))
-        else:
-            session.launch(call, [given[argument.buffer] for argument in call.arguments])
-        watch.after(place)
+    with session.builds.starting(session.queue, job.calls) as launched:
+        for place, call in enumerate(job.calls):
+            watch.before(place)
+            if call.logging:
+                logs[place] = _launch_logging(session, job, call, given, rooms.get(place, (0, 0)))
+            else:
+                session.launch(call, [given[argument.buffer] for argument in call.arguments])
+            watch.after(place)
+            launched(call)
     session.finish()
     return {place: logs[place] for place in rooms}
 
