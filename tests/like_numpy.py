@@ -30,7 +30,7 @@ def assert_same(got, expected):
         assert got == expected
 
 
-def like_numpy(fn, /, *args, calls=2, **named):
+def like_numpy(fn, /, *args, calls=3, **named):
     """The results, and the arguments afterwards, over several calls."""
     jitted = fn if hasattr(fn, "program") else cf.jit(fn)
     ours, theirs = copy.deepcopy((args, named)), copy.deepcopy((args, named))

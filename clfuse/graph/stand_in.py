@@ -58,6 +58,18 @@ def _plain(given: Any, unknown: list[Symbolic]) -> Any:
     return given
 
 
+def _by_numpy(plain: Callable[..., Any], first: Any, values: Any, options: Any) -> Any:
+    """The values are read-only, so a function that changes its first argument shows itself."""
+    try:
+        return METHODS["constant"](plain(*values, **options))
+    except ValueError as error:
+        if not isinstance(first, Symbolic) or "read-only" not in str(error):
+            raise
+    result = plain(changed := np.array(values[0]), *values[1:], **options)
+    METHODS["__setitem__"](first, ..., changed)
+    return first if result is changed else METHODS["constant"](result)
+
+
 def dispatched(
     recording: Recording,
     fused: Callable[..., Any],
@@ -81,10 +93,7 @@ def dispatched(
             recording.refuse(error, [x.source() for x in unknown])
             raise
         recording.refusal = None
-        try:
-            return METHODS["constant"](plain(*values, **options))
-        except ValueError as other:
-            raise recording.refuse(error) if "read-only" in str(other) else other from None
+        return _by_numpy(plain, args[0] if args else None, values, options)
     finally:
         recording.is_inside_operator = False
     is_number = isinstance(result, Symbolic) and bool(np.isscalar(result))

@@ -27,10 +27,6 @@ CALLEE, IMPORTED = Link(), Link()
 MAX_LISTED_FLOATS = 32
 
 
-def first_entries(fn: Any, args: tuple[Any, ...], named: dict[str, Any]) -> dict[Any, Any]:
-    return {CALLEE: fn, **dict(enumerate(args)), **named}
-
-
 def split(entries: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
     """The arguments by position and by name, from the first row's entries."""
     args = [value for key, value in entries.items() if type(key) is int]
@@ -41,8 +37,8 @@ def codes_in(rows: Rows) -> list[Code]:
     return [facts[0] for kind, facts, _, _ in rows if kind is FUNCTION]
 
 
-def _parameter_at(signature: inspect.Signature | None, place: int) -> str:
-    for number, each in enumerate(signature.parameters.values() if signature else ()):
+def _parameter_at(signature: inspect.Signature, place: int) -> str:
+    for number, each in enumerate(signature.parameters.values()):
         if each.kind is each.VAR_POSITIONAL:
             return f"{each.name}{place - number}"
         if number == place:
@@ -57,7 +53,7 @@ class Invocation:
     rows: Rows
     attributes: frozenset[str]  # the names that the code may use
     home: str
-    signature: inspect.Signature | None
+    signature: inspect.Signature
 
     def numbers_of(self, *kinds: Any) -> list[int]:
         return [number for number, row in enumerate(self.rows) if row[0] in kinds]

@@ -26,7 +26,7 @@ from clfuse.jitting.kinds import ARRAY, FLOAT, UNKNOWN
 from clfuse.jitting.outcome import CallOutcome, CallRun
 from clfuse.jitting.pure import Pure
 from clfuse.jitting.stand_ins import unfit
-from clfuse.jitting.structure import Rows
+from clfuse.jitting.structure import take_apart
 from clfuse.program import Program, generated
 
 
@@ -48,12 +48,16 @@ class Compiled:
 
     def arguments(self, things: Sequence[Any]) -> list[Any]:
         """The program's."""
-        given = map(things.__getitem__, self.pure.parameters)
-        return [float(x) if isinstance(x, np.floating) else x for x in given]
+        given = [things[number] for number in self.pure.parameters]
+        return (
+            [float(x) if isinstance(x, np.floating) else x for x in given] if self.floats else given
+        )
 
-    def matched(self, rows: Rows, things: Sequence[Any]) -> list[Any] | None:
+    def matched(self, first: dict[Any, Any]) -> list[Any] | None:
         """The program's arguments, if this call differs from its own only in the arrays."""
-        own, arrays = self.pure.call.rows, set(self.pure.call.arrays)
+        call = self.pure.call
+        rows, things = take_apart(first, call.attributes, call.home)
+        own, arrays = call.rows, set(call.arrays)
         is_like = len(rows) == len(own) and all(
             row == own[number] or (number in arrays and hasattr(things[number], "shape"))
             for number, row in enumerate(rows)
@@ -65,8 +69,7 @@ class Compiled:
 
     def results(self, things: Sequence[Any]) -> CallRun:
         results = self.program(*self.arguments(things)) if self.program else ()
-        scalars = {name: float(things[number]) for name, number in self.floats.items()}
-        return CallRun(things, results if type(results) is tuple else (results,), scalars)
+        return CallRun(things, results if type(results) is tuple else (results,), self.floats)
 
 
 class _Asked(dict[str, Any]):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import itertools
 import sys
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
@@ -20,24 +18,33 @@ from clfuse.graph import recording
 from clfuse.graph.capture import function_name
 from clfuse.graph.holding import holding
 from clfuse.jitting import kinds
-from clfuse.jitting.call import IMPORTED, Invocation, codes_in, first_entries
+from clfuse.jitting.cache import ProgramCache
+from clfuse.jitting.call import CALLEE, IMPORTED, Invocation, codes_in
 from clfuse.jitting.code import package_of
-from clfuse.jitting.compiling import Compiled, bits_of, compile_call
+from clfuse.jitting.compiling import Compiled, compile_call
 from clfuse.jitting.copies import NewModule
 from clfuse.jitting.inline import inlined
 from clfuse.jitting.program import JitProgram
-from clfuse.jitting.structure import Rows, take_apart
+from clfuse.jitting.structure import take_apart
 from clfuse.program import Program
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MAX_PROGRAMS = 32
 _MAX_PAIRS = 8  # With more arrays it is quicker to compare their addresses.
+
+
+def _signature(fn: Callable[..., Any], follow_wrapped: bool = True) -> inspect.Signature:
+    try:
+        return inspect.signature(fn, follow_wrapped=follow_wrapped)
+    except ValueError:  # NumPy's ufuncs have none.
+        return inspect.Signature()
 
 
 def _sharing(things: Sequence[Any], numbers: Sequence[int]) -> Hashable:
     """None if no two of these arrays share memory."""
+    if len(numbers) < 2:
+        return None
     arrays = [x for x in map(things.__getitem__, numbers) if isinstance(x, np.ndarray)]
     if all(x.flags.owndata for x in arrays):
         return None
@@ -48,37 +55,6 @@ def _sharing(things: Sequence[Any], numbers: Sequence[int]) -> Hashable:
     return facts if any(each.memory != place for place, each in enumerate(facts)) else None
 
 
-class _Programs:
-    """The programs that were used last. Under one key they differ in the values that they fix."""
-
-    def __init__(self) -> None:
-        self._by_key: dict[Hashable, dict[tuple[int, ...], dict[Hashable, Compiled]]] = {}
-        self._recent: OrderedDict[Compiled, tuple[Hashable, Hashable]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def find(self, key: Hashable, things: Sequence[Any]) -> Compiled | None:
-        with self._lock:
-            for fixed, programs in self._by_key.get(key, {}).items():
-                if found := programs.get(bits_of(things, fixed)):
-                    self._recent.move_to_end(found)
-                    return found
-        return None
-
-    def add(self, key: Hashable, compiled: Compiled) -> None:
-        values = compiled.values
-        with self._lock:
-            self._by_key.setdefault(key, {}).setdefault(compiled.fixed, {})[values] = compiled
-            self._recent[compiled] = key, values
-            if len(self._recent) > MAX_PROGRAMS:
-                oldest, (key, old_values) = self._recent.popitem(last=False)
-                variants = self._by_key[key]
-                del variants[oldest.fixed][old_values]
-                if not variants[oldest.fixed]:
-                    del variants[oldest.fixed]
-                if not variants:
-                    del self._by_key[key]
-
-
 class _Compiler:
     """All that a jitted function learns from its calls."""
 
@@ -86,25 +62,27 @@ class _Compiler:
         self.fn, self.options = fn, options
         home = package_of(getattr(fn, "__module__", None))
         self.home = "" if home in ("numpy", "clfuse", *sys.stdlib_module_names) else home
-        self._signature = None
-        with contextlib.suppress(ValueError):  # NumPy's ufuncs have none.
-            self._signature = inspect.signature(fn, follow_wrapped=False)
+        own = _signature(fn, follow_wrapped=False).parameters.values()
+        self._positions = [
+            each.name if each.kind is each.POSITIONAL_OR_KEYWORD else "" for each in own
+        ]
+        self._keywords = [each.name for each in own]
         self._attributes = frozenset[str]()
         self._imported: tuple[str, ...] = ()
-        self._programs = _Programs()
+        self._programs = ProgramCache()
         self._compiling = threading.RLock()
 
-    def taken_apart(
-        self, args: tuple[Any, ...], named: dict[str, Any], attributes: frozenset[str]
-    ) -> tuple[Rows, list[Any]]:
-        if named and self._signature:
-            with contextlib.suppress(TypeError):  # The function itself will say what is wrong.
-                bound = self._signature.bind(*args, **named)
-                args, named = bound.args, bound.kwargs
-        first = first_entries(self.fn, args, named)
+    def first_entries(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[Any, Any]:
+        first = dict[Any, Any](enumerate(args))
+        if named:  # One program serves whether an argument goes by position or by name.
+            named = dict(named)
+            for name in itertools.takewhile(named.__contains__, self._positions[len(args) :]):
+                first[len(first)] = named.pop(name)
+            first |= {name: named.pop(name) for name in self._keywords if name in named} | named
+        first[CALLEE] = self.fn
         if self._imported:
             first[IMPORTED] = tuple(map(sys.modules.get, self._imported))
-        return take_apart(first, attributes, self.home)
+        return first
 
     def _described(
         self, args: tuple[Any, ...], named: dict[str, Any]
@@ -112,13 +90,10 @@ class _Compiler:
         """Which members of a class matter follows from the code, and the other way round."""
         while True:
             attributes = self._attributes
-            rows, things = self.taken_apart(args, named, attributes)
+            rows, things = take_apart(self.first_entries(args, named), attributes, self.home)
             self._attributes = attributes.union(*(code.names for code in codes_in(rows)))
             if self._attributes == attributes:
-                signature = None
-                with contextlib.suppress(ValueError):
-                    signature = inspect.signature(self.fn)
-                return Invocation(rows, attributes, self.home, signature), things
+                return Invocation(rows, attributes, self.home, _signature(self.fn)), things
 
     def with_imports(
         self,
@@ -136,8 +111,13 @@ class _Compiler:
     def compiled(
         self, args: tuple[Any, ...], named: dict[str, Any], fixes_floats: bool = False
     ) -> tuple[Compiled, list[Any]]:
-        rows, things = self.taken_apart(args, named, self._attributes)
-        found = self._programs.find((rows, fixes_floats, None), things)
+        first = self.first_entries(args, named)
+        if not fixes_floats and (recent := self._programs.recognise(first)):
+            compiled, things = recent
+            if not (compiled.changes_arrays and _sharing(things, compiled.pure.call.arrays)):
+                return recent
+        rows, things = take_apart(first, self._attributes, self.home)
+        found = self._programs.find((rows, fixes_floats, None), things, learns=not fixes_floats)
         if found and found.changes_arrays and (sharing := _sharing(things, found.pure.call.arrays)):
             found = self._programs.find((rows, fixes_floats, sharing), things)
         if found:
@@ -216,7 +196,7 @@ class Jitted(Generic[P, R]):
             compiled,
             things,
             self._compiler.fn,
-            lambda args, *rest: self._compiler.taken_apart(self._bound + args, *rest),
+            lambda args, named: self._compiler.first_entries(self._bound + args, named),
         )
 
 

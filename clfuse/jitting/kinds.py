@@ -24,7 +24,7 @@ class Link:
 
 CLASS, BASES, CELLS, CONTENTS, FACTORY = (Link() for _ in range(5))
 DEFAULTS, KEYWORD_DEFAULTS, ATTRIBUTES = (Link() for _ in range(3))
-_OF_A_FUNCTION = {
+OF_A_FUNCTION = {
     DEFAULTS: "__defaults__",
     KEYWORD_DEFAULTS: "__kwdefaults__",
     ATTRIBUTES: "__dict__",
@@ -232,13 +232,15 @@ class _Instance(Holder):
 _IS_PYTHON_CLASS = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 
 
+@functools.lru_cache(1024)
+def _followed(members: tuple[str, ...], names: frozenset[str]) -> list[str]:
+    used = (name for name in members if "getattr" in names or name in names or name[:2] == "__")
+    return [name for name in used if name not in _UNFOLLOWED]
+
+
 def _members(thing: Any, names: frozenset[str]) -> dict[Any, Any]:
-    is_any = "getattr" in names
-    return {
-        name: value
-        for name, value in vars(thing).items()
-        if (is_any or name in names or name[:2] == "__") and name not in _UNFOLLOWED
-    }
+    members = vars(thing)
+    return {name: members[name] for name in _followed(tuple(members), names)}
 
 
 class _Namespace(Holder):
@@ -258,7 +260,9 @@ class _Class(_Namespace):
         members = _members(thing, names)
         for name in _slots(thing):
             members.pop(name, None)
-        if thing.__bases__ != (object,):
+        if thing.__bases__ == (tuple,):
+            members.pop("__new__", None)  # A named tuple's only puts its arguments together.
+        elif thing.__bases__ != (object,):
             members[BASES] = thing.__bases__
         return thing, members
 
@@ -267,7 +271,7 @@ class _Class(_Namespace):
         # The hook would tell the user's registry, if there is one, about the copies.
         left_out = made_by_python | {"__init_subclass__"}
         members = {name: value for name, value in vars(facts).items() if name not in left_out}
-        bases = () if facts.__bases__ == (object,) else maker.part(BASES)
+        bases = facts.__bases__ if facts.__bases__ in [(object,), (tuple,)] else maker.part(BASES)
         return type(facts)(facts.__name__, bases, members)
 
 
@@ -310,8 +314,8 @@ class _Function(Holder):
         return own | {ATTRIBUTES: thing.__dict__} if thing.__dict__ else own
 
     def put(self, thing: Any, key: Any, value: Any) -> None:
-        if key in _OF_A_FUNCTION:
-            setattr(thing, _OF_A_FUNCTION[key], value)
+        if key in OF_A_FUNCTION:
+            setattr(thing, OF_A_FUNCTION[key], value)
         elif key is not CELLS:
             thing.__globals__[key] = value
 
@@ -329,7 +333,7 @@ class Leaf(Kind):
         return self._facts(thing), NOTHING
 
 
-def _array_facts(array: Any) -> Any:
+def array_facts(array: Any) -> Any:
     flags = array.flags
     return array.shape, array.dtype, flags.writeable, None if flags.c_contiguous else array.strides
 
@@ -340,7 +344,7 @@ def _cached_property(function: Any, name: str) -> Any:
     return made
 
 
-ARRAY = Leaf(_array_facts)
+ARRAY = Leaf(array_facts)
 FLOAT = Leaf(type)
 TENSOR = Leaf(lambda thing: None)  # any stand-in
 CONSTANT = Leaf(lambda thing: (type(thing), thing))

@@ -33,7 +33,11 @@ _UNRETURNABLE = (kinds.UNKNOWN, UNKNOWN_METHOD, kinds.FUNCTION, kinds.CLASSES, k
 class CallRun(NamedTuple):
     things: Sequence[Any]  # the user's objects, by their numbers in the call
     results: Sequence[Any]  # the program's
-    scalars: Mapping[str, float]
+    floats: Mapping[str, int]  # the numbers of the run-time ones
+
+    @property
+    def scalars(self) -> dict[str, float]:
+        return {name: float(self.things[number]) for name, number in self.floats.items()}
 
 
 Source = Callable[[CallRun], Any]
@@ -103,6 +107,20 @@ class CallOutcome:
                     self.writes.append(WriteBack(number, key, len(self.outputs)))
                     self.outputs.append(node)
 
+    @functools.cached_property
+    def _only_result(self) -> Source | None:
+        """The short way, if there is nothing to do but return one thing or a tuple of such."""
+        _, _, keys, (first, *_) = self._rows[0]
+        if len(keys) > 1 or self.effects:
+            return None
+        if type(first) is not int:
+            return lambda run: first[1]
+        kind, _, _, items = self._rows[first]
+        if kind is kinds.TUPLE and all(item in self._leaves for item in items):
+            sources = [self._leaves[item] for item in items]
+            return lambda run: tuple([source(run) for source in sources])
+        return self._leaves.get(first)
+
     def _from_host(self, number: int, thing: Any, copy: Copy) -> Source:
         kind, facts, _, _ = self._rows[number]
         if kind is kinds.KNOWN:
@@ -143,10 +161,12 @@ class CallOutcome:
 
     def finish(self, run: CallRun) -> Any:
         """Change the user's objects, and give what the function returns."""
-        leaves = self._leaves
-        values = ObjectBuilder(self._rows, lambda number: leaves[number](run)).build()
         for number, key, place in self.writes:
             run.things[number][(*key, ...)] = run.results[place]
+        leaves = self._leaves
+        if self._only_result:
+            return self._only_result(run)
+        values = ObjectBuilder(self._rows, lambda number: leaves[number](run)).build()
         carry_out(self.effects, run.things, values)
         show(values.get(PRINTED, ()))
         return values[RESULT]

@@ -15,13 +15,12 @@ from clfuse.core.layout import Spec
 from clfuse.graph.samples import sample_arguments
 from clfuse.jitting.call import split
 from clfuse.jitting.compiling import Compiled
-from clfuse.jitting.structure import Rows
 from clfuse.lowering.plan import Plan
 from clfuse.program import Program
 from clfuse.runtime import devices
 
-# A call's arguments, taken apart with these names of attributes.
-TakeApart = Callable[[Any, Any, frozenset[str]], tuple[Rows, list[Any]]]
+# From the function's arguments to the entries of their first row.
+FirstEntries = Callable[[Any, Any], dict[Any, Any]]
 
 
 def _with_own_arguments(name: str, *options: str) -> Any:
@@ -39,7 +38,7 @@ class JitProgram(Program):
     """It changes no argument: its results are those of the function, then the changed cells."""
 
     _compiled: Compiled
-    _take_apart: TakeApart
+    _first_entries: FirstEntries
     _examples: Sequence[Any]
     _fn: Callable[..., Any]
 
@@ -49,13 +48,13 @@ class JitProgram(Program):
         compiled: Compiled,
         things: Sequence[Any],
         fn: Callable[..., Any],
-        take_apart: TakeApart,
+        first_entries: FirstEntries,
     ) -> JitProgram:
         assert compiled.program
         made = cls.__new__(cls)
         # It runs with the buffers and kernels that the function's calls use.
         vars(made).update(
-            vars(compiled.program), _compiled=compiled, _take_apart=take_apart, _fn=fn
+            vars(compiled.program), _compiled=compiled, _first_entries=first_entries, _fn=fn
         )
         made._examples = _copies(compiled.arguments(things))
         return made
@@ -78,9 +77,7 @@ class JitProgram(Program):
             and (isinstance(given[name], float) or hasattr(given[name], "shape"))
             for name, kind in parameters.items()
         )
-        own = self._compiled.matched(
-            *self._take_apart(args, named, self._compiled.pure.call.attributes)
-        )
+        own = self._compiled.matched(self._first_entries(args, named))
         if own is None and not is_flat:
             raise ShapeError(
                 f"This program is for another call of {self._plan.name}: a shape, a dtype, a "

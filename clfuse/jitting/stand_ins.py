@@ -19,6 +19,7 @@ from clfuse.graph.foreign import has_own_meaning, why_refused
 from clfuse.graph.numpy_api import makers
 from clfuse.graph.scalars import Scalar, is_number
 from clfuse.jitting.code import package_of
+from clfuse.jitting.structure import REAL_CODES
 
 _DRAW = "Draw the numbers before the call, and pass them as an argument"
 _READ = "Do that before the call, and pass the value as an argument"
@@ -45,7 +46,7 @@ _FROZEN = {
     **{f"builtins.{name}": "Name the variable itself" for name in ("globals", "eval", "exec")},
 }
 _SEEDED = ("default_rng", "RandomState", "Random")
-_NUMBERS = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
+_NUMBERS = {np.dtype(code).type for code in REAL_CODES}
 _OPERATORS = [
     "add",
     "sub",

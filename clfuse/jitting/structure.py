@@ -23,8 +23,8 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import DTypeError, LimitError, at_user_line
-from clfuse.core.layout import Spec, element_type
+from clfuse.core.errors import LimitError, at_user_line
+from clfuse.core.layout import Spec
 from clfuse.graph.foreign import has_own_meaning
 from clfuse.graph.stand_in import Symbolic
 from clfuse.jitting import kinds
@@ -32,6 +32,7 @@ from clfuse.jitting.code import is_installed, is_library, package_of
 from clfuse.jitting.kinds import ARRAY, BY_TYPE, CONSTANT, KNOWN, UNKNOWN, Holder, Kind, Leaf
 
 MAX_OBJECTS = 200_000
+REAL_CODES = "?bBhHiIlLqQefd"  # of the dtypes that kernels take
 
 Row = tuple[Kind, Any, tuple[Any, ...], tuple[Any, ...]]
 Rows = tuple[Row, ...]
@@ -42,7 +43,7 @@ UNKNOWN_METHOD = Leaf(lambda method: (type(method.__self__), None))
 
 _SIMPLE = frozenset([int, bool, str, type(None)])
 # Whether two of these are the same object means nothing, and must not be part of a key.
-_UNSHARED = frozenset([tuple, float, np.float16, np.float32, np.float64])
+UNSHARED = frozenset([tuple, float, np.float16, np.float32, np.float64])
 _IMMUTABLE = (
     *(int, str, bytes, complex, range, frozenset, enum.Enum, type(...), re.Pattern),
     *(np.integer, np.bool_, np.complexfloating, np.dtype, np.ufunc, type(np.sum), np.finfo),
@@ -52,16 +53,8 @@ _IMMUTABLE = (
     *(type(np.mgrid), type(np.ogrid), type(np.s_), type(np.r_), type(np.c_), np.iinfo),
     type(vars(typing.NamedTuple("Pair", [("x", int)]))["x"]),
 )
+_REAL = frozenset(np.dtype(order + code) for order in "<>" for code in REAL_CODES)
 _PLAIN_BASES = (object, abc.ABC, typing.Generic, tuple)
-
-
-@functools.lru_cache(256)
-def _is_real(dtype: np.dtype[Any]) -> bool:
-    try:
-        element_type(dtype)
-    except DTypeError:
-        return False
-    return True
 
 
 @functools.lru_cache(1024)
@@ -80,8 +73,9 @@ def is_users_module(module: types.ModuleType, home: str) -> bool:
 def _is_users_function(function: Any, home: str) -> bool:
     if type(function) is not types.FunctionType:
         return False
-    is_at_home = package_of(function.__globals__.get("__name__")) == home
-    return is_at_home or not is_installed(function.__code__.co_filename)
+    if not is_installed(function.__code__.co_filename):
+        return True
+    return package_of(function.__globals__.get("__name__")) == home
 
 
 @functools.lru_cache(1024)
@@ -100,18 +94,13 @@ def _kind_by_class(cls: Any, home: str) -> Kind:
     return kinds.INSTANCE if is_plain else UNKNOWN
 
 
-def _kind_of(thing: Any, home: str) -> Kind:
+def kind_of(thing: Any, home: str) -> Kind:
     """For a type that is not in the table. `home` is the package of the jitted function."""
     cls: Any = type(thing)
-    if cls is np.ndarray or (issubclass(cls, np.ndarray) and not has_own_meaning(cls)):
-        return ARRAY if _is_real(thing.dtype) else UNKNOWN
     if cls is types.FunctionType:
-        if _is_users_function(thing, home):
-            return kinds.FUNCTION
-        if not _is_users_function(getattr(thing, "__wrapped__", None), home):
-            return CONSTANT
-        # A library's decorator. NumPy's own, errstate, changes no value.
-        return kinds.WRAPPER if package_of(thing.__globals__["__name__"]) == "numpy" else UNKNOWN
+        return _kind_of_function(thing, home)
+    if issubclass(cls, np.ndarray):
+        return ARRAY if thing.dtype in _REAL and not has_own_meaning(cls) else UNKNOWN
     if issubclass(cls, types.ModuleType):
         return kinds.MODULE if is_users_module(thing, home) else CONSTANT
     if issubclass(cls, type):
@@ -120,10 +109,19 @@ def _kind_of(thing: Any, home: str) -> Kind:
         owner = thing.__self__
         if owner is None or type(owner) is types.ModuleType:
             return CONSTANT
-        if type(owner) not in BY_TYPE and _kind_of(owner, home) is UNKNOWN:
+        if type(owner) not in BY_TYPE and kind_of(owner, home) is UNKNOWN:
             return UNKNOWN_METHOD
         return kinds.METHOD if cls is types.MethodType else kinds.BUILT_IN_METHOD
     return _kind_by_class(cls, home)
+
+
+def _kind_of_function(function: Any, home: str) -> Kind:
+    if _is_users_function(function, home):
+        return kinds.FUNCTION
+    if not _is_users_function(getattr(function, "__wrapped__", None), home):
+        return CONSTANT
+    # A library's decorator. NumPy's own, errstate, changes no value.
+    return kinds.WRAPPER if package_of(function.__globals__["__name__"]) == "numpy" else UNKNOWN
 
 
 def take_apart(
@@ -140,7 +138,7 @@ def take_apart(
         if known and id(thing) in known:
             rows.append((KNOWN, known[id(thing)], (), ()))
             continue
-        kind = BY_TYPE.get(type(thing)) or _kind_of(thing, home)
+        kind = BY_TYPE.get(type(thing)) or kind_of(thing, home)
         facts, entries = kind.parts(thing, names)
         if not entries:
             rows.append((kind, facts, (), ()))
@@ -151,7 +149,7 @@ def take_apart(
             if cls in _SIMPLE:
                 values.append((cls, value))
                 continue
-            number = count if cls in _UNSHARED else numbers.setdefault(id(value), count)
+            number = count if cls in UNSHARED else numbers.setdefault(id(value), count)
             if number == count:
                 things.append(value)
             values.append(number)

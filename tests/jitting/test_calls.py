@@ -16,7 +16,7 @@ import pytest
 from like_numpy import assert_same, like_numpy, numbers
 
 import clfuse as cf
-from clfuse.jitting.function import MAX_PROGRAMS
+from clfuse.jitting.cache import MAX_PROGRAMS
 
 pytestmark = pytest.mark.usefixtures("no_device")
 

@@ -106,7 +106,7 @@ def test_a_helper_in_another_module_that_changes(helpers):
     for jitted in (first, cf.jit(lambda x: module.shifted(x))):
         importlib.reload(module)
         like_numpy(jitted, X)
-        assert module.calls == 4
+        assert module.calls == 6
         module.GAIN = 5.0
         like_numpy(jitted, X)
         module.shifted = lambda x: x - 1
