@@ -124,4 +124,4 @@ def covering(boxes: Iterable[Box], earlier: list[Box]) -> list[Box]:
             else:
                 apart.append(other)
         found = [*apart, box] if len(apart) < MAX_BOXES else [hull([*apart, box])]
-    return found
+    return [hull(found)] if found and cells_in(hull(found)) <= cells_in(*found) else found

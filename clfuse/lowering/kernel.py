@@ -28,9 +28,15 @@ def _name(group: Group, schedule: Schedule) -> str:
 
 def _summary(group: Group, schedule: Schedule, workspace: Workspace) -> str:
     labels = {store.tensor: workspace.label_of(store.tensor) for store in group.stores}
-    results = ", ".join(f"{name} ({label})" if label else name for name, label in labels.items())
+    parts = [store.tensor for store in group.stores if store.is_part]
+    results = ", ".join(
+        "a part of " * (name in parts) + name + f" ({label})" * bool(label)
+        for name, label in labels.items()
+    )
     tiling = schedule.tiling
     text = f"Each work-item computes one M0 x N0 tile of {results}, of shape {tiling.shape}."
+    if group.rereads:
+        text += "\nIt works in place, so no work-item may load a cell that another stores."
     if schedule.mistake:
         text += f"\nWRONG ON PURPOSE ({schedule.mistake}). " + MISTAKES[schedule.mistake].replace(
             ". ", ".\n"

@@ -135,13 +135,14 @@ def about_strays(plan: Plan, strays: list[Touches], are_all: bool) -> Iterator[s
         if launch.is_tiled:
             region = region_of(launch.schedule.tiling, items[:, 1], items[:, 2])
         first, cause = _first_stray(launch, own)
+        is_part = kind == "store" and not launch.is_text and bool(part_in(launch, name))
         at_least = "At least " * (
             sum(len(t.accesses.items) for t in strays) >= MAX_STRAYS and not are_all
         )
         yield (
             f"{at_least}{counted(len(items), kind)}"
             + f" of {launch.name}" * (len(plan.launches) > 1)
-            + f" fell outside {name}"
+            + f" fell outside {'its part of ' * is_part}{name}"
             + f", all from {region}" * bool(region)
             + f". First, {first}"
             + f"\n    {cause}" * (cause not in told)
