@@ -1,5 +1,6 @@
 """What must go back into an argument that a function changed."""
 
+import itertools
 import math
 
 from clfuse.core.layout import Layout
@@ -36,14 +37,18 @@ def _layout_at(key: Key, shape: Shape) -> Layout:
     return layout
 
 
-def _values(last: Node, key: Key, update: Update, later: list[Update]) -> Node:
-    """`last[key]`. If that is what the update wrote, the rest of the array is not needed."""
-    own, value = _layout_at(key, last.shape), update.inputs[1]
-    if not in_step(own, update.layout) or any(may_overlap(own, x.layout) for x in later):
-        return views.index(last, key)
+def _stand_alone(updates: list[Update], parts: list[Layout]) -> bool:
+    """Whether each part ends up as just what its update wrote."""
+    return all(in_step(part, u.layout) for part, u in zip(parts, updates, strict=True)) and not any(
+        may_overlap(*pair) for pair in itertools.combinations(parts, 2)
+    )
+
+
+def _written(update: Update, shape: Shape) -> Node:
+    value = update.inputs[1]
     if value.shape != update.layout.shape:
         value = views.copy(value, update.layout.shape)
-    return views.reshape(value, own.shape)
+    return views.reshape(value, shape)
 
 
 def changes(last: Node, argument: Node) -> list[tuple[Key, Node]]:
@@ -61,10 +66,12 @@ def changes(last: Node, argument: Node) -> list[tuple[Key, Node]]:
     updates, half = list(latest.values()), math.prod(last.shape) / 2
     if len(updates) <= MAX_BOXES:
         keys = [_key_of(update.layout, last.shape) for update in updates]
-        if sum(math.prod(_layout_at(key, last.shape).shape) for key in keys) <= half:
-            return [
-                (key, _values(last, key, updates[n], updates[:n])) for n, key in enumerate(keys)
-            ]
+        parts = [_layout_at(key, last.shape) for key in keys]
+        if sum(math.prod(part.shape) for part in parts) <= half:
+            if _stand_alone(updates, parts):  # Then no kernel needs the array as it is at the end.
+                values = map(_written, updates, (part.shape for part in parts))
+                return list(zip(keys, values, strict=True))
+            return [(key, views.index(last, key)) for key in keys]
     box = hull(box_around(update.layout, last.shape) for update in updates)
     key = slices_of(box)
     return [((), last) if cells_in(box) > half else (key, views.index(last, key))]
