@@ -1,5 +1,6 @@
 """The manual's code runs, and its tables match the code."""
 
+import operator
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import clfuse as cf
 from clfuse.core.options import GEMM_FORMS, MISTAKES, Options
 from clfuse.graph.operators import OPERATORS
-from clfuse.graph.stand_in import FUNCTIONS
+from clfuse.graph.stand_in import FUNCTIONS, METHODS
 from clfuse.writer.sampler import MODES
 
 ROOT = Path(__file__).parent.parent
@@ -39,8 +40,22 @@ def test_the_operator_reference_matches_the_table():
         name: entry.ulps(np.zeros(1))[0] if callable(entry.ulps) else entry.ulps
         for name, entry in OPERATORS.items()
     }
-    named = set(re.findall(r"`np\.(\w+)", TEXT["operators.md"])) - documented.keys() - {"matmul"}
-    assert named == {function.__name__ for function in FUNCTIONS} - documented.keys()
+
+
+def test_the_operator_reference_names_just_the_functions_that_work():
+    names = set(re.findall(r"`np\.([\w.]+)", TEXT["operators.md"]))
+    names -= set() if hasattr(np, "matvec") else {"matvec", "vecmat"}
+    named = {operator.attrgetter(name)(np) for name in names}
+    operators = {getattr(np, name) for name in OPERATORS if hasattr(np, name)}
+    assert sorted(f.__name__ for f in named ^ {*FUNCTIONS, *operators, np.matmul}) == []
+
+
+def test_each_method_that_works_is_listed_or_has_a_function_of_its_name():
+    listed = set(re.findall(r"`(?:np)?\.(\w+)", TEXT["operators.md"]))
+    methods = {name for name in METHODS if hasattr(np.ndarray, name) and name[0] != "_"}
+    assert methods <= listed
+    spelt = set(re.findall(r"`\.(\w+)\(", TEXT["operators.md"]))
+    assert spelt <= methods
 
 
 def public(thing):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clfuse.core.errors import DTypeError, LimitError, ShapeError, whole_number
+from clfuse.core.errors import DTypeError, LimitError, ShapeError, at_user_line, whole_number
 from clfuse.core.tiling import whole_shape
 
 MAX_RANK = 16
@@ -31,14 +31,15 @@ def element_type(dtype: DTypeLike, what: str = "The dtype") -> DType:
         raise DTypeError(f"{what} is {dtype!r}, which is no NumPy dtype; try np.float32.") from None
     if found.kind not in "biuf" or found.itemsize > 8:
         remedy = (
-            "Pass its .real and .imag as two arrays"
+            "Work on .real and .imag as two arrays"
             if found.kind == "c"
             else "Convert it first, as with .astype(np.float32)"
         )
-        raise DTypeError(
+        message = (
             f"{what} is {found}, but kernels take bool, integers of 8 to 64 bits, float16, "
             f"float32 and float64. {remedy}."
         )
+        raise DTypeError(at_user_line(message))
     return np.dtype(found.name)
 
 

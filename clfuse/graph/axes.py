@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from clfuse.graph.cells import Choice, Read, axes_in, parts_of
 from clfuse.graph.indices import Axis, Folded, Index, atoms_in
-from clfuse.graph.nodes import Elementwise, Graph, Matmul, Move, Node, Reduce, View, Window
+from clfuse.graph.nodes import Elementwise, Graph, Matmul, Move, Node, Reduce, Scan, View, Window
 
 # An axis of a node, counted from the left. None stands for a size that cannot change.
 Place = tuple[Node, int] | None
@@ -49,7 +49,7 @@ def _moved(move: Move) -> Iterator[tuple[Place, Place]]:
 
 def _links(node: Node) -> Iterator[tuple[Place, Place]]:
     rank = len(node.shape)
-    if isinstance(node, Elementwise):
+    if isinstance(node, Elementwise | Scan):
         for operand in node.inputs:
             yield from _aligned(node, rank, operand, len(operand.shape))
     elif isinstance(node, Move):

@@ -1,6 +1,7 @@
 """Carry an interval for every cell through a graph, block by block."""
 
 import functools
+import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from clfuse.graph.cells import Picker, lookups_in, nodes_in
 from clfuse.graph.elementwise_bounds import elementwise_bounds
 from clfuse.graph.evaluate import leaf_value, updated, walk
 from clfuse.graph.interval import NOWHERE, Interval, register_type
-from clfuse.graph.nodes import Elementwise, Matmul, Move, Node, Reduce, Update, View, ancestry
+from clfuse.graph.nodes import Elementwise, Matmul, Move, Node, Reduce, Scan, Update, View, ancestry
 from clfuse.graph.root_bounds import root_bounds
 
 
@@ -31,7 +32,8 @@ class Latitude:
         if node.dtype == np.float64 and self.in_single:
             return np.dtype(np.float32)
         is_product = not isinstance(node, Elementwise) and len(node.inputs) == 2
-        return node.dtype if is_product and node in self.in_half else register_type(node.dtype)
+        may_be_half = isinstance(node, Scan) or (is_product and node in self.in_half)
+        return node.dtype if may_be_half else register_type(node.dtype)
 
 
 class _Bounds:
@@ -107,7 +109,9 @@ class _Bounds:
         has_product = any(isinstance(n, Matmul) for n in ancestry([node], self._follows))
         fields: dict[str, Array] = {}
         is_whole = True
-        for region in blocks(node.shape, square=has_product):
+        # A block of a scan would need all the blocks before it again.
+        cells = math.prod(node.shape) if isinstance(node, Scan) else None
+        for region in blocks(node.shape, cells, square=has_product):
             found = self.part(node, region)
             if shape_of(region) == node.shape:
                 return found.map(functools.partial(np.asarray, dtype=dtype))
@@ -156,6 +160,6 @@ def bounds(
                 )
             elif isinstance(node, Update):
                 found.held[node] = found.after(node)
-            elif node in operands or isinstance(node, Reduce):
+            elif node in operands or isinstance(node, Reduce | Scan):
                 found.held[node] = found.whole(node, register_type(node.dtype))
         return {name: found.whole(node, node.dtype) for name, node in outputs.items()}

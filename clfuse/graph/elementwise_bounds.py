@@ -6,7 +6,7 @@ give a single right answer. The others are evaluated in float64 and widened.
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +26,10 @@ def _anywhere(masks: Sequence[Array]) -> Array:
 
 def _open(operands: Operands) -> Array:
     return _anywhere([operand.is_open for operand in operands])
+
+
+def _size(x: Interval) -> Array:
+    return np.asarray(np.fmax(np.abs(x.low), np.abs(x.high)))
 
 
 def _converted(operand: Interval, dtype: DType) -> Interval:
@@ -95,10 +99,14 @@ def _remainder(entry: Operator, operands: Operands, dtype: DType) -> Interval:
     if dtype.kind != "f":
         return _bits(entry, operands, dtype)
     a, b = operands
-    corners = itertools.product(a.samples(), b.samples())
+    corners: Iterable[tuple[Array, Array]] = itertools.product(a.samples(), b.samples())
+    if entry.name == "fmod":  # It rounds the quotient towards zero.
+        corners, reach = ((np.abs(x), np.abs(y)) for x, y in corners), _size(b)
+        low, high = np.where(a.low > 0, 0.0, -reach), np.where(a.high < 0, -0.0, reach)
+    else:
+        low, high = np.fmin(b.low, -0.0), np.fmax(b.high, 0.0)
     turns = Interval.around([np.floor_divide(x, y, dtype=float) for x, y in corners])
     wraps = _open(operands) & ~((turns.low == turns.high) & (np.abs(turns.low) < 2.0**50))
-    low, high = np.fmin(b.low, -0.0), np.fmax(b.high, 0.0)
     return _monotone(entry, operands, dtype).replaced(np.asarray(wraps), low, high)
 
 
@@ -124,6 +132,44 @@ def _wave(entry: Operator, operands: Operands, dtype: DType) -> Interval:
     return ends.replaced(x.is_open, low, high)
 
 
+def _tangent(entry: Operator, operands: Operands, dtype: DType) -> Interval:
+    """It rises from pole to pole, and the cosine changes its sign at each."""
+    (x,) = operands
+    low, high = x.low.astype(float), x.high.astype(float)
+    has_no_pole = (high - low < 3) & (np.cos(low) * np.cos(high) > 0)
+    return _monotone(entry, operands, dtype).unknown(np.asarray(x.is_open & ~has_no_pole))
+
+
+def _sign_bit(entry: Operator, operands: Operands, dtype: DType) -> Interval:
+    """The sign of a NaN is unspecified."""
+    *others, sign = operands
+    either = sign.replaced(np.asarray(np.isnan(sign.low) | sign.may_be_nan), -1, 1)
+    return _monotone(entry, [*others, either], dtype)
+
+
+def _log_of_sum(entry: Operator, operands: Operands, dtype: DType) -> Interval:
+    """The term that is added to the larger operand has an error of its own, and may cancel it."""
+    a, b = operands
+    result = _monotone(entry, operands, dtype)
+    gap = np.fmax(np.fmax(a.low - b.high, b.low - a.high), 0)
+    error = 12 * np.finfo(dtype).eps * np.exp(-gap / 4)
+    return replace(result, low=np.asarray(result.low - error), high=np.asarray(result.high + error))
+
+
+def _binade(entry: Operator, operands: Operands, dtype: DType) -> Interval:
+    """Each part of frexp is monotone only between two powers of two."""
+    (x,) = operands
+    (low, below), (high, above) = np.frexp(x.low), np.frexp(x.high)
+    is_within = (below == above) & (low * high > 0) & np.isfinite(low * high)
+    return _monotone(entry, operands, dtype).unknown(np.asarray(x.is_open & ~is_within))
+
+
+def _fraction(entry: Operator, operands: Operands, dtype: DType) -> Interval:
+    (x,) = operands
+    wraps = x.is_open & (np.trunc(x.low) != np.trunc(x.high))
+    return _monotone(entry, operands, dtype).replaced(np.asarray(wraps), -1, 1)
+
+
 def _saturate(entry: Operator, operands: Operands, dtype: DType) -> Interval:
     return Interval.around([np.asarray(entry.reference(x), dtype) for x in operands[0].samples()])
 
@@ -145,6 +191,7 @@ _RULES: dict[str, Callable[[Operator, Operands, DType], Interval]] = {
     for rule in (
         *(_monotone, _extreme, _bits, _equality, _remainder),
         *(_power, _reciprocal, _wave, _saturate, _cast),
+        *(_tangent, _sign_bit, _log_of_sum, _binade, _fraction),
     )
 }
 
@@ -152,7 +199,7 @@ _RULES: dict[str, Callable[[Operator, Operands, DType], Interval]] = {
 def _rearranged(result: Interval, node: Elementwise, operands: Operands, dtype: DType) -> Interval:
     """Allow for a sum or product that is worked out in another order, or by fma."""
     info = np.finfo(dtype)
-    sizes = [np.fmax(np.abs(x.low), np.abs(x.high)).astype(float) for x in operands]
+    sizes = [_size(x).astype(float) for x in operands]
     size = sizes[0] * sizes[1] if node.name == "multiply" else sizes[0] + sizes[1]
     is_exact = all(x.is_whole for x in operands) & (size <= 2.0 ** (info.nmant + 1))
     error = size * float(info.eps)
@@ -172,6 +219,7 @@ def elementwise_bounds(
         ulps = entry.ulps(operands[0].low) if callable(entry.ulps) else entry.ulps
         result = _widened(result, ulps, precision).map(lambda end: end.astype(node.dtype))
     earlier = _anywhere([operand.on_step for operand in operands])
-    is_whole = entry.steps or (not entry.ulps and all(x.is_whole for x in operands))
+    keeps_whole = not (entry.ulps or entry.splits)
+    is_whole = entry.steps or (keeps_whole and all(x.is_whole for x in operands))
     on_step = np.asarray(result.low < result.high) if entry.steps else earlier
     return replace(result, on_step=on_step, is_whole=is_whole or node.dtype.kind != "f")

@@ -68,15 +68,59 @@ def logical(operation: Callable[..., Tile]) -> Lowering:
     return lambda w, *tiles: operation(*(w.cast(tile, bool) for tile in tiles))
 
 
-def float_test(name: str) -> Lowering:
+def float_test(name: str, of_integers: bool = False) -> Lowering:
     return lambda w, x: (
-        internal.builtin(w, name, x) if x.dtype.kind == "f" else w.constant(False, bool)
+        internal.builtin(w, name, x) if x.dtype.kind == "f" else w.constant(of_integers, bool)
     )
 
 
 def sign(w: KernelWriter, x: Tile) -> Tile:
     step = w.cast(x > 0, x.dtype) - w.cast(x < 0, x.dtype)
     return w.select(internal.builtin(w, "isnan", x), x, step) if x.dtype.kind == "f" else step
+
+
+def skipping_nan(extreme: str) -> Lowering:
+    """np.fmin or np.fmax, for "min" or "max"."""
+    return lambda w, a, b: (
+        internal.builtin(w, f"f{extreme}", a, b)
+        if a.dtype.kind == "f"
+        else getattr(w, extreme)(a, b)
+    )
+
+
+def heaviside(w: KernelWriter, x: Tile, at_zero: Tile) -> Tile:
+    return w.select(x == 0, at_zero, w.select(x > 0, 1, w.select(x < 0, 0, x)))
+
+
+def fmod(w: KernelWriter, a: Tile, b: Tile) -> Tile:
+    """The remainder has the dividend's sign."""
+    if a.dtype.kind == "f":
+        return internal.builtin(w, "fmod", a, b)
+    if a.dtype.kind == "u":
+        return a % b
+    rest = w.let("rest", magnitude(w, a) % magnitude(w, b))
+    return w.cast(w.select(a < 0, -rest, rest), a.dtype)
+
+
+def magnitude(w: KernelWriter, x: Tile) -> Tile:
+    """The absolute value of an integer, in the unsigned type, which always holds it."""
+    return w.cast(abs(x), unsigned(x.dtype))
+
+
+def times(numerator: float, denominator: float) -> Lowering:
+    """As NumPy does, it divides the two in the operand's own precision."""
+    return lambda _, x: x * float(x.dtype.type(numerator) / x.dtype.type(denominator))
+
+
+def log_of_sum(exp: str, log_e: float) -> Lowering:
+    """log(exp(a) + exp(b)) without overflow, in the base whose logarithm of e is `log_e`."""
+
+    def lower(w: KernelWriter, a: Tile, b: Tile) -> Tile:
+        gap = w.let("gap", w.select(a == b, 0, abs(a - b)))  # Two infinities have none.
+        excess = internal.builtin(w, "log1p", internal.builtin(w, exp, -gap))
+        return w.max(a, b) + (excess if log_e == 1 else excess * log_e)
+
+    return lower
 
 
 def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
@@ -140,6 +184,10 @@ def in_float64(formula: Callable[..., Any]) -> Callable[..., Array]:
         return result
 
     return reference
+
+
+def in_half(ufunc: np.ufunc) -> Callable[..., Array]:
+    return lambda x, *more: ufunc(*(each.astype(np.float16) for each in (x, *more))).astype(x.dtype)
 
 
 def meaning(name: str) -> Callable[..., Any]:

@@ -34,6 +34,7 @@ from clfuse.graph.nodes import (
     Node,
     Reduce,
     Rows,
+    Scan,
     Shape,
     Update,
     View,
@@ -301,6 +302,16 @@ class _Fuser:
         self.groups[place].prologues[node] = prologue
         self.add(place, [node], reads)
 
+    def scan(self, node: Scan) -> None:
+        (operand,) = node.inputs
+        if len(self.behind(operand)[0]) > _MAX_RECOMPUTED:
+            self.settle(operand)
+        prologue, reads = self.behind(operand)
+        reason = f"Each cell of {node.name} needs all those before it, so it starts a kernel."
+        place = self.start(node.shape, node, reason)
+        self.groups[place].prologues[node] = prologue
+        self.add(place, [node], reads)
+
     def root(self, node: Node) -> None:
         for operand in node.inputs:
             self.settle(operand)
@@ -353,6 +364,8 @@ class _Fuser:
             self.elementwise(node)
         elif isinstance(node, Reduce):
             self.reduction(node)
+        elif isinstance(node, Scan):
+            self.scan(node)
         elif isinstance(node, Update):
             self.update(node)
         elif node.inputs:

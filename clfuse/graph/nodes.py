@@ -120,11 +120,18 @@ class Update(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Scan(Node):
+    """A running total, such as cumsum."""
+
+    axis: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Rows(Node):
     """The root of a group that reduces rows and then uses the results. It is in no graph."""
 
 
-COMPUTED = Elementwise | Matmul | Window | Reduce
+COMPUTED = Elementwise | Matmul | Window | Reduce | Scan
 
 
 def is_fill(node: Node) -> bool:

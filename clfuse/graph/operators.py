@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.layout import Array, DType
+from clfuse.graph import digits
 from clfuse.graph import formulas as f
 from clfuse.writer import internal
 
@@ -35,6 +36,8 @@ class Operator:
     steps: bool = False
     # The name of its rule in `bounds`, if it is not monotone in pieces.
     rule: str = "monotone"
+    # Whether it makes fractions of whole numbers, though it has no rounding error.
+    splits: bool = False
 
     @property
     def is_costly(self) -> bool:
@@ -82,26 +85,62 @@ _NUMPY = [
     _ufunc(np.floor_divide, _plain(op.floordiv), turns=(-1, 1), steps=True),
     _ufunc(np.remainder, _plain(op.mod), rule="remainder"),
     _ufunc(np.power, f.power, f.power_reference, ulps=16, turns=(1,), rule="power"),
+    _ufunc(np.float_power, f.power, f.power_reference, ulps=16, turns=(1,), rule="power"),
+    _ufunc(np.fmod, f.fmod, rule="remainder"),
+    _ufunc(np.gcd, digits.gcd, rule="bits"),
+    _ufunc(np.lcm, digits.lcm, rule="bits"),
     _ufunc(np.negative, f.wrapping(op.neg)),
     _ufunc(np.positive, lambda _, x: x),
     _ufunc(np.absolute, _plain(abs)),
+    _ufunc(np.conjugate, lambda _, x: x),
+    _ufunc(np.fabs, _plain(abs)),
+    _ufunc(np.copysign, f.builtin("copysign"), rule="sign_bit"),
+    _ufunc(np.signbit, f.builtin("signbit"), steps=True, rule="sign_bit"),
+    _ufunc(np.heaviside, f.heaviside),
+    _ufunc(np.ldexp, digits.ldexp, splits=True),
+    _ufunc(np.nextafter, f.builtin("nextafter"), splits=True),
+    _ufunc(np.spacing, digits.spacing, splits=True),
     _ufunc(np.sign, f.sign, steps=True),
     _ufunc(np.square, f.wrapping(lambda x: x * x)),
     _ufunc(np.reciprocal, f.reciprocal, ulps=2.5, rule="reciprocal"),
     _ufunc(np.minimum, lambda w, a, b: w.min(a, b), rule="extreme"),
     _ufunc(np.maximum, lambda w, a, b: w.max(a, b), rule="extreme"),
+    _ufunc(np.fmin, f.skipping_nan("min"), rule="extreme"),
+    _ufunc(np.fmax, f.skipping_nan("max"), rule="extreme"),
     _ufunc(np.floor, f.on_floats("floor"), steps=True),
     _ufunc(np.ceil, f.on_floats("ceil"), steps=True),
     _ufunc(np.trunc, f.on_floats("trunc"), steps=True),
     _ufunc(np.rint, f.on_floats("rint"), steps=True),
     _ufunc(np.sqrt, f.builtin("sqrt"), ulps=3),
+    _ufunc(np.cbrt, f.builtin("cbrt"), ulps=2),
+    _ufunc(np.hypot, f.builtin("hypot"), ulps=4),
+    _ufunc(np.exp2, f.builtin("exp2"), ulps=3),
     _ufunc(np.exp, f.builtin("exp"), ulps=3),
     _ufunc(np.expm1, f.builtin("expm1"), ulps=3),
     _ufunc(np.log, f.builtin("log"), ulps=3),
     _ufunc(np.log1p, f.builtin("log1p"), ulps=2, turns=(-1,)),
+    _ufunc(np.log2, f.builtin("log2"), ulps=3),
+    _ufunc(np.log10, f.builtin("log10"), ulps=3),
+    _ufunc(np.logaddexp, f.log_of_sum("exp", 1), ulps=2, rule="log_of_sum"),
+    _ufunc(np.logaddexp2, f.log_of_sum("exp2", 1 / math.log(2)), ulps=2, rule="log_of_sum"),
+    _ufunc(np.deg2rad, f.times(math.pi, 180), ulps=2),
+    _ufunc(np.radians, f.times(math.pi, 180), ulps=2),
+    _ufunc(np.rad2deg, f.times(180, math.pi), ulps=2),
+    _ufunc(np.degrees, f.times(180, math.pi), ulps=2),
     _ufunc(np.sin, f.builtin("sin"), ulps=4, rule="wave"),
     _ufunc(np.cos, f.builtin("cos"), ulps=4, rule="wave"),
+    _ufunc(np.tan, f.builtin("tan"), ulps=5, rule="tangent"),
+    _ufunc(np.arcsin, f.builtin("asin"), ulps=4, turns=(-1, 1)),
+    _ufunc(np.arccos, f.builtin("acos"), ulps=4, turns=(-1, 1)),
+    _ufunc(np.arctan, f.builtin("atan"), ulps=5),
+    _ufunc(np.arctan2, f.builtin("atan2"), ulps=6),
+    _ufunc(np.sinh, f.builtin("sinh"), ulps=4),
+    _ufunc(np.cosh, f.builtin("cosh"), ulps=4),
     _ufunc(np.tanh, f.builtin("tanh"), ulps=5),
+    _ufunc(np.arcsinh, f.builtin("asinh"), ulps=4),
+    _ufunc(np.arccosh, f.builtin("acosh"), ulps=4, turns=(1,)),
+    _ufunc(np.arctanh, f.builtin("atanh"), ulps=5, turns=(-1, 1)),
+    _ufunc(np.isfinite, f.float_test("isfinite", of_integers=True), steps=True),
     _ufunc(np.isnan, f.float_test("isnan"), steps=True),
     _ufunc(np.isinf, f.float_test("isinf"), steps=True),
     _ufunc(np.less, f.comparison(op.lt), steps=True),
@@ -120,6 +159,7 @@ _NUMPY = [
     _ufunc(np.invert, _plain(op.invert), rule="bits"),
     _ufunc(np.left_shift, _plain(op.lshift), rule="bits"),
     _ufunc(np.right_shift, _plain(op.rshift), rule="bits"),
+    _ufunc(np.bitwise_count, digits.bit_count, rule="bits"),
     Operator("where", np.where, lambda w, c, a, b: w.select(c, a, b), _choosing),
     Operator("clip", _clip_reference, lambda w, *x: w.clamp(*x), _same, rule="extreme"),
     Operator("copy", np.array, lambda _, x: x, _same),
@@ -195,6 +235,16 @@ EXACT_IN_HALF = frozenset(
         "positive",
         "negative",
         "absolute",
+        "fabs",
+        "conjugate",
+        "copysign",
+        "heaviside",
+        "fmin",
+        "fmax",
+        "mantissa",
+        "fraction",
+        "nanmax",
+        "nanmin",
         "sign",
         "floor",
         "ceil",
@@ -215,6 +265,33 @@ EXACT_IN_HALF = frozenset(
 POWER_OR_ROOT = replace(
     OPERATORS["power"], reference=f.power_or_root_reference, lower=f.power_or_root
 )
+
+# The first result of np.modf, and the two of np.frexp.
+FRACTION = Operator(
+    "fraction", lambda x: np.modf(x)[0], digits.fraction, _floating, rule="fraction"
+)
+MANTISSA = Operator(
+    "mantissa", lambda x: np.frexp(x)[0], digits.mantissa, _floating, rule="binade", splits=True
+)
+EXPONENT = Operator(
+    "exponent",
+    lambda x: np.frexp(x)[1],
+    digits.exponent,
+    lambda kinds: (_floating(kinds)[0], np.dtype(np.int32)),
+    steps=True,
+    rule="binade",
+)
+
+
+def _in_half(ufunc: np.ufunc, lower: f.Lowering) -> Operator:
+    return _ufunc(ufunc, lower, f.in_half(ufunc), turns=(-65504, 65504), splits=True)
+
+
+# These step to a neighbour, and a float16 has other neighbours than the float that holds it.
+IN_HALF = {
+    "nextafter": _in_half(np.nextafter, digits.next_half),
+    "spacing": _in_half(np.spacing, digits.half_spacing),
+}
 
 
 @functools.cache

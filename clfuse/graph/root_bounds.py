@@ -1,5 +1,6 @@
 """The interval of a part of a product, window or reduction. Long sums are taken in chunks."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,9 +11,10 @@ import numpy as np
 from clfuse.core import blocks
 from clfuse.core.blocks import Region, operand_region, shape_of
 from clfuse.core.layout import Array, DType
-from clfuse.graph import roots
+from clfuse.graph import fold_bounds, folds, roots
+from clfuse.graph.fold_bounds import Terms
 from clfuse.graph.interval import NOWHERE, Interval, register_type
-from clfuse.graph.nodes import Node, Reduce, Window
+from clfuse.graph.nodes import Node, Reduce, Scan, Window
 
 Fetch = Callable[[Node, Region], Interval]
 
@@ -24,19 +26,38 @@ class _Chunk(NamedTuple):
     combine: Callable[..., Array]
 
 
-def _reduction_chunks(node: Reduce, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
+def _terms(node: Node, region: Region, fetch: Fetch) -> Iterator[Terms]:
+    """Of a reduction or a scan, in their order."""
     (source,) = node.inputs
+    if isinstance(node, Scan):
+        axis, own = node.axis, region[node.axis]
+        spans = (*region[:axis], range(own.stop), *region[axis + 1 :])
+        yield Terms(fetch(source, spans), lambda f, x: f.accumulate(x, axis).take(own, axis))
+        return
+    assert isinstance(node, Reduce)
     kept = [n for n in range(len(source.shape)) if node.keepdims or n not in node.axes]
-    spans, name = dict(zip(kept, region, strict=True)), node.name.replace("mean", "sum")
-
-    def combine(x: Array) -> Array:
-        found = getattr(np, name)(x, axis=node.axes, keepdims=node.keepdims)
-        return np.asarray(found / np.float64(roots.terms(node)) if node.name == "mean" else found)
-
+    by_axis = dict(zip(kept, region, strict=True))
     room = blocks.BLOCK_CELLS // max(math.prod(shape_of(region)), 1)
     for part in blocks.blocks([source.shape[axis] for axis in node.axes], room):
-        spans |= zip(node.axes, part, strict=True)
-        yield _Chunk([fetch(source, tuple(spans[n] for n in range(len(source.shape))))], combine)
+        by_axis |= zip(node.axes, part, strict=True)
+        values = fetch(source, tuple(by_axis[n] for n in range(len(source.shape))))
+        yield Terms(values, lambda f, x: np.asarray(f.reduce(x, node.axes, keepdims=node.keepdims)))
+
+
+def _counts(node: Node, region: Region) -> Any:
+    """How many terms each cell has."""
+    if not isinstance(node, Scan):
+        return roots.terms(node)
+    return np.reshape(region[node.axis], (-1, *[1] * (len(region) - 1 - node.axis))) + 1
+
+
+def _fold_chunks(node: Node, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
+    def combine(fold: Callable[[np.ufunc, Array], Array], x: Array) -> Array:
+        found = fold(folds.UFUNCS[folds.fold_of(node.name)], x)
+        return np.asarray(found / np.float64(roots.terms(node)) if node.name == "mean" else found)
+
+    for values, fold in _terms(node, region, fetch):
+        yield _Chunk([values], functools.partial(combine, fold))
 
 
 def _product_chunks(node: Node, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
@@ -71,14 +92,16 @@ def _window_chunks(node: Window, region: Region, fetch: Fetch) -> Iterator[_Chun
 
 
 def _chunks(node: Node, region: Region, fetch: Fetch) -> Iterator[_Chunk]:
-    if isinstance(node, Reduce):
-        return _reduction_chunks(node, region, fetch)
+    if isinstance(node, Reduce | Scan):
+        return _fold_chunks(node, region, fetch)
     if isinstance(node, Window):
         return _window_chunks(node, region, fetch)
     return _product_chunks(node, region, fetch)
 
 
-def _sum(node: Node, chunks: Iterator[_Chunk], accumulator: DType, flushes: bool) -> Interval:
+def _sum(
+    node: Node, chunks: Iterator[_Chunk], count: Any, accumulator: DType, flushes: bool
+) -> Interval:
     """A sum of n terms or products, in any order, is off by at most ((1 + u)ⁿ − 1) Σ|term|."""
     centre: Any = None
     size: Any = 0.0  # Σ|term|, at the largest that the terms may be
@@ -106,11 +129,11 @@ def _sum(node: Node, chunks: Iterator[_Chunk], accumulator: DType, flushes: bool
         size = size + largest
         is_whole &= all(x.is_whole for x in operands)
 
-    count, info = roots.terms(node), np.finfo(accumulator)
+    info = np.finfo(accumulator)
     total = size * (count if averages else 1)
     # Each term is rounded once; a mean's division, and a float64 reference, add their own.
     roundings = (count + 1 + 5 * averages) * (2 if accumulator == np.float64 else 1)
-    growth = math.expm1(min(roundings * float(info.eps) / 2, 700))
+    growth = np.expm1(np.minimum(roundings * float(info.eps) / 2, 700))
     smallest = info.smallest_subnormal if accumulator == np.float16 else info.tiny
     error = np.where(size > 0, growth * size + count * float(smallest) * (1 + flushes), 0)
     if is_whole:
@@ -125,7 +148,7 @@ def _sum(node: Node, chunks: Iterator[_Chunk], accumulator: DType, flushes: bool
 
 
 def _extreme(node: Node, chunks: Iterator[_Chunk]) -> Interval:
-    is_min, parts = node.name == "min", []
+    is_min, parts = folds.fold_of(node.name) in ("min", "all"), []
     for (x,), combine in chunks:
         nan = combine(np.broadcast_to(x.may_be_nan != is_min, x.low.shape)) != is_min
         parts.append(replace(x.map(combine), may_be_nan=nan, on_step=NOWHERE))
@@ -137,7 +160,7 @@ def _extreme(node: Node, chunks: Iterator[_Chunk]) -> Interval:
     return parts[0].either_zero(~NOWHERE)
 
 
-def _integer_sum(chunks: Iterator[_Chunk]) -> Interval:
+def _integer_sum(node: Node, chunks: Iterator[_Chunk]) -> Interval:
     value, unknown = None, NOWHERE
     for operands, combine in chunks:
         part = combine(*(x.low for x in operands))
@@ -147,16 +170,25 @@ def _integer_sum(chunks: Iterator[_Chunk]) -> Interval:
                 marks = [np.ones(other.low.shape, bool) for other in operands]
                 marks[place] = np.broadcast_to(x.is_open, x.low.shape)
                 unknown = unknown | (combine(*marks) != 0)
-    assert value is not None
+    value = np.asarray(value).astype(node.dtype)
     return Interval(value, value, is_whole=True).unknown(np.asarray(unknown))
 
 
 def root_bounds(
     node: Node, region: Region, fetch: Fetch, accumulator: DType, flushes: bool
 ) -> Interval:
-    chunks = _chunks(node, region, fetch)
-    if node.name in ("max", "min", "max_pool2d"):
+    name, is_float = folds.fold_of(node.name), node.dtype.kind == "f"
+    terms, chunks = functools.partial(_terms, node, region, fetch), _chunks(node, region, fetch)
+    if isinstance(node, Reduce) and node.name in folds.SEARCHES:
+        return fold_bounds.search(node, terms)
+    if name in ("max", "min", "any", "all", "max_pool2d"):
         return _extreme(node, chunks)
-    if node.dtype.kind != "f":
-        return _integer_sum(chunks)
-    return _sum(node, chunks, accumulator, flushes)
+    if name in ("nanmax", "nanmin"):
+        return fold_bounds.extreme_of_numbers(node, terms())
+    if name == "prod" and is_float:
+        return fold_bounds.product(node, terms(), _counts(node, region), accumulator)
+    if folds.UFUNCS.get(name, np.add) is not np.add:
+        return fold_bounds.exact_fold(node, terms())
+    if not is_float:
+        return _integer_sum(node, chunks)
+    return _sum(node, chunks, _counts(node, region), accumulator, flushes)

@@ -8,9 +8,9 @@ import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line, whole_number, whole_pair
 from clfuse.core.layout import Array, DType
-from clfuse.graph import views
+from clfuse.graph import folds, views
 from clfuse.graph.interval import limits
-from clfuse.graph.nodes import Matmul, Node, Reduce, Shape, Sliding, Window
+from clfuse.graph.nodes import Matmul, Node, Reduce, Scan, Shape, Sliding, Window
 
 
 def matmul_shape(a: Shape, b: Shape) -> Shape:
@@ -37,19 +37,25 @@ def matmul(a: Node, b: Node) -> Node:
 
 
 def reduce(name: str, node: Node, axis: Any, keepdims: bool) -> Node:
-    """NumPy's "sum", "mean", "max" or "min"."""
+    """One of the `folds`, or of their searches."""
     is_all = axis is None or (not node.shape and axis in (0, -1))  # NumPy lets a 0-d array pass.
     axes = tuple(range(len(node.shape)) if is_all else sorted(views.axes_of(node, axis)))
-    if name in ("max", "min") and any(node.shape[n] == 0 for n in axes):
+    if folds.UFUNCS[folds.fold_of(name)].identity is None and any(node.shape[n] == 0 for n in axes):
         message = f"The {name} of no elements is undefined: shape {node.shape}, axis={axis}."
         raise ShapeError(at_user_line(message))
-    dtype = getattr(np, name)(np.ones(1, node.dtype)).dtype
+    dtype = folds.result_type(name, node.dtype)
     kept = [
         1 if n in axes else size for n, size in enumerate(node.shape) if keepdims or n not in axes
     ]
-    return Reduce(
-        name, tuple(kept), np.dtype(dtype.name), (views.in_memory(node),), axes, bool(keepdims)
-    )
+    return Reduce(name, tuple(kept), dtype, (views.in_memory(node),), axes, bool(keepdims))
+
+
+def scan(name: str, node: Node, axis: Any) -> Node:
+    """The running total of one of the `folds`, in the node's own dtype."""
+    (own,) = views.axes_of(node, [axis])
+    if node.dtype == bool:
+        name = {"sum": "any", "prod": "all"}.get(name, name)
+    return Scan(f"cum{name}", node.shape, node.dtype, (node,), own)
 
 
 def _pair(name: str, value: Any) -> tuple[int, int]:
@@ -141,13 +147,21 @@ def reference(node: Node, *operands: Array) -> Array:
     if isinstance(node, Reduce):
         if node.name == "mean" and not terms(node):
             return np.full(node.shape, np.nan, np.result_type(operands[0], node.dtype))
-        return np.asarray(getattr(np, node.name)(*operands, axis=node.axes, keepdims=node.keepdims))
+        if node.name in folds.SEARCHES:
+            axis = node.axes[0] if len(node.axes) == 1 else None
+            return np.asarray(getattr(np, node.name)(*operands, axis, keepdims=node.keepdims))
+        fold: Any = np.mean if node.name == "mean" else folds.UFUNCS[node.name].reduce
+        return np.asarray(fold(*operands, axis=node.axes, keepdims=node.keepdims))
+    if isinstance(node, Scan):
+        return folds.UFUNCS[folds.fold_of(node.name)].accumulate(operands[0], node.axis, node.dtype)
     return np.asarray(np.matmul(*operands))
 
 
 def terms(node: Node) -> int:
     """How many values a root combines into each of its cells."""
     shape = node.inputs[0].shape
+    if isinstance(node, Scan):  # It takes one more into the cell before.
+        return 1
     if isinstance(node, Window):
         return math.prod(node.sliding.size) * (shape[3] if node.name == "conv2d" else 1)
     return math.prod(shape[axis] for axis in node.axes) if isinstance(node, Reduce) else shape[-1]

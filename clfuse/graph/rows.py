@@ -7,7 +7,7 @@ cell for each row: a *statistic*, such as the row's maximum, or the root of its 
 import math
 from collections.abc import Iterable, Sequence
 
-from clfuse.graph import views
+from clfuse.graph import folds, views
 from clfuse.graph.nodes import Node, Reduce, Shape, base_of, buffers_of
 
 # A kernel may work out the terms of each reduction afresh, so its text grows with their square.
@@ -20,7 +20,7 @@ _PASS_NAN_ON = {"add", "subtract", "multiply", "divide", "exp", "log", "copy", "
 
 def rows_of(node: Node | None) -> Shape | None:
     """The shape of what the node reduces, if it reduces rows that a kernel can take whole."""
-    if not isinstance(node, Reduce):
+    if not isinstance(node, Reduce) or node.name in folds.SEARCHES:
         return None
     shape = node.inputs[0].shape
     if node.axes != (len(shape) - 1,) or 0 in shape or shape[-1] == 1:

@@ -12,8 +12,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from clfuse.core.errors import UnsupportedError, at_user_line
 from clfuse.graph.nodes import Node
-from clfuse.graph.operators import OPERATORS
 from clfuse.graph.recording import Recording
+from clfuse.graph.refusals import ELSEWHERE, why_not
 
 # Filled by `numpy_api`: NumPy's functions, and the array methods of the same names,
 # special methods among them.
@@ -25,17 +25,14 @@ _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 BINARY = (*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift")
 
 
-def unsupported(
-    what: str, remedy: str = "Do that step in NumPy, before or after the call"
-) -> UnsupportedError:
-    ufuncs = ", ".join(name for name in OPERATORS if isinstance(getattr(np, name, None), np.ufunc))
-    functions = ", ".join(sorted(function.__name__ for function in FUNCTIONS))
-    return UnsupportedError(
-        at_user_line(
-            f"clfuse cannot fuse {what}. {remedy}.",
-            f"\nIt fuses NumPy's matmul, {ufuncs}, {functions}.",
-        )
-    )
+def unsupported(what: str, remedy: str = ELSEWHERE) -> UnsupportedError:
+    return UnsupportedError(at_user_line(f"clfuse cannot fuse {what}. {remedy}."))
+
+
+def refused(owner: str, name: str) -> UnsupportedError:
+    """For a function or method that is in no table, such as "linalg.solve" of "np"."""
+    cause, remedy = why_not(name)
+    return unsupported(f"{owner}.{name}: {cause}", remedy)
 
 
 def known(x: Symbolic) -> Any:
@@ -172,7 +169,7 @@ class Symbolic(NDArrayOperatorsMixin):
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         def fused(*args: Any, **kwargs: Any) -> Any:
             if func not in FUNCTIONS:
-                raise unsupported(f"{func.__module__.replace('numpy', 'np')}.{func.__name__}")
+                raise refused("np", f"{func.__module__}.{func.__name__}".removeprefix("numpy."))
             return FUNCTIONS[func](*args, **kwargs)
 
         return dispatched(self.recording, fused, func, args, kwargs)

@@ -25,6 +25,7 @@ from clfuse.graph.stand_in import (
     forwarded,
     method,
     recording_of,
+    refused,
     unsupported,
 )
 
@@ -125,6 +126,17 @@ class SymbolicArray(Symbolic):
     def mT(self) -> SymbolicArray:
         return view(views.swapaxes, self, -1, -2)
 
+    @property
+    def real(self) -> SymbolicArray:
+        return self
+
+    @property
+    def imag(self) -> Any:
+        zero = self.recording.capture(self.dtype.type(0))
+        zeros = tensor(lambda node: views.copy(zero, node.shape), self)
+        zeros.is_scalar, zeros.is_writeable = self.is_scalar, False
+        return zeros
+
     def __len__(self) -> int:
         if not self.shape:
             raise DTypeError(at_user_line("A 0-d tensor has no length."))
@@ -151,7 +163,7 @@ class SymbolicArray(Symbolic):
         if hasattr(np.ndarray, name) and not name.startswith("_"):
 
             def refuse(*_: Any, **__: Any) -> Any:
-                raise unsupported(f"the array attribute .{name}")
+                raise refused("the array attribute ", name)
 
             if callable(getattr(np.ndarray, name)):
                 return functools.partial(method(name, refuse), self)

@@ -18,6 +18,7 @@ class Typing(Enum):
     TEST = auto()  # operands have one type, and the result is a bool for each lane
     SELECT = auto()  # (condition, if true, if false)
     CONVERT = auto()  # (value), to another dtype of the same width
+    SCALE = auto()  # (value, an int for each of its lanes)
     ROW = auto()  # (array, index)
     LANES = auto()  # (vector, first lane)
     HALF = auto()  # (vector), to every other one of its lanes
@@ -112,6 +113,10 @@ class Opcode(Enum):
     # Functions of integers
     MIN = "min", 2, "iu", np.minimum
     MAX = "max", 2, "iu", np.maximum
+    POPCOUNT = "popcount", 1, "u", np.bitwise_count
+
+    # A float times a power of two
+    LDEXP = "ldexp", 2, "f", np.ldexp, Typing.SCALE
 
     # Tests of floats
     ISFINITE = "isfinite", 1, "f", np.isfinite, Typing.TEST
@@ -192,7 +197,11 @@ class AtomicOp(Enum):
     COMPARE_EXCHANGE = "atomic_cmpxchg", 2, "iu"  # (expected, new)
 
 
-FLOAT_FUNCTIONS = {op.spelling: op for op in Opcode if op.is_call and op.kinds == "f"}
+FLOAT_FUNCTIONS = {
+    op.spelling: op
+    for op in Opcode
+    if op.is_call and op.kinds == "f" and op.typing is not Typing.SCALE
+}
 
 
 def float_function(name: str) -> Opcode:

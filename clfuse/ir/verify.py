@@ -66,6 +66,8 @@ def _types_fit(expr: ir.Op, types: list[ir.Type]) -> bool:
             return types == [(ir.BOOL, result.width), result, result]
         case Typing.CONVERT:
             return first.width == result.width and first.dtype != ir.BOOL
+        case Typing.SCALE:
+            return types == [result, (ir.INT, result.width)]
         case Typing.ROW:
             return types == [result, ir.INDEX] and isinstance(expr.args[0], ir.Name)
         case Typing.LANES:

@@ -88,6 +88,11 @@ def builtin(w: KernelWriter, name: str, *operands: Operand) -> Tile:
     return w._call(name, *operands)
 
 
+def operation(op: Opcode, *tiles: Tile) -> Tile:
+    """An opcode that the writer has no method for. Its result has the first tile's dtype."""
+    return Tile(arithmetic.apply(op, *(tile._ready() for tile in tiles), dtype=tiles[0].dtype))
+
+
 def cast_for_sum(tile: Tile, dtype: DType) -> Tile:
     """`w.cast` for the terms of a sum or product, whose inner loop needs no cure for sign bits."""
     value = tile._ready()

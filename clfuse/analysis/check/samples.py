@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clfuse.analysis.check.needles import Fill, fills_for
 from clfuse.analysis.check.reference import run_numpy
 from clfuse.core.errors import IndexingError
-from clfuse.core.layout import Array, Spec
+from clfuse.core.layout import Array, Spec, overlaps_itself
 from clfuse.graph.branches import Branches, Way, landmarks
 from clfuse.graph.evaluate import evaluate, judge_all
 from clfuse.graph.samples import drawn, index_ranges, plain_values
@@ -38,13 +39,19 @@ class Sample:
     seed: int
     moves: Mapping[str, Move] = field(default_factory=dict)
     indices: Mapping[str, range] = field(default_factory=dict)  # for the arguments that are such
+    fill: Fill | None = None  # in place of `draw`, where a value depends on its place
 
     def arguments(self, plan: Plan) -> dict[str, Any]:
         rng = np.random.default_rng(self.seed)
+        left: dict[str, Array] = {}
 
         def values(name: str, spec: Spec, count: int) -> Array:
             if allowed := self.indices.get(name):
                 return rng.integers(allowed.start, allowed.stop, count, spec.dtype)
+            if self.fill and not overlaps_itself(spec):
+                flat = left[name] if name in left else self.fill(rng, spec.shape).ravel()
+                left[name] = flat[count:]
+                return _fitted(flat[:count], spec)
             found = self.draw(rng, spec, count)
             return (
                 _fitted(self.moves[name](found.astype(float)), spec)
@@ -281,6 +288,9 @@ def telling_samples(plan: Plan, seed: int = 0, *, thorough: bool = True) -> list
     if not thorough:
         return samples
 
+    if plan.graph:
+        fills = fills_for(plan.graph.nodes, marks, lambda f: replace(first, fill=f).arguments(plan))
+        samples += [replace(first, name=name, fill=fill) for name, fill in fills]
     ways, taken, levels = set[Way](), set[Way](), Levels()
 
     def gains(sample: Sample) -> bool:

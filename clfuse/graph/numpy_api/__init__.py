@@ -3,14 +3,18 @@
 # Each module registers its functions as it is imported.
 from clfuse.graph.numpy_api import (  # noqa: F401
     arrangements,
+    derived,
+    einsum,
     elementwise,
     indexing,
     joins,
+    linalg,
     makers,
     moves,
     products,
     reductions,
     shapes,
+    statistics,
     ufuncs,
     writes,
 )

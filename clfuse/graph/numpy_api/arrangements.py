@@ -6,15 +6,14 @@ import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line
 from clfuse.graph import views
-from clfuse.graph.numpy_api.common import implements, same
-from clfuse.graph.numpy_api.joins import tensors
+from clfuse.graph.numpy_api.common import implements, same, tensors
 from clfuse.graph.stand_in import FUNCTIONS, unsupported
 from clfuse.graph.symbolic import SymbolicArray, view
 
 
 @implements("flip")
 def flip(m: Any, axis: Any = None) -> Any:
-    (m,) = tensors([m])
+    (m,) = tensors(m)
     flipped = range(m.ndim) if axis is None else views.axes_of(m.node, axis)
     return m[tuple(slice(None, None, -1 if own in flipped else None) for own in range(m.ndim))]
 
@@ -62,7 +61,7 @@ FUNCTIONS[np.lib.stride_tricks.sliding_window_view] = sliding_window_view
 
 @implements("broadcast_arrays")
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    arrays = tensors(args)
+    arrays = tensors(*args)
     try:
         shape = np.broadcast_shapes(*(x.node.shape for x in arrays))
     except ValueError as error:
@@ -77,7 +76,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     grids = [
         x.reshape([-1 if own == axis else 1 for own in range(len(xi))])
-        for x, axis in zip(tensors(xi), axes, strict=True)
+        for x, axis in zip(tensors(*xi), axes, strict=True)
     ]
     spread = grids if sparse else broadcast_arrays(*grids)
     return tuple(map(same, spread) if copy else spread)

@@ -10,9 +10,8 @@ from clfuse.core.errors import DTypeError, IndexingError, OptionError, ShapeErro
 from clfuse.graph import indices, moves, views
 from clfuse.graph.cells import index_at
 from clfuse.graph.nodes import Node
-from clfuse.graph.numpy_api.common import implements, into
+from clfuse.graph.numpy_api.common import as_tensor, implements, into, leaves
 from clfuse.graph.numpy_api.index_arrays import Picks, picks_of
-from clfuse.graph.numpy_api.joins import as_tensor, leaves
 from clfuse.graph.stand_in import METHODS, Symbolic, known, recording_of, unsupported
 from clfuse.graph.symbolic import SymbolicArray, computed, doubt_sharing, indexed
 

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,33 +10,8 @@ from clfuse.core.errors import DTypeError, OptionError, ShapeError, at_user_line
 from clfuse.core.layout import element_type
 from clfuse.graph import moves, views
 from clfuse.graph.nodes import Node
-from clfuse.graph.numpy_api.common import cast, implements, into
-from clfuse.graph.recording import Recording
-from clfuse.graph.stand_in import Symbolic, recording_of
-from clfuse.graph.symbolic import SymbolicArray, node_of, tensor, view
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        yield from itertools.chain.from_iterable(map(leaves, value))
-    else:
-        yield value
-
-
-def as_tensor(recording: Recording, value: Any) -> SymbolicArray:
-    """As `np.asarray`. A nested list may hold tensors."""
-    if isinstance(value, SymbolicArray):
-        return value
-    if isinstance(value, list | tuple) and any(isinstance(x, Symbolic) for x in leaves(value)):
-        whole: SymbolicArray = stack([as_tensor(recording, x) for x in value])
-        return whole
-    return SymbolicArray(recording, node_of(recording, value), False)
-
-
-def tensors(arrays: Any) -> list[SymbolicArray]:
-    given = list(arrays)
-    recording = recording_of(list(leaves(given)))
-    return [as_tensor(recording, x) for x in given]
+from clfuse.graph.numpy_api.common import cast, implements, into, tensors
+from clfuse.graph.symbolic import SymbolicArray, tensor, view
 
 
 def _join(
@@ -76,7 +50,7 @@ def _join(
 def concatenate(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    parts = tensors(arrays)
+    parts = tensors(*arrays)
     if axis is None:
         parts, axis = [tensor(lambda node: views.reshape(node, -1), x) for x in parts], 0
     return _join("concatenate", parts, axis, out, dtype, casting)
@@ -86,7 +60,7 @@ def concatenate(
 def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    return _join("stack", tensors(arrays), axis, out, dtype, casting, is_new=True)
+    return _join("stack", tensors(*arrays), axis, out, dtype, casting, is_new=True)
 
 
 @implements("append")
@@ -107,14 +81,14 @@ def _widened(node: Node, rank: int) -> Node:
 def _at_least(rank: int) -> None:
     @implements(f"atleast_{rank}d")
     def function(*arys: Any) -> Any:
-        found = [x if x.ndim >= rank else view(_widened, x, rank) for x in tensors(arys)]
+        found = [x if x.ndim >= rank else view(_widened, x, rank) for x in tensors(*arys)]
         return found[0] if len(found) == 1 else tuple(found)
 
 
 def _stacking(name: str, rank: int, axis: int) -> None:
     @implements(name)
     def function(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-        parts = [tensor(lambda node: _widened(node, rank), x) for x in tensors(tup)]
+        parts = [tensor(lambda node: _widened(node, rank), x) for x in tensors(*tup)]
         return _join(name, parts, min(axis, parts[0].ndim - 1), None, dtype, casting)
 
 
@@ -130,12 +104,12 @@ def column_stack(tup: Any) -> Any:
     def upright(node: Node) -> Node:
         return node if len(node.shape) > 1 else views.transpose(_widened(node, 2))
 
-    return _join("column_stack", [tensor(upright, x) for x in tensors(tup)], 1)
+    return _join("column_stack", [tensor(upright, x) for x in tensors(*tup)], 1)
 
 
 @implements("array_split")
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
-    ary = tensors([ary, indices_or_sections])[0] if not isinstance(ary, SymbolicArray) else ary
+    ary = tensors(ary, indices_or_sections)[0] if not isinstance(ary, SymbolicArray) else ary
     (axis,) = views.axes_of(ary.node, axis)
     if np.ndim(indices_or_sections):
         cuts = list(map(operator.index, indices_or_sections))

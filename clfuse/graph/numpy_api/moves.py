@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from clfuse.core.errors import DTypeError, OptionError, ShapeError, at_user_line
 from clfuse.graph import moves, views
 from clfuse.graph.nodes import Node
-from clfuse.graph.numpy_api.common import cast, implements
-from clfuse.graph.numpy_api.joins import as_tensor, concatenate, leaves, tensors
+from clfuse.graph.numpy_api.common import as_tensor, cast, implements, leaves, tensors
+from clfuse.graph.numpy_api.joins import concatenate
 from clfuse.graph.recording import Recording
 from clfuse.graph.stand_in import METHODS, Symbolic, recording_of, unsupported
 from clfuse.graph.symbolic import SymbolicArray, tensor
@@ -189,7 +189,7 @@ def _slope(f: Any, step: Any, axis: int) -> Any:
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     if edge_order != 1 or any(map(np.ndim, varargs)):
         raise unsupported("np.gradient with edge_order=2, or with coordinates for its spacing")
-    f = tensors([f, *varargs])[0]
+    f = tensors(f, *varargs)[0]
     axes = range(f.ndim) if axis is None else views.axes_of(f.node, axis)
     if len(varargs) not in (0, 1, len(axes)):
         raise DTypeError(

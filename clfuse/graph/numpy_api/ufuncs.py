@@ -14,21 +14,20 @@ from clfuse.core.layout import DType
 from clfuse.graph import roots
 from clfuse.graph.assignment import overwrite
 from clfuse.graph.nodes import Literal
-from clfuse.graph.operators import OPERATORS, POWER_OR_ROOT
+from clfuse.graph.numpy_api.ufunc_methods import by_method
+from clfuse.graph.operators import IN_HALF, OPERATORS, POWER_OR_ROOT
 from clfuse.graph.promotion import elementwise
 from clfuse.graph.scalars import Scalar, is_number, weak_kind
-from clfuse.graph.stand_in import BINARY, METHODS, unsupported
+from clfuse.graph.stand_in import BINARY, FUNCTIONS, METHODS, refused, unsupported
 from clfuse.graph.symbolic import SymbolicArray, tensor
-
-_REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 
 
 def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = f"np.{ufunc.__name__}"
-    if method == "reduce" and ufunc in _REDUCTIONS:
-        return METHODS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})
     if method != "__call__":
-        raise unsupported(f"{name}.{method}")
+        return by_method(ufunc, method, inputs, options)
+    if ufunc in FUNCTIONS:
+        return FUNCTIONS[ufunc](*inputs, **options)
     (out,) = options.pop("out", (None,))[:1]
     if options:
         raise unsupported(f"{name} with {', '.join(options)}=", "Use .astype() or np.where")
@@ -40,8 +39,10 @@ def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -
         result = _power(*inputs)
     elif ufunc.__name__ in OPERATORS:
         result = elementwise(OPERATORS[ufunc.__name__], *inputs)
+        if result.dtype == np.float16 and ufunc.__name__ in IN_HALF:
+            result = elementwise(IN_HALF[ufunc.__name__], *inputs)
     else:
-        raise unsupported(name)
+        raise refused("np", ufunc.__name__)
     return result if out is None else overwrite(out, result)
 
 

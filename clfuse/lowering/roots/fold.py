@@ -3,12 +3,11 @@
 Both are trees of a fixed shape, so a result has the same bits in every run.
 """
 
-import operator
+import functools
 from collections.abc import Callable
-from typing import Any
 
-from clfuse.core.layout import DType
-from clfuse.graph.interval import limits
+from clfuse.graph import folds
+from clfuse.graph.operators import OPERATORS
 from clfuse.lowering.roots.product import constant
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
@@ -18,15 +17,8 @@ Combine = Callable[[Tile, Tile], Tile]
 
 
 def combiner(w: KernelWriter, reduction: str) -> Combine:
-    """How "sum", "mean", "max" or "min" joins two partial results."""
-    picks: dict[str, Combine] = {"max": w.max, "min": w.min}
-    return picks.get(reduction, operator.add)
-
-
-def neutral(reduction: str, dtype: DType) -> Any:
-    """The partial result of no terms."""
-    low, high = limits(dtype)
-    return {"max": low, "min": high}.get(reduction, 0)
+    """How one of the `folds` joins two partial results."""
+    return functools.partial(OPERATORS[folds.UFUNCS[reduction].__name__].lower, w)
 
 
 def fold_lanes(w: KernelWriter, lanes: Tile, combine: Combine, name: str) -> Tile:

@@ -1,13 +1,14 @@
-"""The reduction root: sum, mean, max or min, with elementwise operators inside its loop.
+"""The reduction root: sum, max, argmax and their kin, with elementwise operators inside its loop.
 
 Where the results are too few to fill the device, a first stage reduces parts of their terms.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from clfuse.core.layout import Layout
 from clfuse.core.tiling import Tiling
-from clfuse.graph import roots
+from clfuse.graph import folds, roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node, Reduce, base_of
@@ -19,17 +20,21 @@ from clfuse.lowering.roots.entry import STEPS, Root
 from clfuse.lowering.roots.reduction_frame import SharedFrame, frame_for
 from clfuse.lowering.roots.reduction_order import in_lanes, order_of, reduces_last_axis
 from clfuse.lowering.roots.reduction_schedule import first_stage, lanes_of, schedule, steps_per_part
+from clfuse.lowering.roots.reduction_search import Search
 from clfuse.lowering.roots.reduction_terms import Reduction, TermRange, Terms
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
 
-def _reduce_parts(outer: Frame, how: Reduction, steps: int, count: int) -> Place:
+def _reduce_parts(outer: Frame, how: Reduction, steps: int, count: int) -> list[Place]:
     """A kernel that reduces `count` parts of each result, of `steps` steps of the loop each."""
     workspace, node, tiling = outer.workspace, how.node, outer.tiling
     shape = (tiling.batches * count, tiling.rows.length, tiling.columns.length)[: 3 - how.in_lanes]
-    parts = Place(workspace.temporary("parts", shape, how.dtype), how.dtype, Layout.dense(shape))
+    parts = [
+        Place(workspace.temporary(name, shape, dtype), dtype, Layout.dense(shape))
+        for name, dtype in how.partials.items()
+    ]
     own = Tiling(shape, tiling.tile, tiling.boundary, column_axes=len(shape) - 2)
     chosen = first_stage(how.group, node, own, outer.schedule.k0, steps, workspace.target)
     frame = frame_for(workspace, chosen, how.group)
@@ -45,13 +50,14 @@ def _reduce_parts(outer: Frame, how: Reduction, steps: int, count: int) -> Place
         part, terms = w.let("part", part), how.terms(frame, batch, {})
         length = w.define("PART", steps * int(terms.step))
         stretch = TermRange(w.let("first", part * length), length, part == total - 1)
-        acc = replace(how, label=f"part_{name}").combine(frame, terms, stretch)
+        found = replace(how, label=f"part_{name}").combine(frame, terms, stretch)
     if isinstance(frame, SharedFrame):
         frame.end_all_but_first()
-    with frame.section("store", f"Store the tile in {parts.tensor}."):
-        frame.store_tile(parts, acc)
+    for place, tile in zip(parts, found, strict=True):
+        with frame.section("store", f"Store the tile in {place.tensor}."):
+            frame.store_tile(place, tile)
     summary = (
-        f"Each work-item computes one M0 x N0 tile of {parts.tensor}, of shape {shape}.\n"
+        f"Each work-item computes one M0 x N0 tile of {parts[0].tensor}, of shape {shape}.\n"
         f"This is the first stage of a long {node.name}, whose loop is cut into PARTS parts of "
         f"PART.\nEach part has its own place in the batch, and the next kernel combines them."
     )
@@ -64,10 +70,10 @@ def _parts(frame: Frame, how: Reduction, steps: int) -> Terms:
     """Add a first stage, and give its results as the terms of this kernel."""
     w, tiling, count = frame.w, frame.tiling, -(-how.order.steps // steps)
     parts, total = _reduce_parts(frame, how, steps, count), w.define("PARTS", count)
-    frame.notes.append(f"It combines the PARTS partial results that {parts.tensor} holds.")
+    frame.notes.append(f"It combines the PARTS partial results that {parts[0].tensor} holds.")
     layout = Layout.dense((tiling.batches, count, tiling.rows.length, tiling.columns.length))
 
-    def load(part: Tile, width: int) -> Tile:
+    def load(parts: Place, part: Tile, width: int) -> Tile:
         shape = (w.tile_shape[0], width)
         if how.in_lanes:
             place = parts._replace(layout=layout.picked((0, 2, 1)))
@@ -80,10 +86,11 @@ def _parts(frame: Frame, how: Reduction, steps: int) -> Terms:
         )
         return frame.load(parts._replace(layout=layout), roles, at, shape)
 
+    values, *places = (partial(load, each) for each in parts)
     if not how.in_lanes:
-        return Terms(total, 1, w.tile_shape[1], load, "part")
+        return Terms(total, 1, w.tile_shape[1], values, "part", *places)
     step = product.constant(w, "K0", frame.schedule.k0)
-    return Terms(total, step, min(step, count), load, "part")
+    return Terms(total, step, min(step, count), values, "part", *places)
 
 
 def _label(workspace: Workspace, node: Reduce) -> str:
@@ -107,10 +114,12 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     known = {n: chain.value(n) for n in earlier if node.keepdims}
     own = [n for n in range(len(node.inputs[0].shape)) if node.keepdims or n not in node.axes]
     kept = [[own[n] for n in axes if own[n] not in node.axes] for axes in frame.axis_groups()]
-    is_extreme, along = node.name in ("max", "min"), in_lanes(node, tiling)
-    dtype = register_type(node.dtype) if is_extreme else product.accumulator_type(frame, node)
+    dtype, along = register_type(node.inputs[0].dtype), in_lanes(node, tiling)
+    if folds.fold_of(node.name) not in folds.PICKS:
+        dtype = product.accumulator_type(frame, node)
     order = order_of(group, node, lanes_of(group, node, tiling, k0, workspace.target))
-    how = Reduction(group, node, order, along, kept, dtype, _label(workspace, node))
+    kind = Search if node.name in folds.SEARCHES else Reduction
+    how = kind(group, node, order, along, kept, dtype, _label(workspace, node))
 
     axes = f"{'axes' if len(node.axes) > 1 else 'axis'} {', '.join(map(str, node.axes))}"
     description = f"{node.name} over {axes}" if node.axes else f"{node.name} of one term"
@@ -118,7 +127,7 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     description += ", from its parts." if steps else f"{how.pace(frame)}."
     with frame.section(workspace.tags[node], description):
         terms = _parts(frame, how, steps) if steps else how.terms(frame, frame.batch, known)
-        acc = how.combine(frame, terms)
+        acc = how.combine(frame, terms)[-1]
         if node.name == "mean":
             acc /= w.cast(frame.size("K", roots.terms(node), terms.step), dtype)
     reductions = [each for each in group.nodes if isinstance(each, Reduce)]
@@ -133,7 +142,7 @@ def _depth_axis(node: Node) -> int | None:
 
 
 ROOT = Root(
-    ("sum", "mean", "max", "min"),
+    (*folds.UFUNCS, *folds.SEARCHES),
     schedule,
     _lower,
     rank=2,

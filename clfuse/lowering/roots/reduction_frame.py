@@ -12,6 +12,7 @@ from typing import Any
 
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
+from clfuse.graph import folds
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Reduce
 from clfuse.lowering.edges import Edge
@@ -35,7 +36,11 @@ def shared_dimension(node: Reduce, tiling: Tiling) -> int | None:
 
 def most_items(group: Group, tiling: Tiling, target: Target) -> int:
     """The largest work-group whose folds fit in local memory."""
-    sizes = (max(node.dtype.itemsize, 4) for node in group.nodes if isinstance(node, Reduce))
+    sizes = (
+        max(node.dtype.itemsize, 4) * (1 + (node.name in folds.SEARCHES))
+        for node in group.nodes
+        if isinstance(node, Reduce)
+    )
     return min(target.local_bytes, _MOST_LOCAL_BYTES) // (sum(sizes) * math.prod(tiling.tile))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from clfuse.core.layout import Layout
 from clfuse.core.tiling import Tiling
+from clfuse.graph import folds, roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import HostValue, Literal, Node, Reduce, memory_layout
 
@@ -69,6 +70,8 @@ class Order:
 def order_of(group: Group, node: Reduce, lanes: int) -> Order:
     """For steps of at most `lanes` terms. A vector cannot span the gap between two runs."""
     shape, found = node.inputs[0].shape, layouts(group, node)
+    if node.name in folds.SEARCHES:  # It counts the terms as it takes them.
+        return Order((), node.axes, 1, roots.terms(node), lanes)
     axes = by_stride(found[0], node.axes)
     cut = len(axes) - last_run(found, axes) if lanes > 1 and axes and 0 not in shape else 0
     runs, length = (math.prod(shape[n] for n in part) for part in (axes[:cut], axes[cut:]))

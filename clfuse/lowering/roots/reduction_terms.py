@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clfuse.core.layout import DType
+from clfuse.graph import folds
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Elementwise, Node, Reduce
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes, neutral
+from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes
 from clfuse.lowering.roots.reduction_frame import SharedFrame
 from clfuse.lowering.roots.reduction_order import Order
 from clfuse.lowering.sums import add_in_blocks
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
+
+# Given a result so far, takes in the step of terms of this width that starts at a counter.
+Take = Callable[[Tile, Tile, int], None]
 
 
 class Terms(NamedTuple):
@@ -28,6 +32,8 @@ class Terms(NamedTuple):
     width: int
     load: Callable[[Tile, int], Tile]
     counter: str = "k"
+    # For the parts of a search: loads where each of those terms was found.
+    places: Callable[[Tile, int], Tile] | None = None
 
 
 class TermRange(NamedTuple):
@@ -50,8 +56,9 @@ class Reduction:
     label: str  # of the result, such as "row_max"
 
     @property
-    def _is_sum(self) -> bool:
-        return self.node.name in ("sum", "mean")
+    def partials(self) -> dict[str, DType]:
+        """What a first stage leaves of each part."""
+        return {"parts": self.dtype}
 
     def _step_name(self, frame: Frame) -> str:
         return "K0" if self.order.lanes == frame.schedule.k0 else "LANES"
@@ -119,20 +126,19 @@ class Reduction:
             w.comment("A run's last step moves back, so that it stays inside.")
             moved = w.let("k_inside", w.min(k, length - lanes))
             terms = at(moved, width, run)
-            if not self._is_sum:
+            if self.node.name in folds.PICKS:
                 return terms
             w.comment("Terms before k must not count twice. The table numbers the lanes.")
             lane = internal.lane_numbers(w, width)
-            return w.select(moved + lane >= k, terms, 0)
+            return w.select(moved + lane >= k, terms, folds.neutral(self.node.name, self.dtype))
 
         return Terms(runs * steps, 1, lanes, load, "step")
 
-    def combine(self, frame: Frame, terms: Terms, part: TermRange | None = None) -> Tile:
-        """Reduce all the terms, or a part of them, to a tile that each of its sharers has."""
-        w, (count, step, width, load, counter) = frame.w, terms
-        combine, has_lanes = combiner(w, self.node.name), self.in_lanes and width > 1
-        shape, nothing = (w.tile_shape[0], width), neutral(self.node.name, self.dtype)
-        acc = w.tile(self.label + "_lanes" * has_lanes, shape, self.dtype, nothing)
+    def loop(
+        self, frame: Frame, terms: Terms, part: TermRange | None, acc: Tile, take: Take
+    ) -> None:
+        """Take this item's share of the terms, or of a part of them, into `acc`."""
+        w, (count, step, width, _, counter, _) = frame.w, terms
         rest = count % step
         whole = count - rest if rest else count
         first: Index = part.first if part else 0
@@ -146,9 +152,9 @@ class Reduction:
 
         def run(into: Tile, start: Index, stop: Index) -> None:
             with w.for_(counter, start, stop, stride) as k:
-                into[:] = combine(into, load(k, width))
+                take(into, k, width)
 
-        if whole and self._is_sum and self.dtype.kind == "f":
+        if whole and self.node.name in ("sum", "mean") and self.dtype.kind == "f":
             length = part.length if part else whole
             add_in_blocks(w, acc, length, stride, run, (first + own, last))
         elif whole:
@@ -160,9 +166,21 @@ class Reduction:
                 w.if_(part.is_last) if part else nullcontext(),
                 w.for_(counter, (whole or 0) + own, count, stride) as k,
             ):
-                acc[:, :rest] = combine(acc[:, :rest], load(k, int(rest)))
+                take(acc[:, :rest], k, int(rest))
+
+    def combine(self, frame: Frame, terms: Terms, part: TermRange | None = None) -> list[Tile]:
+        """Reduce the terms to the `partials`, which each sharer has. The last is the result."""
+        w, name = frame.w, self.node.name
+        combine, has_lanes = combiner(w, name), self.in_lanes and terms.width > 1
+        shape, nothing = (w.tile_shape[0], terms.width), folds.neutral(name, self.dtype)
+        acc = w.tile(self.label + "_lanes" * has_lanes, shape, self.dtype, nothing)
+
+        def take(into: Tile, k: Tile, width: int) -> None:
+            into[:] = combine(into, terms.load(k, width))
+
+        self.loop(frame, terms, part, acc, take)
         if has_lanes:
             acc = fold_lanes(w, acc, combine, self.label)
         if isinstance(frame, SharedFrame):
             acc = fold_group(w, acc, combine, self.label, frame.dimension, frame.sharer)
-        return acc
+        return [acc]

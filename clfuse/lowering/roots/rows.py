@@ -11,7 +11,7 @@ from functools import partial
 
 from clfuse.core.options import MISTAKES
 from clfuse.core.target import Target
-from clfuse.graph import rows
+from clfuse.graph import folds, rows
 from clfuse.graph.fusion import Group
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Elementwise, Node, Reduce, base_of
@@ -19,7 +19,7 @@ from clfuse.lowering.chain import Chain, load_operand
 from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.entry import Root
-from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes, neutral
+from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes
 from clfuse.lowering.roots.rows_frame import RowFrame
 from clfuse.lowering.roots.rows_passes import Pass, bytes_kept, passes_of, steps_to
 from clfuse.lowering.schedule import (
@@ -144,13 +144,13 @@ class _Kernel:
 
     def reduce(self, own: Pass, node: Reduce) -> Tile:
         frame, w, read = self.frame, self.w, self.read_ahead(own)
-        is_extreme, label = node.name in ("max", "min"), self.label(node)
-        dtype = register_type(node.dtype) if is_extreme else product.accumulator_type(frame, node)
-        combine, nothing = combiner(w, node.name), neutral(node.name, dtype)
+        is_pick, label = node.name in folds.PICKS, self.label(node)
+        dtype = register_type(node.dtype) if is_pick else product.accumulator_type(frame, node)
+        combine, nothing = combiner(w, node.name), folds.neutral(node.name, dtype)
         has_lanes = w.tile_shape[1] > 1
         told = f"{node.name} along the row" + (": each lane keeps its own." if has_lanes else ".")
         results = (store.node for store in self.group.stores)
-        if is_extreme and rows.may_skip_nans(node, self.group.nodes, results):
+        if node.name in ("max", "min") and rows.may_skip_nans(node, self.group.nodes, results):
             combine = partial(_pick, w, node.name)
             told += "\nIt may skip a NaN, which is faster: a sum below passes that on."
 
@@ -158,14 +158,14 @@ class _Kernel:
             with frame.along_row(first, last, self.in_registers) as step:
                 terms = self.tiles(own, step, read).value(node.inputs[0])
                 terms = internal.cast_for_sum(terms, dtype)
-                if not is_extreme or frame.reads_past_the_end:  # A max may take a cell twice.
+                if not is_pick or frame.reads_past_the_end:  # A max may take a cell twice.
                     terms = frame.own_cells(terms, nothing)
                 into[:] = combine(into, terms)
 
         with frame.section(self.workspace.tags[node], told):
             self.make_room(each for each in own.keeps if each not in read)
             total = w.tile(label + "_lanes" * has_lanes, w.tile_shape, dtype, nothing)
-            if dtype.kind == "f" and not is_extreme:
+            if dtype.kind == "f" and node.name in ("sum", "mean"):
                 add_in_blocks(w, total, frame.steps, 1, run)
             else:
                 run(total, 0, frame.steps)
