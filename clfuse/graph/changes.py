@@ -19,6 +19,20 @@ from clfuse.graph.nodes import Node, Shape, Update
 Key = tuple[slice, ...]
 
 
+def _in_memory_order(part: Layout) -> tuple[Layout, Layout]:
+    """The part's cells by rising position, and where each is among the part's values."""
+    sizes = [size for size, _ in part.runs]
+    pairs = sorted(
+        zip(part.runs, Layout.dense(sizes).runs, strict=True), key=lambda p: -abs(p[0][1])
+    )
+    flips = [slice(None, None, -1 if stride < 0 else 1) for (_, stride), _ in pairs]
+    cells = Layout(tuple((run,) for run, _ in pairs), part.offset).indexed(flips)
+    values = Layout(tuple((run,) for _, run in pairs)).indexed(flips)
+    assert cells
+    assert values
+    return cells, values
+
+
 def _key_of(part: Layout, shape: Shape) -> Key:
     """Slices that take in the whole part, with the steps of `a[::10]` where it has such."""
     box = box_around(part, shape)
@@ -28,7 +42,11 @@ def _key_of(part: Layout, shape: Shape) -> Key:
         own = (s // unit for s, n in steps.items() if s * (n - 1) == unit * (len(side) - 1))
         key.append(slice(side.start, side.stop, max(next(own, 1), 1)))
     stepped = _layout_at(tuple(key), shape)
-    return tuple(key) if in_step(stepped, part) else slices_of(box)
+    return tuple(key) if _fills(part, stepped) else slices_of(box)
+
+
+def _fills(part: Layout, cells: Layout) -> bool:
+    return in_step(_in_memory_order(part)[0], cells)
 
 
 def _layout_at(key: Key, shape: Shape) -> Layout:
@@ -39,7 +57,7 @@ def _layout_at(key: Key, shape: Shape) -> Layout:
 
 def _stand_alone(updates: list[Update], parts: list[Layout]) -> bool:
     """Whether each part ends up as just what its update wrote."""
-    return all(in_step(part, u.layout) for part, u in zip(parts, updates, strict=True)) and not any(
+    return all(_fills(u.layout, part) for part, u in zip(parts, updates, strict=True)) and not any(
         may_overlap(*pair) for pair in itertools.combinations(parts, 2)
     )
 
@@ -48,7 +66,8 @@ def _written(update: Update, shape: Shape) -> Node:
     value = update.inputs[1]
     if value.shape != update.layout.shape:
         value = views.copy(value, update.layout.shape)
-    return views.reshape(value, shape)
+    order = _in_memory_order(update.layout)[1]
+    return views.reshape(value if order.is_dense else views.at(value, order), shape)
 
 
 def changes(last: Node, argument: Node) -> list[tuple[Key, Node]]:

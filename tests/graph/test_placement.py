@@ -11,6 +11,7 @@ from clfuse.core.layout import Layout
 from clfuse.core.options import Options
 from clfuse.graph.boxes import box_around, covering, exact_box, may_overlap, separate, without
 from clfuse.graph.capture import capture
+from clfuse.graph.changes import changes
 from clfuse.graph.evaluate import evaluate
 from clfuse.graph.nodes import base_of, memory_layout
 from clfuse.graph.parts import runs_in
@@ -190,3 +191,21 @@ def test_boxes_agree_with_masks():
         ).all()
         assert (counts(separate(boxes)) == (counts(boxes) > 0)).all()
         assert counts(covering(boxes[:1], boxes[1:]))[counts(boxes) > 0].all()
+
+
+def test_changes_take_in_every_cell_that_differs():
+    def steps(a):
+        rng = np.random.default_rng(seed)
+        for _ in range(rng.choice([1, 1, 2, 3, 20])):
+            own = [a, a.T, a[::-1], a[:, ::-1].T, a.reshape(6, -1)][rng.integers(5)]
+            size = [int(rng.integers(1, 4)) for _ in own.shape]
+            own[random_key(rng, own.shape, size)] += a[random_key(rng, a.shape, size)]
+
+    for seed in range(150):
+        graph, before = fused(steps, (9, 8))[0], np.random.default_rng(seed).normal(size=(9, 8))
+        after = before.copy()
+        for key, node in changes(graph.outputs["out0"], graph.parameters["x0"]):
+            values = evaluate({"": node}, {"x0": before})[""]
+            assert values.shape == after[key].shape
+            after[key] = values
+        np.testing.assert_array_equal(after, pure(steps)(before)[0])
