@@ -18,6 +18,7 @@ from benchmarks import workloads as load
 from benchmarks.contenders import on_device, verify
 from benchmarks.kernels import KIND, machine
 from benchmarks.race import Result, Stopwatch, race, speedup, stopwatch
+from clfuse.analysis.cost import storage_of
 from clfuse.core.layout import bytes_of
 from examples import resnet18
 
@@ -141,7 +142,7 @@ def resnet(path: str | None = None, rounds: int = 15, cold: bool = True) -> Iter
             f"ResNet-18, batch {batch}: {len(program.kernels)} kernels. Logits of up to "
             f"{abs(expected).max():.3g} are within {error:.2g} of PyTorch's"
         )
-        held, live = program.cost().temporary_bytes, live_bytes(program)
+        held, live = sum(storage_of(program._plan).sizes), live_bytes(program)
         yield (
             f"  Temporaries take {held / 1e6:.1f} MB, {held / live:.2f}× the {live / 1e6:.1f} MB "
             "that are live at once"

@@ -5,6 +5,7 @@ condition that depends on data, or that would take a huge array, counts as true.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,12 +38,17 @@ class Visit:
     def count(self) -> int:
         """How many times it runs."""
         rank = len(self.extents)
+        joined: dict[frozenset[int], Array] = {}  # by the axes that they vary along
+        for mask in sorted(self.masks, key=np.size, reverse=True):
+            own = frozenset(rank - mask.ndim + axis for axis, n in enumerate(mask.shape) if n != 1)
+            key = next((axes for axes in joined if own <= axes), own)
+            joined[key] = joined[key] & mask if key in joined else mask
+        uses = Counter(axis for axes in joined for axis in axes)
         operands: list[Any] = []
-        free = set(range(rank))
-        for mask in self.masks:
-            axes = [rank - mask.ndim + axis for axis, n in enumerate(mask.shape) if n != 1]
-            operands += [mask.squeeze().astype(np.float64), axes]
-            free -= set(axes)
+        for axes, mask in joined.items():  # A product of large masks is slow, so shrink each first.
+            counts = mask.sum(tuple(axis - rank for axis in axes if uses[axis] == 1), np.float64)
+            operands += [counts.squeeze(), sorted(axis for axis in axes if uses[axis] > 1)]
+        free = set(range(rank)) - uses.keys()
         inside = round(float(np.einsum(*operands, [], optimize=True))) if operands else 1
         return inside * math.prod(self.extents[axis] for axis in free)
 
