@@ -388,6 +388,15 @@ def plan_of(program: Program) -> Plan:
     return program._plan
 
 
+def call_into(program: Program, args: Sequence[Any], into: Mapping[str, Array]) -> Any:
+    """As a call, but the results named in `into` may use those flat arrays."""
+    if program._is_guarded:
+        return program(*args)
+    given = binding.checked(program._plan, args, {})
+    inputs, arrays = program._inputs(given)
+    return program._judged(given, program._runner(arrays)(inputs, into))
+
+
 def arguments_for(program: Program, args: Sequence[Any]) -> dict[str, Any]:
     """These arguments by name and on the host, or seeded ones if there are none."""
     return program._arguments(args)

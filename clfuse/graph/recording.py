@@ -144,7 +144,8 @@ class Recording:
 
     def capture(self, value: Any) -> Node:
         """A copy of an array, list or number that the function takes from its surroundings."""
-        array = values_of(value, self._scope.get(id(value), "a captured value"))
+        what = f"the number {value}" if isinstance(value, complex) else "a captured value"
+        array = values_of(value, self._scope.get(id(value), what))
         if not array.ndim:
             return Literal("literal", (), array.dtype, (), array[()], self.has_read_size)
         node, seen = self._by_id.get(id(value), (None, array))

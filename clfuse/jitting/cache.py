@@ -55,6 +55,11 @@ class ProgramCache:
             self._recognised = [variants, *others][:_MAX_RECOGNISED]
         return found
 
+    def others(self, key: Hashable) -> list[Compiled]:
+        """The programs for other values than those which `find` did not find."""
+        with self._lock:
+            return list(self._by_key[key].by_values.values()) if key in self._by_key else []
+
     def _used(self, compiled: Compiled | None) -> Compiled | None:
         with self._lock:
             if compiled and compiled in self._by_use:

@@ -12,6 +12,7 @@ from clfuse.jitting.kinds import (
     ARRAY,
     CELLS,
     DICT,
+    DICT_INSTANCE,
     FLOAT,
     FUNCTION,
     NAMED_TUPLE,
@@ -73,23 +74,21 @@ class Invocation:
     def is_passed(self, number: int) -> bool:
         """Whether it is an argument, or is in a list, tuple or dict that is one."""
         path = self._from_arguments.get(number, ())
-        containers = (DICT, SEQUENCE, TUPLE, NAMED_TUPLE)
+        containers = (DICT, DICT_INSTANCE, SEQUENCE, TUPLE, NAMED_TUPLE)
         return bool(path) and all(self.rows[row][0] in containers for row, _ in path)
 
     def is_argument(self, number: int) -> bool:
         return len(self._from_arguments.get(number, ())) == 1
 
-    def fixed_floats(self) -> list[int]:
-        """Those of the function's surroundings, which read better as numbers in the source."""
+    def listed_floats(self) -> set[int]:
+        """Those in long lists."""
+        lists = (self.rows[number][3] for number in self.numbers_of(SEQUENCE, TUPLE))
+        items = {item for own in lists if len(own) > MAX_LISTED_FLOATS for item in own}
+        return items.intersection(self.numbers_of(FLOAT))
 
-        def is_fixed(number: int) -> bool:
-            if number not in self._from_arguments:
-                return True
-            holder = self._paths[number][-1][0]
-            is_list = self.rows[holder][0] in (SEQUENCE, TUPLE)
-            return is_list and len(self.rows[holder][2]) > MAX_LISTED_FLOATS
-
-        return list(filter(is_fixed, self.numbers_of(FLOAT)))
+    def captured_floats(self) -> list[int]:
+        """Those of the function's surroundings and defaults."""
+        return [number for number in self.numbers_of(FLOAT) if number not in self._from_arguments]
 
     def name_of(self, number: int) -> str:
         """As in `params_w1`. A variable's name starts afresh, whichever function has it."""

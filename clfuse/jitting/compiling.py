@@ -8,6 +8,7 @@ import math
 import traceback
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,14 @@ from clfuse.graph.nodes import HostValue, Input, Scalars, ancestry
 from clfuse.graph.scalars import Scalar
 from clfuse.jitting.call import Invocation
 from clfuse.jitting.code import is_installed
+from clfuse.jitting.copies import show
 from clfuse.jitting.kinds import ARRAY, FLOAT, UNKNOWN
 from clfuse.jitting.outcome import CallOutcome, CallRun
 from clfuse.jitting.pure import Pure
 from clfuse.jitting.stand_ins import unfit
 from clfuse.jitting.structure import take_apart
-from clfuse.program import Program, generated
+from clfuse.jitting.write_back import Staging
+from clfuse.program import Program, call_into, generated, plan_of
 
 
 def bits_of(things: Sequence[Any], numbers: Sequence[int]) -> tuple[Any, ...]:
@@ -67,9 +70,24 @@ class Compiled:
             return None
         return self.arguments(things) if bits_of(things, self.fixed) == self.values else None
 
-    def results(self, things: Sequence[Any]) -> CallRun:
-        results = self.program(*self.arguments(things)) if self.program else ()
-        return CallRun(things, results if type(results) is tuple else (results,), self.floats)
+    @cached_property
+    def _staging(self) -> Staging:
+        plan = self.program and plan_of(self.program)
+        names = (plan.results[write.result] for write in self.outcome.writes if plan)
+        return Staging({name: plan.tensors[name] for name in names} if plan else {})
+
+    def run(self, things: Sequence[Any]) -> Any:
+        """Do all that the function does. If the program fails, nothing has changed."""
+        if self.program is None:
+            return self._finish(things, ())
+        if not self._staging.specs:
+            return self._finish(things, self.program(*self.arguments(things)))
+        with self._staging.borrowed() as into:
+            return self._finish(things, call_into(self.program, self.arguments(things), into))
+
+    def _finish(self, things: Sequence[Any], results: Any) -> Any:
+        results = results if type(results) is tuple else (results,)
+        return self.outcome.finish(CallRun(things, results, self.floats))
 
 
 class _Asked(dict[str, Any]):
@@ -111,7 +129,7 @@ def _more_to_fix(pure: Pure, error: Exception) -> set[int]:
     free = {number for number in pure.parameters if _may_be_fixed(pure, number)}
     wanted = _wanted(pure)
     # A stand-in can also fail where it is not told, as in `type(x) is float`, or in a library.
-    return (wanted if wanted <= free else set()) if wanted else free
+    return wanted & free if wanted else free
 
 
 def _located(error: Exception) -> Exception:
@@ -158,6 +176,7 @@ def compile_call(
             break
         except Exception as error:  # The user's function may raise anything.
             if not (more := _more_to_fix(pure, error)):
+                show(pure.printed)  # It may be there to explain this very error.
                 raise _located(error) from error.__cause__
             fixed |= more
             refusals |= dict.fromkeys(more, error)

@@ -21,7 +21,7 @@ from clfuse.jitting import kinds
 from clfuse.jitting.cache import ProgramCache
 from clfuse.jitting.call import CALLEE, IMPORTED, Invocation, codes_in
 from clfuse.jitting.code import package_of
-from clfuse.jitting.compiling import Compiled, compile_call
+from clfuse.jitting.compiling import Compiled, bits_of, compile_call
 from clfuse.jitting.copies import NewModule
 from clfuse.jitting.inline import inlined
 from clfuse.jitting.program import JitProgram
@@ -53,6 +53,14 @@ def _sharing(things: Sequence[Any], numbers: Sequence[int]) -> Hashable:
         return None
     facts = holding(arrays)
     return facts if any(each.memory != place for place, each in enumerate(facts)) else None
+
+
+def _steady(call: Invocation, things: Sequence[Any], earlier: Sequence[Compiled]) -> set[int]:
+    """A captured float reads better as a number in the source, until it is seen to change."""
+    values = [dict(zip(each.fixed, each.values, strict=True)) for each in earlier]
+    floats = call.captured_floats()
+    now = zip(floats, bits_of(things, floats), strict=True)
+    return {number for number, bits in now if all(own.get(number) == bits for own in values)}
 
 
 class _Compiler:
@@ -136,7 +144,8 @@ class _Compiler:
     ) -> Compiled:
         key = call.rows, fixes_floats, sharing
         if (made := self._programs.find(key, things)) is None:  # Another thread may have made it.
-            fixed = call.numbers_of(kinds.FLOAT) if fixes_floats else call.fixed_floats()
+            fixed = call.listed_floats() | _steady(call, things, self._programs.others(key))
+            fixed.update(call.numbers_of(kinds.FLOAT) * fixes_floats)
             name = function_name(self.fn)
             made = compile_call(name, call, things, self.options, fixed, sharing is None)
             self._programs.add(key, made)
@@ -153,6 +162,18 @@ class Jitted(Generic[P, R]):
     def __init__(self, fn: Callable[P, R], compiler: _Compiler, bound: tuple[Any, ...]) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._compiler, self._bound = compiler, bound
+
+    def __getattr__(self, name: str) -> Any:
+        """Attributes are kept on the function itself, where its own code finds them."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.__wrapped__, name, value)
 
     def __repr__(self) -> str:
         return f"<cf.jit of {function_name(self.__wrapped__)}>"
@@ -175,14 +196,13 @@ class Jitted(Generic[P, R]):
             return self.__wrapped__(*args, **named)
         compiled, things = compiler.compiled(given, named)
         try:
-            run = compiled.results(things)
+            return compiled.run(things)  # type: ignore[no-any-return]
         except (OptionError, DTypeError):
             if not compiled.floats:
                 raise
-            # Python's arithmetic on these floats fails, or gives another type, as NumPy's would.
-            compiled, things = compiler.compiled(given, named, fixes_floats=True)
-            run = compiled.results(things)
-        return compiled.outcome.finish(run)  # type: ignore[no-any-return]
+        # Python's arithmetic on these floats fails, or gives another type, as NumPy's would.
+        compiled, things = compiler.compiled(given, named, fixes_floats=True)
+        return compiled.run(things)  # type: ignore[no-any-return]
 
     def program(self, /, *args: Any, **named: Any) -> Program:
         """The program for these arguments. Its methods use a copy of them by default."""

@@ -199,6 +199,11 @@ def _slots(cls: type) -> tuple[str, ...]:
     return tuple(n for n in members if isinstance(getattr(cls, n), MemberDescriptorType))
 
 
+def is_in_python(cls: type) -> bool:
+    heap_type, immutable_type = 1 << 9, 1 << 8
+    return cls.__flags__ & (heap_type | immutable_type) == heap_type
+
+
 class _Instance(Holder):
     """Its own __setattr__ has run on the copy, so changes go round it."""
 
@@ -212,7 +217,7 @@ class _Instance(Holder):
 
     def make(self, facts: Any, maker: Maker) -> Any:
         cls = maker.part(CLASS)
-        native = next(base for base in cls.__mro__ if not base.__flags__ & _IS_PYTHON_CLASS)
+        native = next(base for base in cls.__mro__ if not is_in_python(base))
         return native.__new__(cls)
 
     def put(self, thing: Any, key: Any, value: Any) -> None:
@@ -229,7 +234,25 @@ class _Instance(Holder):
         object.__delattr__(thing, key)
 
 
-_IS_PYTHON_CLASS = 1 << 9  # Py_TPFLAGS_HEAPTYPE
+class _DictInstance(Holder):
+    """Of a subclass of dict, which may be its own __dict__."""
+
+    def parts(self, thing: Any, names: frozenset[str]) -> Parts:
+        cls: type = type(thing)
+        own = {ATTRIBUTES: vars(thing)} if cls.__dictoffset__ else NOTHING
+        return tuple(map(type, dict.keys(thing))), {CLASS: cls, **own, **dict(dict.items(thing))}
+
+    def make(self, facts: Any, maker: Maker) -> Any:
+        return dict.__new__(maker.part(CLASS))
+
+    def put(self, thing: Any, key: Any, value: Any) -> None:
+        if key is ATTRIBUTES:
+            object.__setattr__(thing, "__dict__", value)
+        elif key is not CLASS:
+            dict.__setitem__(thing, key, value)
+
+    def drop(self, thing: Any, key: Any) -> None:
+        dict.__delitem__(thing, key)
 
 
 @functools.lru_cache(1024)
@@ -355,6 +378,7 @@ TUPLE = _Fixed(lambda thing: thing, lambda *items: items)
 METHOD = _Fixed(lambda method: (method.__func__, method.__self__), MethodType)
 BUILT_IN_METHOD = _Fixed(lambda method: (method.__self__, method.__name__), getattr)
 SEQUENCE, DICT, INSTANCE, NAMED_TUPLE = _Sequence(), _Dict(), _Instance(), _NamedTuple()
+DICT_INSTANCE = _DictInstance()
 CLASSES, MODULE, FUNCTION, WRAPPER = _Class(), _Module(), _Function(), _Wrapper()
 
 BY_TYPE: dict[type, Kind] = {

@@ -25,6 +25,7 @@ from clfuse.jitting.structure import (
     paths_of,
     take_apart,
 )
+from clfuse.jitting.write_back import copy_into
 
 RESULT, PRINTED = Link(), Link()
 _UNRETURNABLE = (kinds.UNKNOWN, UNKNOWN_METHOD, kinds.FUNCTION, kinds.CLASSES, kinds.MODULE)
@@ -161,14 +162,18 @@ class CallOutcome:
 
     def finish(self, run: CallRun) -> Any:
         """Change the user's objects, and give what the function returns."""
+        leaves, short = self._leaves, self._only_result
+        # First all that may fail. A view that is taken here sees the changes all the same.
+        values = (
+            {RESULT: short(run)}
+            if short
+            else ObjectBuilder(self._rows, lambda number: leaves[number](run)).build()
+        )
         for number, key, place in self.writes:
-            run.things[number][(*key, ...)] = run.results[place]
-        leaves = self._leaves
-        if self._only_result:
-            return self._only_result(run)
-        values = ObjectBuilder(self._rows, lambda number: leaves[number](run)).build()
-        carry_out(self.effects, run.things, values)
-        show(values.get(PRINTED, ()))
+            copy_into(run.things[number][(*key, ...)], run.results[place])
+        if not short:
+            carry_out(self.effects, run.things, values)
+            show(values.get(PRINTED, ()))
         return values[RESULT]
 
     def outputs_of(self, call: Invocation, copy: Copy, result: Any) -> list[Any]:

@@ -39,6 +39,7 @@ class Pure:
         # Of the last recording, even if that failed.
         self.recording: Recording | None = None
         self.arrays: dict[int, SymbolicArray] = {}
+        self.printed: list[Any] = []
         self._outcomes: dict[tuple[Any, ...], CallOutcome] = {}
 
     def taking(self, numbers: Sequence[int]) -> "Pure":
@@ -94,6 +95,7 @@ class Pure:
         recording.taken.update(self.call.names.values())
         copy = self.copy_for(values, recording)
         self.arrays = arrays = {number: copy.made[number] for number in self.call.arrays}
+        self.printed = copy.printed
         began = {number: (x, x.node) for number, x in arrays.items()}
         outcome = CallOutcome(self.call, copy, copy.run(), began)
         first = dict(list(self._outcomes.items())[:1])

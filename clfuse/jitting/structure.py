@@ -14,7 +14,6 @@ import enum
 import fractions
 import functools
 import logging
-import pathlib
 import re
 import types
 import typing
@@ -47,23 +46,22 @@ UNSHARED = frozenset([tuple, float, np.float16, np.float32, np.float64])
 _IMMUTABLE = (
     *(int, str, bytes, complex, range, frozenset, enum.Enum, type(...), re.Pattern),
     *(np.integer, np.bool_, np.complexfloating, np.dtype, np.ufunc, type(np.sum), np.finfo),
-    *(fractions.Fraction, decimal.Decimal, pathlib.PurePath, datetime.timedelta, logging.Logger),
+    *(fractions.Fraction, decimal.Decimal, datetime.timedelta, logging.Logger),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType),
     *(types.GenericAlias, types.UnionType, types.ClassMethodDescriptorType),
     *(type(np.mgrid), type(np.ogrid), type(np.s_), type(np.r_), type(np.c_), np.iinfo),
     type(vars(typing.NamedTuple("Pair", [("x", int)]))["x"]),
 )
 _REAL = frozenset(np.dtype(order + code) for order in "<>" for code in REAL_CODES)
-_PLAIN_BASES = (object, abc.ABC, typing.Generic, tuple)
+_PLAIN_BASES = (object, typing.Generic, tuple, dict)
 
 
 @functools.lru_cache(1024)
 def _is_users_class(cls: type, home: str) -> bool:
-    def is_own(base: type) -> bool:
-        return package_of(base.__module__) == home or not is_library(base.__module__)
-
-    is_plain = all(is_own(base) or base in _PLAIN_BASES for base in cls.__mro__)
-    return is_own(cls) and is_plain and type(cls) in (type, abc.ABCMeta)
+    """One whose objects have no state that Python cannot see."""
+    is_own = package_of(cls.__module__) == home or not is_library(cls.__module__)
+    is_plain = all(kinds.is_in_python(base) or base in _PLAIN_BASES for base in cls.__mro__)
+    return is_own and is_plain and type(cls) in (type, abc.ABCMeta)
 
 
 def is_users_module(module: types.ModuleType, home: str) -> bool:
@@ -91,7 +89,9 @@ def _kind_by_class(cls: Any, home: str) -> Kind:
     if issubclass(cls, tuple):
         return kinds.NAMED_TUPLE if hasattr(cls, "_fields") else UNKNOWN
     is_plain = cls in (types.SimpleNamespace, argparse.Namespace) or _is_users_class(cls, home)
-    return kinds.INSTANCE if is_plain else UNKNOWN
+    if not is_plain:
+        return UNKNOWN
+    return kinds.DICT_INSTANCE if issubclass(cls, dict) else kinds.INSTANCE
 
 
 def kind_of(thing: Any, home: str) -> Kind:

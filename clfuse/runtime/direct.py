@@ -69,14 +69,19 @@ class Runner:
             for name, flat in flats.items()
         }
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    def __call__(
+        self, inputs: Mapping[str, Any], into: Mapping[str, Array] = {}
+    ) -> dict[str, Array]:
+        """`into` has flat arrays for some dense results, in place of new ones."""
         session, specs = self.session, self.job.tensors
         with self._lock, session.working():
             given = self._given(inputs, _lender(session))
             flats = {}
             for name in self.job.results:
                 if is_dense(spec := specs[name]):
-                    flats[name] = np.empty(self._spans[name], spec.dtype)
+                    flats[name] = (
+                        into[name] if name in into else np.empty(self._spans[name], spec.dtype)
+                    )
                     given[name] = session.lend(flats[name], writable=True)
                 else:
                     flats[name] = np.zeros(self._spans[name], spec.dtype)

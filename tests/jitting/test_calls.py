@@ -288,6 +288,27 @@ def test_a_method_changes_its_object_with_one_program(made, monkeypatch):
     assert_same(ours.step(0.1), Solver.step.__wrapped__(theirs, 0.1))
 
 
+class Settings(dict):
+    def __init__(self, **entries):
+        super().__init__(entries)
+        self.__dict__ = self
+
+
+class Fields(collections.UserDict):
+    pass
+
+
+def test_subclasses_of_dict_and_of_a_librarys_class():
+    def step(settings, fields):
+        settings.u = settings["u"] * settings.k
+        fields["v"] += settings.u
+
+    settings, fields = Settings(u=X, k=2.0), Fields(v=Y.copy())
+    jitted = cf.jit(step)
+    jitted(settings, fields), jitted(settings, fields), jitted(settings, fields)
+    assert_same([settings["u"], fields["v"]], [X * 8, Y + 14 * X])
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class State:
     u: np.ndarray

@@ -96,6 +96,16 @@ def test_constants_serve_where_python_needs_a_value():
     like_numpy(steer, X)
 
 
+def test_numpy_changes_a_constant_where_no_kernel_could():
+    def ranked(x):
+        w = np.array([3.0, 1, 2, 0, 5, 4])
+        head = w[:3]
+        w.sort()
+        return x * w, head
+
+    like_numpy(ranked, X)
+
+
 def test_tiny_steps_on_constants_cost_no_kernel():
     def blur(x):
         taps = np.zeros((4, 6))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from like_numpy import assert_same, numbers
+from like_numpy import assert_same, like_numpy, numbers
 
 import clfuse as cf
 from clfuse.explorer.state.script import script
@@ -87,6 +87,29 @@ def test_check_notices_a_change_that_the_kernels_leave_out(monkeypatch):
     monkeypatch.setattr(outcome, "changes", lambda *nodes: changes(*nodes)[:1])
     report = cf.jit(bump).program(U.copy()).check()
     assert not report.ok and "changes cells of u that no kernel does" in str(report)
+
+
+def test_a_failed_run_changes_nothing():
+    def look_up(table, ids, log):
+        table += 1
+        log.append(1)
+        return table[ids]
+
+    table, log = U.copy(), []
+    jitted = like_numpy(look_up, U, np.array([0, 4]), [], calls=1)
+    with pytest.raises(IndexError):
+        jitted(table, np.array([0, 5]), log)
+    assert_same([table, log], [U, []])
+
+
+def test_large_changes_go_back_through_memory_that_no_result_shares():
+    def bump(u):
+        u[1:] += 1
+        return u[1:] * 1
+
+    jitted, u = cf.jit(bump), np.zeros((1030, 1025), np.float32, order="F")
+    first, second = jitted(u), jitted(u)
+    assert (first == 1).all() and (second == 2).all() and (u[1:] == 2).all() and not u[0].any()
 
 
 def test_a_function_that_computes_nothing_has_no_program():

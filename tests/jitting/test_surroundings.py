@@ -134,6 +134,32 @@ def test_variables_that_are_rebound_or_changed_in_place():
     like_numpy(fn, X)
 
 
+def test_a_captured_float_is_in_the_source_until_it_changes(made):
+    t, gain = 0.0, 1.75
+    jitted = cf.jit(lambda x: x * gain + t)
+    for _ in range(4):
+        t += 0.5
+        like_numpy(jitted, X)
+    assert len(made) == 2 and "1.75" in jitted.program(X).source
+
+
+def test_a_function_keeps_its_attributes():
+    @cf.jit
+    def count(x):
+        count.total += x.sum()
+
+    count.total = np.float32(0)
+    count(X), count(X)
+    assert_same(count.total, 2 * X.sum())
+
+
+def test_a_captured_mask_may_give_a_shape():
+    mask = X > 0
+    jitted = like_numpy(lambda x: x[mask], X)
+    mask[0] = True
+    like_numpy(jitted, X)
+
+
 def test_a_captured_array_is_read_at_each_call_unless_its_values_steer(made):
     weights, shifts = numbers(6), np.array([1, 2])
     jitted = cf.jit(lambda x: sum(x[s:][:2] * weights for s in shifts if s > 0))

@@ -67,8 +67,8 @@ def _makes(*names: str) -> Function:
 
 
 def _recording() -> Recording:
-    recording = current()
-    assert recording
+    if (recording := current()) is None:
+        raise unsupported("an array that another thread makes", "Make it in the function's own")
     return recording
 
 
