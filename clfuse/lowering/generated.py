@@ -11,9 +11,8 @@ from clfuse.core.layout import Spec
 from clfuse.core.options import Options
 from clfuse.core.target import Target
 from clfuse.core.tiling import strategy_pair
-from clfuse.graph.fusion import Fusion, Group, fuse
+from clfuse.graph.fusion import Fusion, Group, fuse, place_updates
 from clfuse.graph.nodes import COMPUTED, Graph, Input, Node
-from clfuse.graph.placement import place_updates
 from clfuse.lowering.mistakes import why_hidden
 from clfuse.lowering.plan import Generated, Plan, natural_results, result_specs, work_of
 from clfuse.lowering.repeats import Repeats

@@ -26,8 +26,8 @@ from clfuse.graph.boxes import (
     whole,
     without,
 )
-from clfuse.graph.copies import copies_of
-from clfuse.graph.fusion import Fusion, Group, Output, Write
+from clfuse.graph.fusion.copies import copies_of
+from clfuse.graph.fusion.groups import Fusion, Group, Output, Write
 from clfuse.graph.nodes import (
     Input,
     Literal,
