@@ -59,7 +59,7 @@ def flops(plan: Plan) -> int:
         math.prod(node.shape)
         * (1 if isinstance(node, Elementwise) else roots.terms(node) * len(node.inputs))
         for node in (plan.graph.nodes if plan.graph else ())
-        if isinstance(node, COMPUTED) and node.name != "copy"
+        if isinstance(node, COMPUTED) and getattr(node, "operator", node).name != "copy"
     )
 
 

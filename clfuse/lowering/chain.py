@@ -97,7 +97,8 @@ class Chain:
             return node.name
         if isinstance(node, Move):
             sources = (x for x in node.inputs if not isinstance(x, Literal | HostValue))
-            return ", ".join(dict.fromkeys(self.frame.workspace.place(x).tensor for x in sources))
+            tensors = dict.fromkeys(self.frame.workspace.place(x).tensor for x in sources)
+            return ", ".join(tensors) or f"of shape {node.shape}"
         if node in self._loaded or node not in self.tiles:
             tensor = self.frame.workspace.place(node).tensor
             return self.frame.workspace.label_of(tensor) or tensor

@@ -4,7 +4,7 @@ from functools import partial
 
 from clfuse.core.options import MISTAKES
 from clfuse.graph.fusion import Group
-from clfuse.graph.nodes import Elementwise
+from clfuse.graph.nodes import Elementwise, Move
 from clfuse.lowering.chain import Chain, load_operand
 from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import root_of
@@ -20,6 +20,9 @@ def _name(group: Group, schedule: Schedule) -> str:
     names = [
         label(schedule) if label and node is group.root else node.name for node in group.operators
     ]
+    # A stencil has a move for each neighbour, and one mention says enough.
+    moves = {node.inputs[0].name for node in group.operators if isinstance(node.inputs[0], Move)}
+    names = [name for n, name in enumerate(names) if name not in moves or name not in names[:n]]
     if len(names) > _NAMED_OPERATORS + 1:
         names[_NAMED_OPERATORS:] = [f"and_{len(names) - _NAMED_OPERATORS}_more"]
     # On its own, an operator's name may be that of an OpenCL function.

@@ -152,6 +152,18 @@ def test_an_address_mode_on_every_axis_equals_np_pad(simulator, action, edge):
     simulated(simulator, program, x)
 
 
+@pytest.mark.parametrize("mode", ["wrap", "reflect", "symmetric"])
+def test_a_repeating_address_mode_equals_np_pad_at_any_distance(simulator, mode):
+    def build(w, x, out):
+        at = w.tile_origin()
+        tile = w.load(x.sampler(rows=mode, cols=mode), [n - 7 for n in at], w.tile_shape)
+        w.store(out, at, tile)
+
+    x = np.float32([[1, 2, 3]])
+    program = cf.kernel(build, x, reference=lambda x: np.pad(x, 7, mode), tile=(3, 1))
+    np.testing.assert_array_equal(simulated(simulator, program, x)[0], np.pad(x, 7, mode))
+
+
 @pytest.mark.parametrize("mode", ["overlapping_min", "partial_last", "skip_max"])
 def test_a_mode_for_partial_tiles_copies_every_size(mode):
     def build(w, x, out):

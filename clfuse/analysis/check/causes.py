@@ -13,7 +13,7 @@ from clfuse.analysis.check.flow import Flow, Source
 from clfuse.analysis.check.quoting import quoted
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Array, layout_of
-from clfuse.graph.nodes import View, Window, base_of
+from clfuse.graph.nodes import Move, View, Window, base_of, buffers_of
 from clfuse.ir import dryrun
 from clfuse.ir import nodes as ir
 from clfuse.lowering.launch import Launch
@@ -200,7 +200,7 @@ def _needed_axes(plan: Plan, tensor: str) -> range:
         return range(_PACKED_K, _PACKED_K + 1)
     for node in plan.graph.nodes if plan.graph else ():
         is_part = isinstance(node, View) and math.prod(node.shape) < math.prod(shape)
-        if is_part and base_of(node).name == tensor:
+        if (is_part or isinstance(node, Move)) and any(x.name == tensor for x in buffers_of(node)):
             return range(0)
         if isinstance(node, Window) and base_of(node.inputs[0]).name == tensor:
             return range(len(shape) - 1, len(shape))  # A stride may pass over pixels.

@@ -6,12 +6,13 @@ They stay in the function's domain, cover several magnitudes, and take each bran
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clfuse.analysis.check.draws import Draw, Move, domains, extras, fitted, magnitudes
 from clfuse.analysis.check.needles import Fill, fills_for
 from clfuse.analysis.check.reference import run_numpy
 from clfuse.core.errors import IndexingError
@@ -20,9 +21,6 @@ from clfuse.graph.branches import Branches, Way, landmarks
 from clfuse.graph.evaluate import evaluate, judge_all
 from clfuse.graph.samples import drawn, index_ranges, plain_values
 from clfuse.lowering.plan import Plan
-
-Draw = Callable[[np.random.Generator, Spec, int], Array]
-Move = Callable[[Array], Array]  # from ordinary values to those of some domain
 
 _MAX_LANDMARKS = 12
 _MAX_EXTRA = 6
@@ -51,85 +49,13 @@ class Sample:
             if self.fill and not overlaps_itself(spec):
                 flat = left[name] if name in left else self.fill(rng, spec.shape).ravel()
                 left[name] = flat[count:]
-                return _fitted(flat[:count], spec)
+                return fitted(flat[:count], spec)
             found = self.draw(rng, spec, count)
             return (
-                _fitted(self.moves[name](found.astype(float)), spec)
-                if name in self.moves
-                else found
+                fitted(self.moves[name](found.astype(float)), spec) if name in self.moves else found
             )
 
         return drawn(plan.parameters, values)
-
-
-def _fitted(values: Array, spec: Spec) -> Array:
-    if spec.dtype.kind == "b":
-        return np.asarray(values > 0)
-    if spec.dtype.kind == "f":
-        top = float(np.finfo(spec.dtype).max)
-        return np.where(np.isfinite(values), np.clip(values, -top, top), values).astype(spec.dtype)
-    info = np.iinfo(spec.dtype)
-    values = np.rint(np.nan_to_num(np.abs(values) if info.min == 0 else values))
-    return np.asarray(
-        np.clip(values, info.min, np.nextafter(info.max, 0) if info.bits == 64 else info.max),
-        spec.dtype,
-    )
-
-
-def _magnitudes(decades: float, marks: list[float]) -> Draw:
-    """Sizes within so many powers of ten of 1. A third are at or near one of the `marks`."""
-
-    def draw(rng: np.random.Generator, spec: Spec, count: int) -> Array:
-        # No integer is zero, since dividing by that can kill a kernel that is otherwise right.
-        is_float = spec.dtype.kind == "f"
-        top = decades / 2 if spec.dtype == np.float16 else decades
-        values = 10 ** rng.uniform(-top * is_float, top, count) * rng.choice([-1, 1], count)
-        if marks:
-            steps = rng.choice([0, 0, -0.01, 0.01, -0.5, 0.5] if is_float else [0, -1, 1], count)
-            near = rng.choice(marks, count)
-            near = near + steps * (np.abs(near) if is_float else 1)
-            values = np.where(
-                (rng.random(count) < 1 / 3) & (is_float | (np.abs(near) >= 1)), near, values
-            )
-        return _fitted(values, spec)
-
-    return draw
-
-
-def _normal(centre: float, scale: float) -> Draw:
-    return lambda rng, spec, count: _fitted(rng.normal(centre, scale, count), spec)
-
-
-def _sprinkled(specials: list[float]) -> Draw:
-    def draw(rng: np.random.Generator, spec: Spec, count: int) -> Array:
-        odd = rng.choice(specials, count)
-        return _fitted(np.where(rng.random(count) < 0.2, odd, rng.normal(0, 3, count)), spec)
-
-    return draw
-
-
-def _domains(marks: list[float]) -> Iterator[Move]:
-    yield np.abs
-    yield lambda x: np.abs(x) / (1 + np.abs(x))
-    for mark in [*marks, *(-mark for mark in marks)]:
-        yield functools.partial(lambda mark, x: mark + np.abs(x), mark)
-        yield functools.partial(lambda mark, x: mark - np.abs(x), mark)
-    yield from (lambda x: x / 16, lambda x: 1 + np.abs(x), lambda x: x / 1024)
-
-
-def _extras(marks: list[float]) -> Iterator[tuple[str, Draw]]:
-    """Draws for the branches that the usual ones miss."""
-    for mark in marks:
-        for scale in (abs(mark) or 1, abs(mark) / 64 or 1e-4):
-            yield f"values near {mark:g}", _normal(mark, scale)
-    for a, b in itertools.pairwise(sorted(marks)):
-        yield f"values between {a:g} and {b:g}", _normal((a + b) / 2, (b - a) / 2)
-    for size in (4.0, 0.1, 30.0, 1e3, 1e-3, 1e6, 1e-8, 1e12):
-        yield f"values of about {size:g}", _normal(0, size)
-        for sign in (1, -1):
-            yield f"values near {sign * size:g}", _normal(sign * size, size / 2)
-    yield "values with zeros among them", _sprinkled([0.0])
-    yield "values with NaN and infinities among them", _sprinkled([np.nan, np.inf, -np.inf])
 
 
 def _constants(code: object) -> Iterator[object]:
@@ -201,7 +127,7 @@ class _Search:
         names = [n for n, p in tensors if isinstance(p, Spec) and p.dtype.kind in "fi"]
         least = self.off_domain(sample, overflow_too=True)
         for moved in [names, *([name] for name in names if len(names) > 1)]:
-            for move in _domains(marks):
+            for move in domains(marks):
                 if not least or self.tries <= 0:
                     return sample
                 other = replace(sample, moves={**sample.moves, **dict.fromkeys(moved, move)})
@@ -246,7 +172,7 @@ def _plain(plan: Plan, seed: int) -> Sample:
     if not plan.graph.checks:
         return sample
     floats = [n for n, p in plan.parameters.items() if isinstance(p, Spec) and p.dtype.kind == "f"]
-    for moves in ({}, *(dict.fromkeys(floats, move) for move in _domains([]) if floats)):
+    for moves in ({}, *(dict.fromkeys(floats, move) for move in domains([]) if floats)):
         for indices in index_ranges(plan.graph):
             if _is_taken(
                 plan, (found := replace(sample, moves=moves, indices=indices)).arguments(plan)
@@ -279,7 +205,7 @@ def telling_samples(plan: Plan, seed: int = 0, *, thorough: bool = True) -> list
     samples, search, marks = basic_samples(plan, seed), _Search(plan), _marks(plan)
     first = samples[0]
     spreads = (
-        replace(first, name="values of many magnitudes", draw=_magnitudes(*how), seed=seed + 2)
+        replace(first, name="values of many magnitudes", draw=magnitudes(*how), seed=seed + 2)
         for how in [(2, [0.0, *marks]), (2, marks), (1, []), (0.3, [])]
     )
     samples += itertools.islice(
@@ -311,7 +237,7 @@ def telling_samples(plan: Plan, seed: int = 0, *, thorough: bool = True) -> list
         if gains(sample) and is_enough():
             return samples
     most = len(samples) + _MAX_EXTRA
-    for number, (name, draw) in enumerate(_extras(marks), start=seed + 3):
+    for number, (name, draw) in enumerate(extras(marks), start=seed + 3):
         for moves in [first.moves, {}][: 1 + bool(first.moves)]:
             if is_enough() or search.tries <= 0 or len(samples) >= most:
                 return samples

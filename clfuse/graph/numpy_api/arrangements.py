@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line
-from clfuse.graph import views
-from clfuse.graph.numpy_api.common import implements, same, tensors
+from clfuse.graph import indices, moves, views
+from clfuse.graph.new_arrays import ordered
+from clfuse.graph.nodes import Node, View
+from clfuse.graph.numpy_api.common import implements, tensors
 from clfuse.graph.stand_in import FUNCTIONS, unsupported
-from clfuse.graph.symbolic import SymbolicArray, view
+from clfuse.graph.symbolic import SymbolicArray, tensor, view
 
 
 @implements("flip")
@@ -69,6 +71,15 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     return tuple(x if x.node.shape == shape else np.broadcast_to(x, shape) for x in arrays)
 
 
+def _grid(node: Node) -> Node:
+    """A copy whose own views need no memory."""
+    if not isinstance(node, View) or 0 in node.shape:
+        return node
+    return moves.moved(
+        "meshgrid", node.shape, node.dtype, moves.cell_of(node, indices.axes(node.shape))
+    )
+
+
 @implements("meshgrid")
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     if indexing not in ("xy", "ij"):
@@ -79,4 +90,4 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
         for x, axis in zip(tensors(*xi), axes, strict=True)
     ]
     spread = grids if sparse else broadcast_arrays(*grids)
-    return tuple(map(same, spread) if copy else spread)
+    return tuple((ordered(tensor(_grid, x), "C") for x in spread) if copy else spread)

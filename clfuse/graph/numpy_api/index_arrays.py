@@ -34,6 +34,8 @@ def _regular(values: Array, size: int) -> Index | None:
     steps = [
         int(line[1]) - first if n > 1 else 0 for line, n in zip(lines, values.shape, strict=True)
     ]
+    if values.size == 2 and abs(sum(steps)) > 1:  # Any two are even, as [i, j] is in a loop.
+        return None
     even = np.asarray(first)
     for own, step in zip(np.ix_(*map(range, values.shape)), steps, strict=True):
         even = even + own * step

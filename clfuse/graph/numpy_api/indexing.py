@@ -79,10 +79,16 @@ def _gathered(source: Node, picks: dict[int, Picks], shape: tuple[int, ...], fir
     whole = (*kept[:first], *shape, *kept[first:])
     if 0 in whole:
         return moves.moved("take", whole, source.dtype, indices.Index())
-    own = indices.axes(whole)
+    # A view takes the offsets, so that the steps of a loop have one formula and share a kernel.
+    spans = [slice(None)] * len(source.shape)
+    for axis, (_, formula) in picks.items():
+        if formula.high - formula.low + 1 < source.shape[axis]:
+            spans[axis] = slice(formula.low, formula.high + 1)
+    source, own = views.index(source, tuple(spans)), indices.axes(whole)
     among, others = own[first : first + len(shape)], iter(own[:first] + own[first + len(shape) :])
     at = [
         index_at(picks[axis].formula, moves.broadcast_back(among, picks[axis].shape))
+        - (spans[axis].start or 0)
         if axis in picks
         else next(others)
         for axis in range(len(source.shape))
