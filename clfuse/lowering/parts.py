@@ -8,7 +8,7 @@ from clfuse.lowering.launch import Launch, Role
 from clfuse.lowering.plan import Plan
 
 
-class Part(NamedTuple):
+class StoredPart(NamedTuple):
     """What one kernel stores there."""
 
     tensor: str
@@ -26,14 +26,14 @@ def changing_tensors(plan: Plan) -> set[str]:
     return {s.tensor for k in plan.kernels if k.group for s in k.group.stores if s.is_part}
 
 
-def parts_of(plan: Plan) -> dict[str, Part]:
+def parts_of(plan: Plan) -> dict[str, StoredPart]:
     changing, found, end = changing_tensors(plan), {}, len(plan.launches)
     for place in reversed(range(end)) if changing else ():
         launch = plan.launches[place]
         for store in launch.group.stores if launch.group else ():
             if store.tensor in changing:
                 is_reread = bool(launch.group and launch.group.rereads and store.makes)
-                part = Part(store.tensor, store.layout, range(place, end), is_reread)
+                part = StoredPart(store.tensor, store.layout, range(place, end), is_reread)
                 found[part_name(plan, launch, store)] = part
         end = end if launch.role is Role.COPY else place
     return found

@@ -13,7 +13,7 @@ from clfuse.ir.printer import listing
 from clfuse.ir.record import Recorded
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.limits import must_unroll_recording
-from clfuse.lowering.parts import Part, parts_of
+from clfuse.lowering.parts import StoredPart, parts_of
 from clfuse.lowering.plan import Plan
 from clfuse.lowering.storage import Storage, storage_of
 
@@ -57,7 +57,7 @@ class Job:
     constants: tuple[str, ...]
     storage: Storage
     numbers: Mapping[str, np.generic]
-    parts: Mapping[str, Part]  # A guarded run gives back those that are among the results.
+    parts: Mapping[str, StoredPart]  # A guarded run gives back those that are among the results.
 
 
 def plain_call(launch: Launch) -> Call:

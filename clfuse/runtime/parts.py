@@ -8,7 +8,7 @@ import numpy as np
 
 from clfuse.core.layout import Array, Layout
 from clfuse.graph.parts import runs_in
-from clfuse.lowering.parts import Part
+from clfuse.lowering.parts import StoredPart
 
 
 class Watched(Protocol):
@@ -39,7 +39,7 @@ class PartWatch:
     What lies around it must not change: as far as a guard zone reaches at once, and all by the end.
     """
 
-    def __init__(self, parts: Mapping[str, Part], tensors: Mapping[str, Watched]) -> None:
+    def __init__(self, parts: Mapping[str, StoredPart], tensors: Mapping[str, Watched]) -> None:
         self._parts, self._tensors = parts, tensors
         self._starting, self._ending = defaultdict(list), defaultdict(list)
         for name, part in parts.items():

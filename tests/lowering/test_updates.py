@@ -127,3 +127,14 @@ def test_a_sweep_grows_a_part_with_its_array():
     assert program.sweep(progress=False).ok
     wrong = program.replace(mistake="grid_rounded_down", tile=(1, 3), kernel=-1)
     assert not wrong.sweep(progress=False).ok
+
+
+def test_a_transposed_operand_does_not_make_a_race_in_place(simulator, large_gpu):
+    def turned(a, b):
+        a[0] = 1
+        a[1:] += b.T[1:]
+
+    arrays = small_integers((11, 19), (19, 11))
+    program = cf.fuse(pure(turned), *arrays, gemm="local", tile=(2, 1), work_group=(2, 8))
+    assert any("__local" in kernel.source for kernel in program.kernels)
+    simulated(simulator, program, *arrays)

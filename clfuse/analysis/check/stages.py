@@ -8,7 +8,7 @@ import numpy as np
 
 from clfuse.analysis.check.cells import RIGHT, Cells, judge, judge_writing
 from clfuse.analysis.check.reference import latitude_of, whole_bounds
-from clfuse.analysis.check.versions import Known, as_whole, blank_cells, lay_in
+from clfuse.analysis.check.versions import StageValues, as_whole, blank_cells, lay_in
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Array, cells_at
 from clfuse.graph.bounds import bounds
@@ -119,7 +119,7 @@ def _judge_generated(
     judged, changing, results = Judged(), changing_tensors(plan), plan.graph.outputs
     pieces = {name: blank_cells(plan.tensors[name]) for name in results if name in changing}
     groups = [kernel.group for kernel in plan.kernels if kernel.group]
-    known = Known(groups, arguments, [results[name] for name in pieces])
+    known = StageValues(groups, arguments, [results[name] for name in pieces])
     for stage, group in zip(stages_of(plan), groups, strict=True):
         launch, first = stage.launches[-1], outcomes[0].results
         stores = {

@@ -32,7 +32,7 @@ def _used(group: Group) -> list[Node]:
     return [*_read(group), *befores]
 
 
-class Known:
+class StageValues:
     """What the kernels so far have computed, for as long as one to come has a use for it."""
 
     def __init__(
