@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,7 @@ from clfuse.core.errors import (
     whole_number,
     whole_pair,
 )
-from clfuse.core.formatting import counted
+from clfuse.core.formatting import abridged, launches_of
 from clfuse.core.immutable import Immutable
 from clfuse.core.layout import Array
 from clfuse.core.options import Options
@@ -55,6 +56,9 @@ from clfuse.runtime.session import Session, session_on
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+_MAX_NAMED = 16
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,9 @@ class Program(Immutable):
         self._runners: dict[Any, Runner] = {}
 
     def __repr__(self) -> str:
-        names = ", ".join(launch.name for launch in self._plan.kernels)
-        name = self._plan.name
-        return f"<Program {name}: {counted(len(self._plan.kernels), 'kernel')} ({names})>"
+        plan, names = self._plan, list(self._plan.distinct)
+        listed = abridged(names) if len(names) > _MAX_NAMED else ", ".join(names)
+        return f"<Program {plan.name}: {launches_of(len(names), len(plan.kernels))} ({listed})>"
 
     @property
     def source(self) -> str:
@@ -102,6 +106,11 @@ class Program(Immutable):
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
+        """One for each launch. Those of a loop's steps may have one name and one source."""
+        return self._kernels
+
+    @cached_property
+    def _kernels(self) -> tuple[Kernel, ...]:
         return tuple(
             Kernel(
                 k.name,

@@ -1,6 +1,7 @@
 """What a program costs, counted from its kernels' IR with no device."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from clfuse.core.formatting import in_bytes, text_table
@@ -87,15 +88,18 @@ def _computed_twice(launch: Launch) -> int:
 
 def cost(plan: Plan) -> Cost:
     moved, padded, is_estimate = {ir.Load: 0, ir.Store: 0}, {}, plan.has_text
-    for launch in (each for each in plan.unedited.launches if not each.is_text):
+    printed = [each for each in plan.unedited.launches if not each.is_text]
+    times = Counter(each.name for each in printed)
+    for name, launch in {each.name: each for each in printed}.items():
         for visit in dryrun.visits(launch.function, [range(n) for n in launch.global_size]):
             if (access := ir.access_in(visit.statement)) and not (view := access.view).local:
+                size = times[name] * view.dtype.itemsize
                 for way in moved if isinstance(access, ir.Atomic) else [type(access)]:
-                    moved[way] += visit.count() * access.type.width * view.dtype.itemsize
+                    moved[way] += visit.count() * access.type.width * size
                 is_estimate |= visit.is_guess
                 if view.unpadded:
                     extra = int(math.prod(view.layout.shape)) - math.prod(view.unpadded.shape)
-                    padded[id(launch), view.buffer] = extra * view.dtype.itemsize
+                    padded[name, view.buffer] = extra * size
     for launch in (each for each in plan.unedited.launches if each.is_text):
         for argument in launch.arguments:  # With no IR, the least that it can move.
             if argument.kind in ("in", "out"):

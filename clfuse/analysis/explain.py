@@ -12,7 +12,7 @@ import numpy as np
 
 from clfuse.core.deferred import plots
 from clfuse.core.errors import OptionError
-from clfuse.core.formatting import counted, in_bytes
+from clfuse.core.formatting import abridged, counted, in_bytes, launches_of
 from clfuse.core.layout import Array
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import HostValue, Node, base_of
@@ -23,6 +23,9 @@ from clfuse.lowering.plan import Generated, Plan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+_MAX_LISTED = 64
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class Explanation:
     def __init__(self, plan: Plan) -> None:
         self._name = plan.name
         self.groups = [_box(launch) for launch in plan.kernels]
+        # The number of each launch, by the kernel's name.
+        self._numbers = {
+            n: [plan.number_of(k) + 1 for k in own] for n, own in plan.distinct.items()
+        }
         self.launches_saved = self.bytes_saved = 0
         if isinstance(origin := plan.unedited.origin, Generated):
             own, apart = (
@@ -80,15 +87,20 @@ class Explanation:
         saved = (
             f"{counted(self.launches_saved, 'launch')} and {in_bytes(self.bytes_saved)} of traffic"
         )
-        return f"{self._name} runs as {counted(len(self.groups), 'kernel')}. Fusion saved {saved}."
+        runs = launches_of(len(self._numbers), len(self.groups))
+        return f"{self._name} runs as {runs}. Fusion saved {saved}."
 
     def __repr__(self) -> str:
         lines = [self._headline()]
-        for number, box in enumerate(self.groups, start=1):
+        for number, *again in list(self._numbers.values())[:_MAX_LISTED]:
+            box = self.groups[number - 1]
             flow = f"{', '.join(box.reads) or 'no tensor'} -> {', '.join(box.writes)}"
             lines += [f"{number}. {box.name}: {flow}"]
-            for text in filter(None, [", ".join(box.operators), box.reason]):
+            repeats = f"It is launched again as {abridged(again)}." if again else ""
+            for text in filter(None, [", ".join(box.operators), box.reason, repeats]):
                 lines += textwrap.wrap(text, 96, initial_indent="   ", subsequent_indent="   ")
+        if (rest := len(self._numbers) - _MAX_LISTED) > 0:
+            lines.append(f"... and {counted(rest, 'more kernel')}, which `groups` has too.")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

@@ -70,9 +70,11 @@ class Tuning(Generic[P]):
     def __init__(self, best: P, search: Search, device: Device) -> None:
         self.best, self.trials, self.interrupted = best, search.trials, search.interrupted
         self._winner, self._device, plan = search.winner, device, search.best
-        self._schedules = {plan.number_of(k): _schedule_of(plan, k) for k in _computing(plan)}
-        self._main = plan.number_of(plan.main)
-        self._main_place = list(self._schedules).index(self._main)
+        kernels, main = _computing(plan), plan.distinct[plan.main.name][0]
+        self._launches = {plan.number_of(kernels[n]): count for n, count in _sharers(plan).items()}
+        self._schedules = {n: _schedule_of(plan, plan.kernels[n]) for n in self._launches}
+        self._main = plan.number_of(main)
+        self._main_place = next(place for place, each in enumerate(kernels) if each is main)
 
     @property
     def speedup(self) -> float:
@@ -88,6 +90,7 @@ class Tuning(Generic[P]):
         options = "\n  ".join(
             f"kernel={number}, " * (len(self._schedules) > 1)
             + ", ".join(f"{name}={value!r}" for name, value in own.items())
+            + f" ({self._launches[number]:,} launches)" * (self._launches[number] > 1)
             for number, own in self._schedules.items()
         )
         gain = f"{self.speedup:.2f}× the original's speed"
@@ -129,6 +132,16 @@ class Tuning(Generic[P]):
 def _computing(plan: Plan) -> list[Launch]:
     """The kernels that have a schedule of their own. No option changes their number or order."""
     return [launch for launch in plan.kernels if launch.role is Role.COMPUTE]
+
+
+def _sharers(plan: Plan) -> dict[int, int]:
+    """How many launches each of them has, by the place among them of its first."""
+    kernels = _computing(plan)
+    return {
+        place: len(plan.distinct[launch.name])
+        for place, launch in enumerate(kernels)
+        if launch is plan.distinct[launch.name][0]
+    }
 
 
 def _schedule_of(plan: Plan, launch: Launch) -> dict[str, Any]:
@@ -220,8 +233,11 @@ def tune(
     trials: dict[tuple[str, ...], Trial] = {}
     asked: set[tuple[Any, ...]] = set()
     kernels = _computing(original)
-    shares = [math.sqrt(work_of(launch.group)[1] + 1) for launch in kernels]
-    turns = dict.fromkeys(range(len(kernels)), 0)
+    shares = {
+        place: math.sqrt(count * work_of(kernels[place].group)[1] + 1)
+        for place, count in _sharers(original).items()
+    }
+    turns = dict.fromkeys(shares, 0)
 
     def key(plan: Plan) -> tuple[str, ...]:
         return tuple(launch.config_id for launch in plan.kernels)
@@ -245,13 +261,14 @@ def tune(
         launch = _computing(best)[place]
         keeps_form = original.options_set_for(kernels[place]).gemm is not None
         # With one kernel, the best schedule is then also what the program's own options say.
-        number = best.number_of(launch) if len(kernels) > 1 else None
+        number = best.number_of(launch) if len(shares) > 1 else None
         for change in _neighbours(launch, best.target, keeps_form):
             wanted = (place, *({**best.options_set_for(launch), **change}[n] for n in _SCHEDULE))
             if wanted not in asked:
                 asked.add(wanted)
                 with contextlib.suppress(ClfuseError):  # It does not fit the device or the shape.
-                    if key(plan := replan(best, change, kernel=number)) not in trials:
+                    plan = replan(best, change, kernel=number, with_sharers=True)
+                    if key(plan) not in trials:
                         return plan
         return None
 
@@ -260,7 +277,7 @@ def tune(
         is_simple = len(kernels) == 1 and not original.may_stray
         known = reference(original, arguments) if is_simple else None
         resident = _uploaded(harness, original, arguments)
-        main = next(place for place, launch in enumerate(kernels) if launch is original.main)
+        main = next(place for place in shares if kernels[place].name == original.main.name)
         trials[key(original)] = attempt(original, main)
         while time.monotonic() - start < budget and turns:
             place = min(turns, key=lambda place: (turns[place] / shares[place], -shares[place]))

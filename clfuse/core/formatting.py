@@ -44,3 +44,12 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
         )
         for row in rows
     )
+
+
+def abridged(values: Sequence[object]) -> str:
+    """A long list by its first few and its last."""
+    return ", ".join(map(str, values if len(values) <= 5 else [*values[:3], "...", values[-1]]))
+
+
+def launches_of(kernels: int, launches: int) -> str:
+    return f"{counted(launches, 'launch')} of " * (launches > kernels) + counted(kernels, "kernel")

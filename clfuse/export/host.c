@@ -171,6 +171,16 @@ static cl_kernel build(const Launch *step) {
     return kernel;
 }
 
+// The steps of a loop launch one kernel, which is built for the first of them.
+static cl_kernel kernel_for(int n) {
+    for (int first = 0; first < n; first++) {
+        if (strcmp(LAUNCHES[first].file, LAUNCHES[n].file)) continue;
+        must(clRetainKernel(kernels[first]), "clRetainKernel");
+        return kernels[first];
+    }
+    return build(&LAUNCHES[n]);
+}
+
 static void launch(const Launch *step, cl_kernel kernel, const cl_mem buffers[]) {
     for (cl_uint axis = 0; axis < step->rank; axis++)
         if (step->global_size[axis] == 0) return; // An empty tensor: OpenCL 1.2 would refuse.
@@ -386,7 +396,7 @@ static int passes(const Test *test) {
 int main(int argc, char **argv) {
     if (argc > 2) STOP("Usage: %s [part of a device's name]", argv[0]);
     open_device(argc == 2 ? argv[1] : "");
-    for (int n = 0; n < LAUNCH_COUNT; n++) kernels[n] = build(&LAUNCHES[n]);
+    for (int n = 0; n < LAUNCH_COUNT; n++) kernels[n] = kernel_for(n);
     int ok = 1, has_values = 0;
     for (int t = 0; t < TEST_COUNT; t++) ok &= passes(&TESTS[t]);
     for (int b = 0; b < BUFFER_COUNT; b++) has_values |= TESTS[0].vectors[b].expected != NULL;

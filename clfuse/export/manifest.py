@@ -33,6 +33,7 @@ def _little_endian(values: Any) -> bytes:
 class _Files:
     def __init__(self) -> None:
         self.contents: dict[str, bytes] = {}
+        self.sources: dict[tuple[str, str], str] = {}  # the file of each kernel, by name and text
 
     def add(self, pattern: str, name: str, content: bytes) -> str:
         """Keep `content` under a file name that reads like the user's `name`, and return that."""
@@ -84,10 +85,12 @@ def _argument(plan: Plan, argument: Argument) -> Json:
 
 
 def _launch(plan: Plan, place: int, launch: Launch, files: _Files) -> Json:
-    source = launch.built.encode(errors="replace")
+    if (key := (launch.name, launch.built)) not in files.sources:
+        source = launch.built.encode(errors="replace")
+        files.sources[key] = files.add(f"{place}_{{}}.cl", launch.name, source)
     return {
         "kernel": launch.name,
-        "file": files.add(f"{place}_{{}}.cl", launch.name, source),
+        "file": files.sources[key],
         "build_options": list(launch.build_options),
         "global_size": list(map(int, launch.global_size)),
         "local_size": list(map(int, launch.local_size)),

@@ -104,9 +104,8 @@ class Launch(Immutable):
     purpose: str = ""  # what it prepares
     packing: Packing | None = None
     is_tiled: bool = True  # whether the schedule's tiling says which work-item stores which cell
-    # If it shares its code: its own offsets and numbers, and the group that the code speaks of.
+    # If other launches share its code and name, its own offsets and numbers.
     numbers: Mapping[str, np.generic] = field(default_factory=dict)
-    written_for: Group | None = None
 
     @property
     def source(self) -> str:
@@ -154,7 +153,8 @@ class Launch(Immutable):
     def config_id(self) -> str:
         """Readable, and different for any two kernels that are built or launched differently."""
         tiling = self.schedule.tiling
-        digest = hashlib.sha256(repr((self.source, self.global_size, self.local_size)).encode())
+        facts = self.source, self.global_size, self.local_size, *self.numbers.values()
+        digest = hashlib.sha256(repr(facts).encode())
         results = (a.dtype for a in self.arguments if a.kind == "out")
         parts = [
             self.name,

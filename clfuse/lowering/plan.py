@@ -113,6 +113,14 @@ class Plan(Immutable):
         return tuple(launch for launch in self.launches if launch.role is not Role.COPY)
 
     @cached_property
+    def distinct(self) -> dict[str, list[Launch]]:
+        """`kernels` by name. The steps of a loop may launch one many times."""
+        found: dict[str, list[Launch]] = {}
+        for launch in self.kernels:
+            found.setdefault(launch.name, []).append(launch)
+        return found
+
+    @cached_property
     def main(self) -> Launch:
         """The kernel with the most work, and of equals the last."""
         return max(reversed(self.kernels), key=lambda kernel: work_of(kernel.group))

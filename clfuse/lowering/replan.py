@@ -24,8 +24,8 @@ def edit(plan: Plan, texts: Mapping[int, Text]) -> Plan:
     """The plan with these texts in place of the kernels at these places."""
     original = plan.unedited
     texts = {**(plan.origin.texts if isinstance(plan.origin, Edited) else {}), **texts}
-    by_name = {original.kernels[place].name: text for place, text in texts.items()}
-    launches = (replace(each, code=by_name.get(each.name, each.code)) for each in original.launches)
+    own = {id(original.kernels[place]): text for place, text in texts.items()}
+    launches = (replace(each, code=own.get(id(each), each.code)) for each in original.launches)
     return replace(original, origin=Edited(original, texts), launches=tuple(launches))
 
 
@@ -56,7 +56,7 @@ def _for_all(plan: Plan, changes: Changes) -> Plan:
     return replace(plan, origin=origin, options=plan.options.updated(changes))
 
 
-def _for_one(plan: Plan, launch: Launch, changes: Changes) -> Plan:
+def _for_one(plan: Plan, launch: Launch, changes: Changes, with_sharers: bool) -> Plan:
     checked, now = Options().updated(changes), plan.options_of(launch)
     differing = {name: checked[name] for name in changes if checked[name] != now[name]}
     if wide := [name for name in PROGRAM_WIDE if name in differing]:
@@ -70,9 +70,12 @@ def _for_one(plan: Plan, launch: Launch, changes: Changes) -> Plan:
         )
     if not isinstance(plan.origin, Generated) or launch.group is None:
         return _for_all(plan, differing)
-    known, key = plan.origin.kernel_options, launch.group.key
+    known = plan.origin.kernel_options
+    launches = plan.distinct[launch.name] if with_sharers else [launch]
+    keys = (each.group.key for each in launches if each.group)
     own = {name: checked[name] for name in changes if name not in PROGRAM_WIDE}
-    origin = replace(plan.origin, kernel_options={**known, key: {**known.get(key, {}), **own}})
+    changed = {key: {**known.get(key, {}), **own} for key in keys}
+    origin = replace(plan.origin, kernel_options={**known, **changed})
     return replace(plan, origin=origin)
 
 
@@ -89,14 +92,14 @@ def _edited_again(old: Edited, new: Plan) -> Plan:
     """The same texts at the new plan's sizes, which they are given by -D."""
     if len(new.kernels) != len(old.original.kernels):
         raise ShapeError("At this size the function fuses into other kernels.")
-    texts, launches = {}, {launch.name: launch for launch in new.launches}
+    texts, launches = {}, {id(launch): launch for launch in new.launches}
     for place, text in old.texts.items():
         launch, first = new.kernels[place], old.original.kernels[place]
         names = {"M", "N", "K", *offered_sizes(first)}
         sizes = {d.name: d.value for d in launch.function.defines if d.name in names}
         texts[place] = _with_sizes(text, sizes)
         # At a size of 1 the generator may name or order things otherwise, but the text cannot.
-        launches[launch.name] = replace(launch, name=first.name, arguments=first.arguments)
+        launches[id(launch)] = replace(launch, name=first.name, arguments=first.arguments)
     return edit(replace(new, launches=tuple(launches.values())), texts)
 
 
@@ -105,12 +108,13 @@ def replan(
     changes: Mapping[str, Any] = {},
     *,
     kernel: int | None = None,
+    with_sharers: bool = False,
     target: Target | None = None,
     specs: Mapping[str, Spec] = {},
     sizes: Mapping[str, int] = {},
     launch: Mapping[str, Any] = {},
 ) -> Plan:
-    """`changes` are options, for one `kernel` or for all of them.
+    """`changes` are options, for all kernels, or for one `kernel` and perhaps its other launches.
 
     `specs` take the place of the tensors with those names, and supplied text has `sizes` defined.
     `launch` has new fields for a `Launched` origin.
@@ -141,7 +145,9 @@ def replan(
     fn = plan.fn
     assert fn
     plan = (
-        _for_all(plan, changes) if kernel is None else _for_one(plan, plan.kernels[kernel], changes)
+        _for_all(plan, changes)
+        if kernel is None
+        else _for_one(plan, plan.kernels[kernel], changes, with_sharers)
     )
     origin, options = plan.origin, plan.options
     parameters = {name: specs.get(name, given) for name, given in plan.parameters.items()}

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from clfuse.core.formatting import abridged
 from clfuse.graph.fusion import Group, Output
 from clfuse.graph.nodes import Node, base_of
 from clfuse.graph.recording import is_ours
@@ -36,11 +37,6 @@ def _common_name(names: Sequence[str], otherwise: str) -> str:
         return names[0]
     stems = {re.sub(r"_?\d+|_+$", "", name) for name in set(names) if not is_ours(name)}
     return (stems.pop() if len(stems) == 1 else "") or otherwise
-
-
-def _listed(values: Sequence[Any]) -> str:
-    shown = values if len(values) <= 5 else [*values[:3], "...", values[-1]]
-    return ", ".join(map(str, shown))
 
 
 class Shared:
@@ -135,9 +131,9 @@ class Shared:
         called = dict(zip(first.tensors, self._tensors, strict=True))
         stores = {each: replace(each, tensor=called[each.tensor]) for each in first.group.stores}
         own.starts = {stores[of] if isinstance(of, Output) else of: x for of, x in starts.items()}
-        own.reserved = self._names
+        own.reserved, own.repeats = self._names, len(self._outlines)
         given: dict[str, Sequence[Any]] = {**self._tensors, **self._scalars, **self._numbers}
-        own.varying = {n: _listed(values) for n, values in given.items() if set(values) != {n}}
+        own.varying = {n: abridged(values) for n, values in given.items() if set(values) != {n}}
         lower(replace(first.group, stores=list(stores.values())), schedule, own)
         taken = {argument.buffer for launch in own.launches for argument in launch.arguments}
         return self._numbers.keys() <= taken
@@ -187,6 +183,5 @@ class Shared:
                     group=launch.group and group,
                     packing=packing,
                     numbers=numbers,
-                    written_for=launch.group,
                 )
             )

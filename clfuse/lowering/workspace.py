@@ -63,6 +63,7 @@ class Workspace:
     # For kernels that are launched many times: the offsets that vary, and each argument's values.
     starts: Mapping[Node | Output, Start] = field(default_factory=dict)
     varying: Mapping[str, str] = field(default_factory=dict)
+    repeats: int = 1
     is_large: bool = False
     reserved: set[str] = field(default_factory=set)  # the names that no temporary may take
     _kernel_names: set[str] = field(default_factory=set)
@@ -144,7 +145,12 @@ class Workspace:
     def _repeats(self, function: ir.Function) -> list[str]:
         own = [a for a in function.arguments if a.buffer in self.varying]
         lines = [f"  {a.name} = {self.varying[a.buffer]}" for a in own]
-        return ["The steps of a loop share it. From launch to launch:", *lines] if own else []
+        # One that only prepares the same operand for all of them runs once.
+        is_repeated = own or any(
+            a.kind == "out" and a.buffer in self.reserved for a in function.arguments
+        )
+        times = f"It is launched {self.repeats:,} times" + (", with" if own else ".")
+        return [times, *lines] if is_repeated and self.repeats > 1 else []
 
     def launch(
         self, function: ir.Function, schedule: Schedule, grid: Sequence[int], resizing: str | None

@@ -27,7 +27,7 @@ def about_edits(plan: Plan, launch: Launch) -> Iterator[str]:
     original = plan.unedited.kernels[plan.number_of(launch)]
     if not launch.is_text or original.is_text:
         return
-    holds_several = sum(each.source == launch.source for each in plan.kernels) > 1
+    holds_several = len({each.name for each in plan.kernels if each.source == launch.source}) > 1
     before = source_of(plan.unedited) if holds_several else original.source
     # A sweep's sizes come by -D, so the defaults that the text has for them are no edit.
     given = tuple("#define" + option[2:].partition("=")[0] for option in launch.build_options)

@@ -54,7 +54,7 @@ def _extents(plan: Plan, launch: Launch) -> dict[str, Extent]:
 
 def _all_extents(plan: Plan) -> dict[str, dict[str, Extent]]:
     """By the name of each kernel that computes."""
-    kernels = [kernel for kernel in plan.kernels if kernel.role is Role.COMPUTE]
+    kernels = [kernel for kernel, *_ in plan.distinct.values() if kernel.role is Role.COMPUTE]
     if not _has_updates(plan):
         return {kernel.name: _extents(plan, kernel) for kernel in kernels}
     probed = probed_extents(pinned(plan.unedited))
@@ -156,7 +156,8 @@ def dimensions_of(plan: Plan) -> list[Dimension]:
 
     letters: dict[tuple[str, int], list[str]] = {}  # by kernel and dimension
     graph = None if _has_updates(plan) else plan.graph
-    for launch in sorted(plan.kernels, key=lambda launch: launch is not subject):
+    kernels = [own[0] for own in plan.distinct.values()]
+    for launch in sorted(kernels, key=lambda launch: launch.name != subject.name):
         for letter, extent in extents.get(launch.name, {}).items():
             place = place_of(f"{letter} of {launch.name}", extent)
             cuts = (*found[place].cuts, *_cuts(plan, launch, letter))

@@ -127,7 +127,7 @@ class PictureView:
         )
         set_number(self._batch, state.batch, scene.batches - 1)
         show_if(self._batch, scene.batches > 1)
-        names = [(launch.name, n) for n, launch in enumerate(scene.plan.kernels)]
+        names = scene.kernel_choices
         parts.set_choices(self._kernel, names, scene.kernel)
         show_if(self._kernel, len(names) > 1)
         self._stepper.show()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from clfuse.lowering.replan import edit
 from clfuse.program import Program, fuse, plan_of, with_plan
 
 _MAX_CHIPS = 24
+_NEAR_LAUNCHES = 2
 # A footprint with more cells would hold up the sliders for seconds.
 _MAX_FOOTPRINT = 2**21
 
@@ -128,6 +130,19 @@ class Scene:
             return None
         return _footprint(self.program, self.kernel, *self.state.work_item, self.state.batch)
 
+    @cached_property
+    def kernel_choices(self) -> list[tuple[str, int]]:
+        """Labels and numbers. Of a loop's many launches, the first, the last and those near by."""
+        choices = []
+        for name, launches in self.plan.distinct.items():
+            numbers = [self.plan.number_of(launch) for launch in launches]
+            near = bisect_left(numbers, self.kernel)
+            for place, number in enumerate(numbers):
+                if place in (0, len(numbers) - 1) or abs(place - near) <= _NEAR_LAUNCHES:
+                    step = f" ({place + 1:,} of {len(numbers):,})" * (len(numbers) > 1)
+                    choices.append((name + step, number))
+        return sorted(choices, key=lambda choice: choice[1])
+
     @property
     def chips(self) -> list[str]:
         """The chain's steps, or the operators of the user's own function."""
@@ -137,7 +152,8 @@ class Scene:
     @cached_property
     def _own_tags(self) -> list[_Tag]:
         """If the whole program has too many, the first of this kernel."""
-        for launches in (self.unedited.plan.kernels, [self.unedited.launch]):
+        distinct = [launches[0] for launches in self.unedited.plan.distinct.values()]
+        for launches in (distinct, [self.unedited.launch]):
             tags = {tag for k in launches for tag in _operators_by_line(k).values()}
             if len(tags) <= _MAX_CHIPS:
                 break

@@ -120,7 +120,8 @@ def _printed_once(scene: Scene) -> str:
 def _fault(scene: Scene, report: Report) -> Fault | None:
     trace, has_cells = report.trace, bool(report.wrong or report.unwritten)
     if trace and (trace.races or (trace.violations and not has_cells)):
-        number = [launch.name for launch in scene.plan.kernels].index(trace.launch.name)
+        launches = [(launch.name, launch.arguments) for launch in scene.plan.kernels]
+        number = launches.index((trace.launch.name, trace.launch.arguments))
         return Fault(number, RACES_VIEW if trace.races else ACCESSES_VIEW, trace)
     if has_cells:
         return Fault(scene.kernel if report.kernel is None else report.kernel, ERROR_VIEW)
