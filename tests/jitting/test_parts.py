@@ -46,3 +46,7 @@ def test_no_kernel_copies_the_argument(fn):
     assert jitted.program(ours).cost().bytes_stored < ours.nbytes / 30
     np.testing.assert_array_equal(jitted(ours), fn(theirs))
     np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_part_that_is_set_to_one_number_can_be_right():
+    assert cf.jit(column).program(np.ones((5, 4), np.float32)).check().outcome == "right"

@@ -1,6 +1,6 @@
 """Why a check that found no fault may still prove nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -24,11 +24,12 @@ class Doubts:
         self._unproved: dict[str, Array] | None = None
         self._others: list[str] = []
 
-    def add(self, answer: Answer, unproved: dict[str, Array]) -> None:
+    def add(self, answer: Answer, unproved: dict[str, Array], fills: Container[str]) -> None:
+        """`fills` are the results that are meant to be one number, as in `a[0] = 1`."""
         branches = answer.branches
         self._ways |= branches.ways
         self._reached |= branches.taken | (branches.touched if self._ties_count else set())
-        self._levels.add(answer.expected)
+        self._levels.add({n: x for n, x in answer.expected.items() if n not in fills})
         self._cells = {n: self._cells.get(n, 0) + x.size for n, x in answer.expected.items()}
         before = unproved if self._unproved is None else self._unproved
         self._unproved = {

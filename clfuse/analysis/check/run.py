@@ -17,6 +17,7 @@ from clfuse.analysis.check.samples import Sample, telling_samples
 from clfuse.analysis.check.stages import Stage, handed_on, judge_stages
 from clfuse.analysis.harness import Evidence, Harness
 from clfuse.core.errors import DeviceError
+from clfuse.graph.nodes import base_of, is_fill
 from clfuse.graph.parts import runs_in
 from clfuse.lowering.parts import part_name
 from clfuse.lowering.plan import HandWritten, Plan
@@ -107,7 +108,8 @@ def check_once(
             cells = judged.results[name]
             judged.results[name] = replace(cells, codes=np.where(mask, np.int8(WRONG), cells.codes))
     doubts = doubts or Doubts(ties_count=False)
-    doubts.add(answer, judged.unproved)
+    outputs = plan.graph.outputs if plan.graph and plan.is_generated else {}
+    doubts.add(answer, judged.unproved, {n for n, x in outputs.items() if is_fill(base_of(x))})
     return Report(
         plan,
         judged.results,
