@@ -19,6 +19,8 @@ from clfuse.graph.refusals import ELSEWHERE, why_not
 # special methods among them.
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
+# And how `cf.jit` makes a tensor: "array" of a list, and "constant" of what NumPy has computed.
+MAKE: dict[str, Callable[..., Any]] = {}
 
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
@@ -58,13 +60,13 @@ def _plain(given: Any, unknown: list[Symbolic]) -> Any:
 def _by_numpy(plain: Callable[..., Any], first: Any, values: Any, options: Any) -> Any:
     """The values are read-only, so a function that changes its first argument shows itself."""
     try:
-        return METHODS["constant"](plain(*values, **options))
+        return MAKE["constant"](plain(*values, **options))
     except ValueError as error:
         if not isinstance(first, Symbolic) or "read-only" not in str(error):
             raise
     result = plain(changed := np.array(values[0]), *values[1:], **options)
     METHODS["__setitem__"](first, ..., changed)
-    return first if result is changed else METHODS["constant"](result)
+    return first if result is changed else MAKE["constant"](result)
 
 
 def dispatched(

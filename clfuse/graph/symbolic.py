@@ -19,6 +19,7 @@ from clfuse.graph.recording import Recording
 from clfuse.graph.scalars import Scalar
 from clfuse.graph.stand_in import (
     BINARY,
+    MAKE,
     METHODS,
     Symbolic,
     dispatched,
@@ -179,7 +180,7 @@ def node_of(recording: Recording, operand: Any) -> Node:
     if isinstance(operand, Scalar):
         return operand.node(element_type(np.asarray(operand.example).dtype))
     if recording.may_mutate and type(operand) in (list, tuple):
-        operand = METHODS["array"](operand)  # It may hold tensors.
+        operand = MAKE["array"](operand)  # It may hold tensors.
     return operand.node if isinstance(operand, SymbolicArray) else recording.capture(operand)
 
 

@@ -73,5 +73,7 @@ def package_of(module: object) -> str:
 @functools.lru_cache(4096)
 def is_library(module: str) -> bool:
     """A notebook has no file, and code that was run by `exec` may have no module."""
+    if module == "__main__":
+        return False
     path = getattr(sys.modules.get(module), "__file__", None)
     return is_installed(path) if path else package_of(module) in sys.stdlib_module_names

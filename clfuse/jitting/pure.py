@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import CheckError
+from clfuse.core.errors import CheckError, ShapeError
 from clfuse.core.layout import Spec
 from clfuse.graph import recording as recordings
 from clfuse.graph.capture import Argument, capture
@@ -61,7 +61,12 @@ class Pure:
 
     def __call__(self, *values: Any) -> Any:
         recording = recordings.current()
-        outputs = self._record(recording, values) if recording else self._run(values)
+        try:
+            outputs = self._record(recording, values) if recording else self._run(values)
+        except Exception as error:  # The user's function may raise anything.
+            if not recording or _shapes(values) == _shapes(list(self.parameters.values())):
+                raise
+            raise ShapeError(f"{self.__name__} does not take these sizes: {error}") from error
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or 0
 
     def copy_for(self, values: Sequence[Any], recording: Recording | None = None) -> Copy:

@@ -59,7 +59,9 @@ _PLAIN_BASES = (object, typing.Generic, tuple, dict)
 @functools.lru_cache(1024)
 def _is_users_class(cls: type, home: str) -> bool:
     """One whose objects have no state that Python cannot see."""
-    is_own = package_of(cls.__module__) == home or not is_library(cls.__module__)
+    # A class that is defined under `exec` says that it is from builtins.
+    is_own = package_of(cls.__module__) in (home, "builtins") or not is_library(cls.__module__)
+    is_own &= kinds.is_in_python(cls)
     is_plain = all(kinds.is_in_python(base) or base in _PLAIN_BASES for base in cls.__mro__)
     return is_own and is_plain and type(cls) in (type, abc.ABCMeta)
 

@@ -1,12 +1,19 @@
 """On the device: calls, `.program` and the explorer."""
 
+import collections
+import types
+
 import numpy as np
 import pytest
 from like_numpy import assert_same, like_numpy, numbers
 
 import clfuse as cf
+from clfuse.analysis.check.run import check
+from clfuse.analysis.sweep.dimensions import at_shape, dimensions_of
+from clfuse.core.errors import ShapeError
 from clfuse.explorer.state.script import script
 from clfuse.jitting import outcome
+from clfuse.program import harness_for, plan_of
 
 U = numbers(5, 9)
 WEIGHTS = numbers(9, seed=1)
@@ -73,6 +80,20 @@ def test_its_other_methods(tmp_path):
     assert (program.export(tmp_path / "out") / "manifest.json").exists()
 
 
+def test_a_sweep_makes_the_functions_own_arrays_at_each_size():
+    def ramp(x):
+        assert len(x) > 1
+        return x + np.arange(x.shape[1], dtype=x.dtype)
+
+    program = cf.jit(ramp, tile=(2, 2)).program(U)
+    plan = plan_of(program)
+    smaller = at_shape(plan, dimensions_of(plan), (3, 4, 1))
+    with harness_for(program) as harness:
+        assert check(harness, smaller, None).outcome == "right"
+    with pytest.raises(ShapeError, match="does not take these sizes"):
+        at_shape(plan, dimensions_of(plan), (1, 4, 1))
+
+
 def test_a_small_change_goes_back_by_itself_and_is_checked():
     program = mark.program(U.copy(), 1.0)
     assert [x.shape for x in program()] == [(2, 9), (1, 9)] and program.check().ok
@@ -115,6 +136,17 @@ def test_large_changes_go_back_through_memory_that_no_result_shares():
 def test_a_function_that_computes_nothing_has_no_program():
     with pytest.raises(cf.ClfuseError, match="computes no array"):
         cf.jit(lambda x: x.T).program(U)
+
+
+def test_the_explorers_python_has_helpers_and_nested_arguments():
+    def outer(pair, settings):
+        return mark(pair.u, settings.t)["spare"] * WEIGHTS
+
+    pair = collections.namedtuple("Pair", "u v")(U, None)
+    explorer, scope = cf.explore(cf.jit(outer), pair, types.SimpleNamespace(t=2.0)), {}
+    exec(script(explorer._model.scene).replace("cf.explore(", "dict(program="), scope)
+    assert scope["prog"].source == explorer.program.source
+    explorer.close()
 
 
 def test_the_explorer_takes_it_and_its_python_rebuilds_it():

@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,13 @@ class PythonSpeller:
         if type(value) in (tuple, list):
             items = ", ".join(self.spell(each, name) for each in value)
             return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+        if type(value).__bases__ == (tuple,) and hasattr(value, "_fields"):
+            self._imports.append("import collections")
+            cls = f"collections.namedtuple({type(value).__name__!r}, {value._fields!r})"
+            return f"{cls}(*{self.spell(tuple(value), name)})"
+        if type(value) is SimpleNamespace:
+            self._imports.append("import types")
+            return f"types.SimpleNamespace(**{self.spell(vars(value), name)})"
         if type(value) is dict:
             pairs = (f"{self.spell(k, name)}: {self.spell(v, name)}" for k, v in value.items())
             return f"{{{', '.join(pairs)}}}"

@@ -4,7 +4,6 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,18 @@ from clfuse.core.layout import DType, element_type
 from clfuse.graph.constants import FEW_CELLS
 from clfuse.graph.new_arrays import filled, ordered
 from clfuse.graph.nodes import Shape
-from clfuse.graph.numpy_api.common import Function, cast, same
+from clfuse.graph.numpy_api.common import Function, as_tensor, cast, leaves
 from clfuse.graph.numpy_api.moves import coordinate
 from clfuse.graph.recording import Recording, current
 from clfuse.graph.scalars import Scalar
-from clfuse.graph.stand_in import FUNCTIONS, METHODS, Symbolic, known, recording_of, unsupported
+from clfuse.graph.stand_in import (
+    FUNCTIONS,
+    MAKE,
+    Symbolic,
+    known,
+    recording_of,
+    unsupported,
+)
 from clfuse.graph.symbolic import SymbolicArray, is_contiguous
 
 MAKERS: dict[Any, Function] = {}
@@ -96,19 +102,11 @@ def constant(value: Any) -> Any:
     return ordered(SymbolicArray(recording, node, False), "F" if np.isfortran(value) else "C")
 
 
-METHODS["constant"] = constant
-
-
-def _inside(value: Any) -> Iterator[Any]:
-    if type(value) in (tuple, list):
-        for item in value:
-            yield from _inside(item)
-    else:
-        yield value
+MAKE["constant"] = constant
 
 
 def _varies(value: Any) -> bool:
-    return any(isinstance(x, Symbolic) and known(x) is None for x in _inside(value))
+    return any(isinstance(x, Symbolic) and known(x) is None for x in leaves(value))
 
 
 def _full(recording: Recording, shape: Any, value: Any, dtype: Any) -> SymbolicArray:
@@ -160,12 +158,6 @@ def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None)
     return full_like(a, 1, dtype, order, shape=shape)
 
 
-def _stacked(value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return np.stack(list(map(_stacked, value))) if _varies(value) else np.asarray(value)
-    return same(value) if isinstance(value, Symbolic) else np.asarray(value)
-
-
 @_makes("array")
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
@@ -175,7 +167,7 @@ def array(
         is_shared = isinstance(object, np.ndarray) and np.may_share_memory(made, object)
         return made if is_shared else constant(made)
     is_array = isinstance(object, SymbolicArray) and not object.is_scalar
-    result = object if is_array else _stacked(object)
+    result = object if is_array else as_tensor(recording_of(list(leaves(object))), object)
     dtype = result.dtype if dtype is None else _element(dtype)
     if copy or not is_array or dtype != result.dtype or not _lies_in(result, order):
         if copy is False:
@@ -188,7 +180,7 @@ def _lies_in(a: SymbolicArray, order: Any) -> bool:
     return order not in ("C", "F") or is_contiguous(a if order == "C" else a.T)
 
 
-METHODS["array"] = array
+MAKE["array"] = array
 
 
 @_makes("asarray", "asanyarray")
@@ -333,7 +325,7 @@ def under_jit(thing: Any) -> Any:
     def call(*args: Any, **options: Any) -> Any:
         if thing.__name__ not in _TAKE_LISTS:
             args = tuple(array(x) if type(x) is list and _varies(x) else x for x in args)
-        result, given = thing(*args, **options), list(_inside([args, [*options.values()]]))
+        result, given = thing(*args, **options), list(leaves([args, [*options.values()]]))
         # It may be a view of a plain array, or that array itself.
         return result if any(type(x) is np.ndarray for x in given) else constant(result)
 
