@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from clfuse.core.layout import DType
 from clfuse.graph import views
 from clfuse.graph.boxes import may_overlap
 from clfuse.graph.nodes import Node, Shape, memory_layout
-from clfuse.graph.operators import cast_to
+from clfuse.graph.operators import OPERATORS, cast_to
 from clfuse.graph.promotion import elementwise
 from clfuse.graph.recording import Recording
 from clfuse.graph.scalars import Scalar
@@ -57,15 +58,44 @@ def fits(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(own in (1, size) for own, size in pairs)
 
 
+def holds_a_stand_in(value: Any) -> bool:
+    is_nested = isinstance(value, list | tuple)
+    return any(map(holds_a_stand_in, value)) if is_nested else isinstance(value, Symbolic)
+
+
+def _shape_of(value: Any) -> Shape:
+    if not isinstance(value, list | tuple):
+        return tuple(np.shape(value))
+    shapes = {_shape_of(item) for item in value} or {()}
+    if len(shapes) > 1:
+        raise ShapeError(at_user_line(f"A list has items of several shapes: {sorted(shapes)}."))
+    return (len(value), *shapes.pop())
+
+
+def _gathered(recording: Recording, items: Sequence[Any], dtype: DType) -> SymbolicArray:
+    """A list such as [x.sum(), 0], of which NumPy converts each item by itself."""
+    shape = _shape_of(items)
+    nodes = (converted(recording, item, shape[1:], dtype) for item in items)
+    stacked: Any = np.stack([SymbolicArray(recording, node) for node in nodes])
+    return stacked  # type: ignore[no-any-return]
+
+
 def converted(recording: Recording, value: Any, shape: Shape, dtype: DType) -> Node:
     """The value as assignment takes it: cast unsafely, and fit to broadcast to `shape`."""
-    if isinstance(value, Scalar):
+    is_list = isinstance(value, list | tuple)
+    if is_list and holds_a_stand_in(value):
+        value = _gathered(recording, value, dtype)
+    elif isinstance(value, Scalar):
         value = Scalar.of(lambda number: _as_cells(number, dtype), [value])
     elif not isinstance(value, Symbolic) and not (isinstance(value, np.ndarray) and value.ndim):
         value = _as_cells(value, dtype)
     node = node_of(recording, value)
     extra = max(len(node.shape) - len(shape), 0)
-    if node.shape[:extra] != (1,) * extra or not fits(node.shape[extra:], shape):
+    if (
+        node.shape[:extra] != (1,) * extra
+        or (extra and is_list)
+        or not fits(node.shape[extra:], shape)
+    ):
         message = f"could not broadcast input array from shape {node.shape} into shape {shape}"
         raise ShapeError(at_user_line(message))
     node = views.reshape(node, node.shape[extra:]) if extra else node
@@ -74,11 +104,17 @@ def converted(recording: Recording, value: Any, shape: Shape, dtype: DType) -> N
     return elementwise(cast_to(dtype, False), SymbolicArray(recording, node)).node
 
 
-def _reads_its_own_writes(target: SymbolicArray, value: SymbolicArray) -> bool:
-    """NumPy copies a value that overlaps its target first, unless both run along one axis."""
-    ours, theirs = (memory_layout(x.place.real) for x in (target, value))
-    if target.ndim != 1 or not value.ndim or not may_overlap(ours, theirs):
+def overlap(a: Any, b: SymbolicArray) -> bool:
+    if not isinstance(a, SymbolicArray) or a.memory is not b.memory:
         return False
+    return may_overlap(a.layout, b.layout)
+
+
+def _reads_its_own_writes(target: SymbolicArray, value: Any) -> bool:
+    """NumPy copies a value that overlaps its target first, unless both run along one axis."""
+    if target.ndim != 1 or not overlap(value, target) or not value.ndim:
+        return False
+    ours, theirs = (memory_layout(x.place.real) for x in (target, value))
     (length, step), (own_length, own_step) = ours.runs[0], theirs.runs[-1]
     if step * own_step <= 0 or step == own_step or own_length != length:
         return False
@@ -90,23 +126,39 @@ def _reads_its_own_writes(target: SymbolicArray, value: SymbolicArray) -> bool:
     return bool((written != loads).any())
 
 
-def assign(target: SymbolicArray, value: Any) -> None:
-    """`target[...] = value`."""
+def _taken(target: SymbolicArray, value: Any) -> Node:
     check_changeable(target)
     recording = recording_of([target, value])
     recording.count()
-    if isinstance(value, SymbolicArray) and value.memory is target.memory:
-        if value.cells == target.cells:  # As at the end of `a[k] += v`.
-            return
-        if _reads_its_own_writes(target, value):
-            raise unsupported(
-                "an assignment between overlapping slices with different steps, in which NumPy "
-                "reads cells that it has just written",
-                "Assign a .copy() of the slice",
-            )
-    cells = target.cells
-    shape = target.memory.shape if cells is None else cells.shape
-    target.memory.write(cells, converted(recording, value, shape, target.dtype))
+    if _reads_its_own_writes(target, value):
+        raise unsupported(
+            "an assignment between overlapping slices with different steps, in which NumPy reads "
+            "cells that it has just written",
+            "Assign a .copy() of the slice",
+        )
+    return converted(recording, value, target.quiet_shape, target.dtype)
+
+
+def are_one(a: Any, b: Any) -> bool:
+    """Whether they are the same view of one memory, as at the end of `a[k] += v`."""
+    are_tensors = isinstance(a, SymbolicArray) and isinstance(b, SymbolicArray)
+    return are_tensors and a.memory is b.memory and a.layout == b.layout
+
+
+def assign(target: SymbolicArray, value: Any) -> None:
+    """`target[...] = value`."""
+    if not are_one(target, value):
+        node = _taken(target, value)
+        target.memory.write(target.cells, node)
+
+
+def assign_where(target: SymbolicArray, value: Any, where: SymbolicArray) -> None:
+    """The same, but only in the cells in which `where` is true."""
+    if not fits(where.quiet_shape, target.quiet_shape):
+        message = f"A mask of shape {where.shape} does not broadcast to shape {target.shape}."
+        raise ShapeError(at_user_line(message))
+    new = SymbolicArray(target.recording, _taken(target, value))
+    target.memory.write(target.cells, elementwise(OPERATORS["where"], where, new, target).node)
 
 
 def check_cast(source: DType, target: DType, casting: Any = "same_kind") -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import clfuse.graph.numpy_api  # noqa: F401 - registers NumPy's functions
 from clfuse.core.errors import DTypeError, UnsupportedError
 from clfuse.core.layout import Array, Spec
+from clfuse.graph.dead_writes import without_dead_writes
 from clfuse.graph.nodes import Graph, Input, ScalarSpec, ancestry
 from clfuse.graph.recording import Recording, free_name
 from clfuse.graph.scalars import Scalar
@@ -97,7 +98,10 @@ def capture(
         outputs = {name: node_of(recording, result) for name, result in results.items()}
     finally:
         recording.is_open = False
-    captured, checks = tuple(recording.captured), tuple(recording.checks)
+    live = without_dead_writes([*outputs.values(), *(check.node for check in recording.checks)])
+    outputs = {name: live[node] for name, node in outputs.items()}
+    checks = tuple(check._replace(node=live[check.node]) for check in recording.checks)
+    captured = tuple(recording.captured)
     nodes = tuple(ancestry([*outputs.values(), *(check.node for check in checks if check.tensor)]))
     name, lines = function_name(fn), tuple(recording.lines)
     return Graph(name, parameters, outputs, returns_tuple, nodes, captured, checks, lines)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -70,6 +70,25 @@ def cells_at(cells: Cells, at: Sequence[Index]) -> Cells:
         return Read(cells.node, tuple(index_at(index, at) for index in cells.index))
     pieces = [cells_at(piece, at) for piece in cells.pieces]
     return choice(index_at(cells.test, at), cells.cuts, pieces)
+
+
+def _index_with(index: Index, new: Mapping[Node, Node]) -> Index:
+    def atom_with(atom: Atom) -> Atom:
+        if isinstance(atom, Lookup):
+            return replace(atom, cells=with_nodes(atom.cells, new))
+        return atom if isinstance(atom, Axis) else replace(atom, of=_index_with(atom.of, new))
+
+    return Index(index.offset, tuple((atom_with(atom), factor) for atom, factor in index.terms))
+
+
+def with_nodes(cells: Cells, new: Mapping[Node, Node]) -> Cells:
+    """The formula, with other tensors of the same shapes in place of those that it reads."""
+    if isinstance(cells, Index):
+        return _index_with(cells, new)
+    if isinstance(cells, Read):
+        return Read(new[cells.node], tuple(_index_with(index, new) for index in cells.index))
+    pieces = tuple(with_nodes(piece, new) for piece in cells.pieces)
+    return Choice(_index_with(cells.test, new), cells.cuts, pieces)
 
 
 def parts_of(cells: Cells) -> Iterator[Read | Choice | Atom]:

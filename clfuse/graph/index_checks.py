@@ -42,6 +42,8 @@ def _derived(node: Node, depth: int) -> Ends | None:
         return node.cells.low, node.cells.high
     if isinstance(node, Reduce) and node.name in ("argmax", "argmin"):
         return 0, math.prod(node.inputs[0].shape[axis] for axis in node.axes) - 1
+    if depth and isinstance(node, Reduce) and node.name == "sum" and node.inputs[0].dtype == bool:
+        return 0, math.prod(node.inputs[0].shape)
     if not depth or any(x.dtype.kind == "f" for x in node.inputs):
         return None
     if isinstance(node, View):

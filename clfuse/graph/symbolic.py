@@ -13,6 +13,7 @@ from clfuse.core.errors import DTypeError, at_user_line
 from clfuse.core.layout import Array, DType, Layout, element_type
 from clfuse.graph import views
 from clfuse.graph.evaluate import evaluate
+from clfuse.graph.keys import is_cell
 from clfuse.graph.memory import Doubt, Memory, Order, Place, descends, strides_of
 from clfuse.graph.nodes import Node, View, memory_layout
 from clfuse.graph.recording import Recording
@@ -60,6 +61,10 @@ class SymbolicArray(Symbolic):
         return self._place or self.memory.whole
 
     @property
+    def layout(self) -> Layout:
+        return memory_layout(self.place.cells)
+
+    @property
     def cells(self) -> Layout | None:
         """Where it lies in its memory's node, unless it is that."""
         return self._place and memory_layout(self._place.cells)
@@ -104,6 +109,11 @@ class SymbolicArray(Symbolic):
         raise unsupported("assignment to .shape", "Write x = x.reshape(shape)")
 
     @property
+    def quiet_shape(self) -> tuple[int, ...]:
+        """For clfuse's own checks, from which no number in the graph can come."""
+        return self._node.shape
+
+    @property
     def dtype(self) -> DType:
         return self._node.dtype
 
@@ -146,6 +156,7 @@ class SymbolicArray(Symbolic):
     def __iter__(self) -> Iterator[SymbolicArray]:
         return (self[index] for index in range(len(self)))
 
+    flat = property(forwarded("flat"), lambda a, value: a.flat.__setitem__(..., value))
     __getitem__ = forwarded("__getitem__")
     __setitem__ = forwarded("__setitem__")
     __pow__ = forwarded("__pow__")
@@ -264,15 +275,9 @@ def view(
     return result
 
 
-def is_cell(a: SymbolicArray, key: Any) -> bool:
-    parts = key if isinstance(key, tuple) else (key,)
-    is_range = any(x is None or x is ... or isinstance(x, slice) for x in parts)
-    return len(parts) == a.ndim and not is_range
-
-
 def indexed(a: SymbolicArray, key: Any) -> SymbolicArray:
     """`a[key]`, for ints, slices, None and `...`. A single cell is a scalar, and no view."""
-    if not is_cell(a, key):
+    if not is_cell(key, a.ndim):
         result = view(views.index, a, key)
         result.is_scalar = False
         return result

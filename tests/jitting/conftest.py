@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clfuse.graph.evaluate import evaluate
+from clfuse.graph.evaluate import evaluate, judge_all
 from clfuse.jitting import function
 from clfuse.program import Program, plan_of
 
@@ -13,6 +13,7 @@ def no_device(monkeypatch):
     def call(program, *args):
         plan = plan_of(program)
         given = dict(zip(plan.parameters, args, strict=True))
+        judge_all(plan.checks, given)
         results = [np.array(x) for x in evaluate(plan.graph.outputs, given).values()]
         return tuple(results) if plan.returns_tuple else results[0]
 

@@ -9,9 +9,11 @@ import numpy as np
 from clfuse.core.errors import DTypeError, IndexingError, OptionError, ShapeError, at_user_line
 from clfuse.graph import indices, moves, views
 from clfuse.graph.cells import index_at
+from clfuse.graph.keys import is_basic, is_range, parts_of
 from clfuse.graph.nodes import Node
 from clfuse.graph.numpy_api.common import as_tensor, implements, into, leaves
 from clfuse.graph.numpy_api.index_arrays import Picks, picks_of
+from clfuse.graph.numpy_api.masks import has_mask, select
 from clfuse.graph.stand_in import METHODS, Symbolic, known, recording_of, unsupported
 from clfuse.graph.symbolic import SymbolicArray, computed, doubt_sharing, indexed
 
@@ -19,14 +21,6 @@ _NO_VIEW = (
     "With an index that is computed, NumPy gives a view here, but clfuse can only give a copy. "
     "That matters, as one of the two is changed later. Take the .copy() of this part."
 )
-
-
-def _is_range(part: Any) -> bool:
-    return part is None or part is ... or isinstance(part, slice)
-
-
-def _is_int(part: Any) -> bool:
-    return issubclass(type(part), int | np.integer) and type(part) is not bool
 
 
 def _as_index(a: SymbolicArray, part: Any) -> Any:
@@ -62,7 +56,7 @@ def _spelt_out(a: SymbolicArray, parts: list[Any]) -> list[tuple[int, Any]]:
         raise IndexingError(at_user_line(message))
     found, axis = list[tuple[int, Any]](), 0
     for part, count in zip(parts, counts, strict=True):
-        if _is_range(part) or part.dtype != bool:
+        if is_range(part) or part.dtype != bool:
             found.append((axis, part))
         elif part.shape == shape[axis : axis + count]:
             found += enumerate(part.nonzero(), axis)
@@ -98,9 +92,9 @@ def _gathered(source: Node, picks: dict[int, Picks], shape: tuple[int, ...], fir
 
 def _gather(a: SymbolicArray, key: list[Any], is_checked: bool = True) -> SymbolicArray:
     """As NumPy does: the arrays' axes stay where they are if they are neighbours, else go first."""
-    parts = _spelt_out(a, [x if _is_range(x) else _as_index(a, x) for x in key])
-    places = [place for place, (_, part) in enumerate(parts) if not _is_range(part)]
-    source = views.index(a.node, tuple(x if _is_range(x) else slice(None) for _, x in parts))
+    parts = _spelt_out(a, [x if is_range(x) else _as_index(a, x) for x in key])
+    places = [place for place, (_, part) in enumerate(parts) if not is_range(part)]
+    source = views.index(a.node, tuple(x if is_range(x) else slice(None) for _, x in parts))
     shapes = [parts[place][1].shape for place in places]
     try:
         shape = np.broadcast_shapes(*shapes)
@@ -123,12 +117,14 @@ def _gather(a: SymbolicArray, key: list[Any], is_checked: bool = True) -> Symbol
     return result
 
 
-def getitem(a: SymbolicArray, key: Any) -> SymbolicArray:
-    parts = list(key) if isinstance(key, tuple) else [key]
-    if all(_is_range(part) or _is_int(part) for part in parts):
+def getitem(a: SymbolicArray, key: Any) -> Any:
+    parts = list(parts_of(key))
+    if is_basic(key):
         return indexed(a, key)
+    if has_mask(key):
+        return select(a, key)
     result = _gather(a, parts)
-    if not result.is_scalar and all(_is_range(x) or np.isscalar(x) for x in parts):
+    if not result.is_scalar and all(is_range(x) or np.isscalar(x) for x in parts):
         result.is_shared = a.is_shared = True
         if a.recording.may_mutate:
             doubt_sharing(result, a, _NO_VIEW)

@@ -14,24 +14,27 @@ from clfuse.core.layout import DType
 from clfuse.graph import roots
 from clfuse.graph.assignment import overwrite
 from clfuse.graph.nodes import Literal
+from clfuse.graph.numpy_api.masks import apply_ufunc
 from clfuse.graph.numpy_api.ufunc_methods import by_method
+from clfuse.graph.numpy_api.ufunc_options import with_options
 from clfuse.graph.operators import IN_HALF, OPERATORS, POWER_OR_ROOT
 from clfuse.graph.promotion import elementwise
 from clfuse.graph.scalars import Scalar, is_number, weak_kind
-from clfuse.graph.stand_in import BINARY, FUNCTIONS, METHODS, refused, unsupported
+from clfuse.graph.selection import selection_among
+from clfuse.graph.stand_in import BINARY, FUNCTIONS, METHODS, refused
 from clfuse.graph.symbolic import SymbolicArray, tensor
 
 
 def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    name = f"np.{ufunc.__name__}"
+    if (first := selection_among([*inputs, *options.get("out", ())])) is not None:
+        return apply_ufunc(first, ufunc, method, inputs, options)
     if method != "__call__":
         return by_method(ufunc, method, inputs, options)
     if ufunc in FUNCTIONS:
         return FUNCTIONS[ufunc](*inputs, **options)
-    (out,) = options.pop("out", (None,))[:1]
     if options:
-        raise unsupported(f"{name} with {', '.join(options)}=", "Use .astype() or np.where")
-    if out is None and all(map(is_number, inputs)) and ufunc.nout == 1:
+        return with_options(ufunc, inputs, **options)
+    if all(map(is_number, inputs)) and ufunc.nout == 1:
         return Scalar.of(ufunc, inputs)
     if ufunc is np.matmul:
         result = tensor(roots.matmul, *inputs)
@@ -43,7 +46,7 @@ def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -
             result = elementwise(IN_HALF[ufunc.__name__], *inputs)
     else:
         raise refused("np", ufunc.__name__)
-    return result if out is None else overwrite(out, result)
+    return result
 
 
 def _not_negative(exponent: Any) -> Any:
