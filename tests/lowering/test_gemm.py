@@ -187,3 +187,10 @@ def test_a_work_group_shares_out_blocks_of_any_shape(simulator, tile, work_group
 def test_a_tile_cannot_span_planes_that_have_their_own_b():
     with pytest.raises(OptionError, match="each plane has its own B"):
         cf.fuse(np.matmul, cf.Spec((3, 5, 6)), cf.Spec((3, 6, 7)), collapse=2)
+
+
+def test_a_transposed_matrix_times_a_vector_is_read_in_the_order_of_its_memory():
+    a, x = small_integers((1001, 530), 1001)
+    program = cf.fuse(lambda a, x: a.T @ x, a, x)
+    assert program.options.gemm == "split"
+    np.testing.assert_array_equal(program(a, x), a.T @ x)

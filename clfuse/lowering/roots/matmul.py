@@ -92,7 +92,10 @@ def _default_form(root: Node, sizes: Sizes, options: Wanted, target: Target) -> 
     if special and _is_open(sizes, options) and (form := special(sizes, target)):
         return form
     is_across = memory_layout(root.inputs[1]).runs[-1][1] != 1
-    if rows == 1 and depth >= 256 and depth * columns >= 2**19 and not is_across:
+    # As in x @ B, or in A.T @ x: a whole sum would walk down a column of the matrix.
+    is_turned = columns == 1 and not sizes.along_k[0] and target.kind == "cpu"
+    walks_down = (rows == 1 and not is_across) or is_turned
+    if walks_down and depth >= 256 and depth * rows * columns >= 2**19:
         return "split"
     if target.kind == "cpu":
         return _cpu_packing(sizes, is_across)
