@@ -27,6 +27,7 @@ MADE = [
     "np.float64(x), np.int32(x * 9), np.float32([t, 1]), np.float16([1, 2]), np.bool_(x)",
     "*np.meshgrid(np.arange(3.0), np.arange(2.0)), np.hanning(5), np.diag([1.0, 2.0])",
     "np.linalg.inv(2 * np.eye(3)), np.sort(-np.arange(4.0)), np.cumsum([1.0, 2.0])",
+    "np.linspace(0, 1, 5) ** 0.4, np.array([1, 2]) ** 3, np.power(np.array([2.0, 3.0]), t)",
     "np.maximum(x[0, :2], [t, x[1, 1]]), np.mean([x[0], x[1]], 0), np.dot([t, t], x[:2])",
 ]
 

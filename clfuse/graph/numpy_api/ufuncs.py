@@ -64,6 +64,8 @@ def _takes_root(dtype: DType) -> bool:
 
 def _power(base: Any, exponent: Any) -> SymbolicArray:
     result = elementwise(OPERATORS["power"], base, exponent)
+    if not result.node.inputs:  # A power of constants, which NumPy has computed.
+        return result
     power = result.node.inputs[1]
     if result.dtype.kind == "f":
         may_be_half = power.value == 0.5 if isinstance(power, Literal) else not power.shape
