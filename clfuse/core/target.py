@@ -23,7 +23,7 @@ class Target:
 
     # Workarounds, each explained in runtime/quirks.py. Most of those for wrong results are on by
     # default, since source made for no device may be run on any.
-    separates_huge_angles: bool = True  # in sin and cos of a vector
+    separates_huge_angles: bool = True  # in sin, cos and tan of a vector
     max_half_lanes: int = 4  # in one load or store of float16
     extends_sign_by_hand: bool = True  # from a signed integer to a wider unsigned one
     zeroes_nan_from_bytes: int = 8  # before saturating to an integer this wide, or from float64
@@ -34,7 +34,7 @@ class Target:
     casts_for_wide_access: bool = False  # a pointer cast in place of vloadN, where it is aligned
     casts_at_any_address: bool = False  # likewise everywhere, to a type that needs no alignment
     adds_to_pointers: bool = False  # *(a + i + j) in place of a[i + j]
-    slow_functions: frozenset[str] = frozenset()  # of floats, to take from ir/elementary.cl
+    slow_functions: frozenset[str] = frozenset()  # to take from ir/elementary.py
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack
 

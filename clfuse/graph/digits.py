@@ -52,8 +52,11 @@ def lcm(w: KernelWriter, a: Tile, b: Tile) -> Tile:
 
 def ldexp(w: KernelWriter, x: Tile, power: Tile) -> Tile:
     """Drivers add the power to the exponent, which an extreme one would overflow."""
-    limited = w.cast(w.clamp(power, -_FARTHEST, _FARTHEST), ir.INT)
-    return internal.operation(Opcode.LDEXP, x, limited)
+    power = w.let("power", w.cast(w.clamp(power, -_FARTHEST, _FARTHEST), ir.INT))
+    scaled = w.let("scaled", internal.operation(Opcode.LDEXP, x, power))
+    w.comment("ldexp may round a denormal twice, and a multiplication rounds once.")
+    denormal = internal.operation(Opcode.LDEXP, x, power + 64) * 2.0**-64
+    return w.select(abs(scaled) <= float(np.finfo(x.dtype).tiny), denormal, scaled)
 
 
 def exponent(w: KernelWriter, x: Tile) -> Tile:

@@ -17,8 +17,8 @@ from clfuse.writer.writer import KernelWriter
 
 Lowering = Callable[..., Tile]
 
-# A few multiplications are far quicker than pow, and well inside its error.
-_MULTIPLIED_POWERS = range(2, 9)
+# A few multiplications and a root are far quicker than pow, and well inside its error.
+_MULTIPLIED_POWERS = frozenset(halves / 2 for halves in range(-8, 17)) - {0, 0.5}
 
 
 def unsigned(dtype: DType) -> DType:
@@ -123,10 +123,19 @@ def log_of_sum(exp: str, log_e: float) -> Lowering:
     return lower
 
 
+def _multiplied_out(w: KernelWriter, base: Tile, exponent: float) -> Tile:
+    root = []
+    if exponent % 1:  # pow takes -0 and -infinity for positive, and sqrt does not.
+        base = w.let("base", w.select(base == -np.inf, np.inf, base + 0))
+        root = [w.sqrt(base)]
+    result = functools.reduce(operator.mul, [base] * int(abs(exponent)) + root)
+    return 1 / result if exponent < 0 else result
+
+
 def power(w: KernelWriter, base: Tile, exponent: Tile) -> Tile:
     known = internal.value_of(exponent).constant
     if base.dtype.kind == "f" and known is not None and known in _MULTIPLIED_POWERS:
-        return functools.reduce(operator.mul, [base] * int(known))
+        return _multiplied_out(w, base, known)
     if base.dtype.kind == "f":
         return internal.builtin(w, "pow", base, exponent)
     shape = (max(base.shape[0], exponent.shape[0]), max(base.shape[1], exponent.shape[1]))

@@ -97,6 +97,8 @@ class Speller:
         self.helpers: dict[str, list[str]] = {}  # the functions to define, callees first
         self.has_fma = target.has_fma
         self.slow_functions = target.slow_functions if target.has_fma else frozenset()
+        if not target.has_float64:
+            self.slow_functions -= {"pow"}  # Ours works in double.
         self.uses_double = False
 
     def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
@@ -163,10 +165,13 @@ class Speller:
     def _function(self, call: ir.Op) -> str:
         """The name to call: OpenCL's own, or that of a helper that wraps or replaces it."""
         name, (dtype, width), kind = call.op.spelling, call.type, register_type(call.type)
-        if name in self.slow_functions and dtype != ir.DOUBLE:
-            self.helpers |= elementary.definitions(name, width, self.slow_functions)
+        if (own := name + "_double" * (dtype == ir.DOUBLE)) in self.slow_functions:
+            self.helpers |= elementary.definitions(own, width, self.slow_functions)
+            self.uses_double |= any("_double" in helper for helper in self.helpers)
             return f"{name}_{kind}"
-        is_wave = call.op in (Opcode.SIN, Opcode.COS) and width > 1 and dtype != ir.DOUBLE
+        is_wave = (
+            call.op in (Opcode.SIN, Opcode.COS, Opcode.TAN) and width > 1 and dtype != ir.DOUBLE
+        )
         if not (is_wave and self.separates_huge_angles):
             return name
         self.helpers[f"{name}_{kind}"] = _wave_function(name, kind, width)

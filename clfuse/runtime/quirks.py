@@ -63,7 +63,7 @@ class Quirk:
 QUIRKS = (
     Quirk(
         Driver.POCL,
-        "In sin and cos of a float vector, one huge angle spoils the lanes with small ones.",
+        "In sin, cos and tan of a float vector, one huge angle spoils the lanes with small ones.",
         {"separates_huge_angles": True},
         everywhere=True,
     ),
@@ -130,7 +130,22 @@ QUIRKS = (
     Quirk(
         Driver.POCL,
         "These take two to ten times as long as a polynomial that is as accurate as OpenCL asks.",
-        {"slow_functions": frozenset(["exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"])},
+        {
+            "slow_functions": frozenset(
+                [
+                    "exp",
+                    "expm1",
+                    "log",
+                    "log1p",
+                    "tanh",
+                    "erf",
+                    "erfc",
+                    "pow",
+                    "log_double",
+                    "pow_double",
+                ]
+            )
+        },
     ),
     Quirk(
         Driver.POCL,

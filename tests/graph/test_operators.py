@@ -203,3 +203,43 @@ def test_views_are_read_in_place():
     program = cf.fuse(fn, x)
     assert len(program.kernels) == 1
     np.testing.assert_array_equal(program(x), fn(x))
+
+
+def any_floats(dtype, count, seed):
+    """Of every size, and more of them near 1 and near the ends of exp's range."""
+    rng, info = np.random.default_rng(seed), np.finfo(dtype)
+    bits = np.frombuffer(rng.bytes(count * info.dtype.itemsize), dtype)
+    limits = (1, 12, 1.1 * np.log(info.max))
+    parts = [rng.uniform(-limit, limit, count).astype(dtype) for limit in limits]
+    return rng.permutation(np.concatenate([np.where(np.isnan(bits), np.nan, bits), *parts]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_inexact_ufunc_stays_within_its_bounds(dtype):
+    ufuncs = [u for u in UFUNCS if OPERATORS[u.__name__].ulps] + [np.fmod, np.modf, np.frexp]
+
+    def apply(x, y, n):
+        results = [np.ldexp(x, n), *(ufunc(*(x, y)[: ufunc.nin]) for ufunc in ufuncs)]
+        return [x for each in results for x in (each if isinstance(each, tuple) else [each])]
+
+    x, y = (any_floats(dtype, 2048, seed) for seed in range(2))
+    n = np.random.default_rng(0).integers(-2200, 2200, len(x)) // np.resize([1, 8, 100], len(x))
+    n[:2] = np.iinfo(n.dtype).min, np.iinfo(n.dtype).max
+    cf.fuse(apply, x, y, n, tile=(1, 4)).check(x, y, n).raise_if_wrong()
+
+
+def test_each_float16_has_numpys_neighbours():
+    def fn(x):
+        return np.spacing(x), *(np.nextafter(x, goal) for goal in (np.inf, -np.inf, 0))
+
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(cf.fuse(fn, x)(x), fn(x), strict=True)
+
+
+def test_gcd_takes_as_many_turns_as_two_fibonacci_numbers_need():
+    numbers = [1, 2]
+    while sum(numbers[-2:]) < 2**64:
+        numbers.append(sum(numbers[-2:]))
+    a, b = np.array([numbers[:-1], numbers[1:]], np.uint64)
+    assert (cf.fuse(lambda a, b: np.gcd(a, b), a, b)(a, b) == 1).all()

@@ -20,7 +20,10 @@ LARGE = 2**16  # Smaller programs call the driver's functions.
 @pytest.fixture(autouse=True)
 def _all_are_slow(monkeypatch):
     own = devices.target_of
-    fields = {"slow_functions": frozenset(LIMITS), "has_fma": True}
+    fields = {
+        "slow_functions": frozenset([*LIMITS, "pow", "pow_double", "log_double"]),
+        "has_fma": True,
+    }
     monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **fields))
 
 
@@ -81,7 +84,7 @@ def test_the_operators_that_call_them_stay_inside_their_bounds(dtype):
     assert all(LIMITS[name] <= OPERATORS[name].ulps for name in LIMITS.keys() & OPERATORS.keys())
 
 
-def test_small_programs_and_float64_call_the_drivers_functions():
+def test_small_programs_and_most_of_float64_call_the_drivers_functions():
     assert " = tanh(" in cf.fuse(lambda x: np.tanh(x), cf.Spec(LARGE - 16)).source
     assert " = tanh(" in cf.fuse(lambda x: np.tanh(x), cf.Spec(LARGE, "f8")).source
     assert " = tanh_float" in cf.fuse(lambda x: np.tanh(x), cf.Spec(LARGE)).source
@@ -105,9 +108,54 @@ def test_a_kernel_with_them_can_be_traced_stepped_and_edited():
     assert not program.with_source(program.source.replace("0.375f", "0.376f")).check(x).ok
 
 
-@pytest.mark.parametrize("exponent", [3, 4.0, 7])
-def test_a_small_whole_power_is_multiplied_out(exponent):
-    x = arguments(64)
-    program = cf.fuse(lambda x: x**exponent, x)
+def pairs(dtype):
+    """Bases and exponents: special ones, exact powers, and any whose power is in range."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    sizes = [
+        0,
+        info.smallest_subnormal,
+        info.tiny,
+        0.5,
+        1,
+        1.5,
+        2,
+        3,
+        10,
+        2**23 + 1,
+        info.max,
+        np.inf,
+    ]
+    special = np.meshgrid(*[[np.nan, *sizes, *(-float(size) for size in sizes)]] * 2)
+    exact = np.meshgrid(np.arange(-40.0, 41), np.arange(5.0))
+    top = np.log(info.max)
+    logs = rng.uniform(-1, 1, LARGE) * rng.choice([top, 2, 0.4, 1e-5], LARGE)
+    powers = rng.uniform(-1.06, 1.01, LARGE) * rng.choice([top, 3], LARGE)
+    wide = np.exp(logs), powers / logs
+    return [
+        np.concatenate(part, axis=None).astype(dtype)
+        for part in zip(special, exact, wide, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("f8", 8), ("f8", 1), ("f4", 3)])
+def test_pow_and_log_are_within_two_last_places_of_numpys(dtype, width):
+    x, y = pairs(dtype)
+    program = cf.fuse(lambda x, y: (x**y, np.log(x.astype(float))), x, y, tile=(1, width))
+    assert "pow_double" in program.source and "= log_double" in program.source
+    with np.errstate(all="ignore"):
+        wanted = np.power(x, y, dtype=float).astype(dtype), np.log(x, dtype=float)
+    for got, true in zip(program(x, y), wanted, strict=True):
+        is_exact = (
+            ~np.isfinite(true) | (true == 0) | ((true == np.rint(true)) & (abs(true) < 2**20))
+        )
+        is_exact &= np.arange(len(x)) < len(x) - LARGE
+        np.testing.assert_array_equal(got[is_exact], true[is_exact])
+        np.testing.assert_array_equal(np.signbit(got[true == true]), np.signbit(true[true == true]))
+        np.testing.assert_array_max_ulp(got[~is_exact], true[~is_exact], 2)
+
+
+def test_a_small_power_in_halves_is_multiplied_out():
+    x, exponents = arguments(64), [3, 4.0, 7, -2, -3, -0.5, 1.5, -1.5, 7.5]
+    program = cf.fuse(lambda x: [x**exponent for exponent in exponents], x)
     assert "pow(" not in program.source
     program.check(x).raise_if_wrong()

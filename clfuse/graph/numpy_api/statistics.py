@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line
-from clfuse.core.layout import element_type
+from clfuse.core.layout import Array, element_type
 from clfuse.graph import views
 from clfuse.graph.numpy_api.common import Function, cast, implements, into_same_shape, tensors
 from clfuse.graph.numpy_api.reductions import count, fold, masked, root, scan
 from clfuse.graph.scalars import Scalar
-from clfuse.graph.stand_in import Symbolic, known, unsupported
+from clfuse.graph.stand_in import unsupported
 from clfuse.graph.symbolic import SymbolicArray, tensor
 
 
@@ -156,6 +156,16 @@ def _along(weights: SymbolicArray, a: SymbolicArray, axis: Any) -> Any:
     return np.expand_dims(weights.transpose(tuple(np.argsort(axes))), others)
 
 
+def _require_nonzero(total: SymbolicArray) -> None:
+    message = at_user_line("The weights of np.average sum to zero.")
+
+    def judge(values: Array) -> None:
+        if (values == 0).any():
+            raise ZeroDivisionError(message)
+
+    total.recording.require(total.node, judge)
+
+
 @implements("average")
 def average(
     a: Any,
@@ -169,13 +179,11 @@ def average(
         result = mean(a, axis, keepdims=keepdims)
         total = result.dtype.type(count(a, axis))
     else:
-        fixed = known(weights) if isinstance(weights, Symbolic) else weights
-        if isinstance(fixed, np.ndarray) and fixed.ndim == 1 and fixed.sum() == 0:
-            raise ZeroDivisionError(at_user_line("The weights sum to zero."))
         a, weights = tensors(a, weights)
         dtype = np.result_type(a.dtype, weights.dtype, "f2" if a.dtype.kind == "f" else "f8")
         weights = cast(_along(weights, a, axis), dtype)
         total = fold("sum", weights, axis, keepdims=keepdims)
+        _require_nonzero(total)
         result = fold("sum", cast(a, dtype) * weights, axis, keepdims=keepdims) / total
     if not returned:
         return result

@@ -4,6 +4,7 @@ import math
 
 from clfuse.core.target import Target
 from clfuse.core.tiling import MAX_TILE, Tiling
+from clfuse.graph import folds
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Reduce
 from clfuse.lowering.roots import reduction_order as order
@@ -88,6 +89,7 @@ def lanes_of(group: Group, node: Reduce, tiling: Tiling, k0: int, target: Target
     if not order.in_lanes(node, tiling):
         return 1
     is_light = len(group.prologues[node]) < _MANY_OPERATORS and tiling.tile[0] == 1
+    is_light &= node.name not in folds.SEARCHES  # Their places take as many registers again.
     if target.kind == "cpu" and k0 == _WIDEST and is_light and _terms_in_all(node) >= _LARGE_FROM:
         several = _SUMS_BYTES // register_bytes(group)
         return several if order.order_of(group, node, k0).length >= several else k0
