@@ -21,7 +21,8 @@ EXACT = """
     x!=n; x&y; x|y; x^y; ~x; x<<y; x>>y; x>>n; np.where(x,y,z); np.where(x>y,x,n*n); np.sign(x);
     np.floor(x); np.ceil(x); np.trunc(x); np.round(x); np.square(x); np.isnan(x); np.isinf(x);
     np.logical_and(x,y); np.logical_or(x,y); np.logical_xor(x,y); np.logical_not(x);
-    cf.cast(x,'{integer}',saturate=True)
+    cf.cast(x,'{integer}',saturate=True); np.fmod(x,y); np.gcd(x,y); np.lcm(x,y); np.isfinite(x);
+    np.heaviside(x,y); np.bitwise_count(x); np.modf(x)[0]; np.nan_to_num(x)
 """
 VIEWS = """
     x.T; x[...,::-1]; x[1:]; x[...,None]; x[None]; x[::2]; x[...,-1]; x.reshape(-1); x[...,1:-1:2];
@@ -39,14 +40,21 @@ BOUNDED = """
     np.sqrt(x); np.reciprocal(x); np.exp(x); np.log(x); np.log1p(x); np.expm1(x); np.sin(x);
     np.cos(x); np.tanh(x); np.round(x,1); x.astype('{dtype}'); x.astype('{dtype}');
     cf.relu(x); cf.bounded_relu(x,6); cf.leaky_relu(x,0.1); cf.soft_relu(x); cf.elu(x,0.5);
-    cf.sigmoid(x); cf.swish(x); cf.hard_swish(x); cf.gelu(x); cf.erf(x)
+    cf.sigmoid(x); cf.swish(x); cf.hard_swish(x); cf.gelu(x); cf.erf(x); np.arctan2(x,y); np.tan(x);
+    np.hypot(x,y); np.log2(x); np.logaddexp(x,y); np.copysign(x,y); np.fmax(x,y); np.cbrt(x);
+    np.arcsin(x); np.cosh(x); np.frexp(x)[0]; np.frexp(x)[1]; np.ldexp(x,y); np.nextafter(x,y);
+    np.signbit(x); np.deg2rad(x); x**-1.5; np.isclose(x,y)
 """
 ROOTS = """
     x@y; x@y.mT; x.mT@y; x@y.T; cf.gemm(x,y.mT,z,alpha=n,beta=2); x.sum({axis}); x.mean({axis});
     x.max({axis}); x.min({axis}); x.var({axis}); cf.softmax(x); cf.log_softmax(x,0);
     x@w; x@w; x@w.T; w@x; x.std({axis}); cf.max_pool2d({image},2,1,1);
     cf.avg_pool2d({image},(2,3),2,1); cf.conv2d({image},w,{sliding});
-    cf.depthwise_conv2d({image},w,{sliding})
+    cf.depthwise_conv2d({image},w,{sliding}); x.argmax({axis}); x.argmin({axis}); x.prod({axis});
+    x.any({axis}); x.all({axis}); np.nanmax(x,{axis}); np.nanmean(x,{axis}); x.cumsum(0);
+    x.cumsum(-1); x.cumprod(-1); np.maximum.accumulate(x); np.bitwise_xor.reduce(x,{axis});
+    np.linalg.norm(x,{axis}); np.einsum('...i,...i',x,y); np.einsum('i...,j...->ji...',x,y);
+    np.tensordot(x,y,(0,0)); np.trace(x)
 """
 EXACT, VIEWS, IN_PLACE, BOUNDED, ROOTS = (
     [t.strip() for t in text.split(";")] for text in (EXACT, VIEWS, IN_PLACE, BOUNDED, ROOTS)

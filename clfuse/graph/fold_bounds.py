@@ -93,7 +93,8 @@ def product(node: Node, chunks: Iterable[Terms], count: Any, accumulator: DType)
     low = np.where(is_negative | spans_zero, -most, least)
     high = np.where(is_negative & ~spans_zero, -least, most)
     may_overflow = totals["rise"] + drift > math.log(info.max) - 1
-    is_wild = totals["is_wild"] | (totals["has_infinity"] & (may_vanish | spans_zero))
+    may_be_zero = may_vanish | spans_zero | (np.isnan(least) != np.isnan(most))
+    is_wild = totals["is_wild"] | (totals["has_infinity"] & may_be_zero)
     result = Interval(low, high, is_whole=is_whole).map(
         lambda x: x.astype(register_type(node.dtype))
     )

@@ -2,12 +2,16 @@
 
 import numpy as np
 import pytest
-from random_programs import random_case
+from random_programs import awkward_array, random_case
 
 import clfuse as cf
 from clfuse.core import blocks
 from clfuse.graph.bounds import Latitude, bounds
+from clfuse.graph.capture import capture
+from clfuse.graph.elementwise_bounds import elementwise_bounds
 from clfuse.graph.evaluate import evaluate
+from clfuse.graph.interval import Interval, register_type
+from clfuse.graph.root_bounds import root_bounds
 from clfuse.program import arguments_for, plan_of
 
 
@@ -64,3 +68,49 @@ def test_bounds_that_reach_infinity_hold_the_largest_finite_result():
     x, w = np.float32([[np.finfo(np.float32).max, 1]]), np.float32([1, 0.5])
     cells = cf.fuse(lambda x, w: (x @ w) // 2, x, w).check(x, w).results["out"]
     assert cells.low[0] <= x[0, 0] // 2 <= cells.high[0]
+
+
+def open_interval(rng, shape, dtype):
+    """Wide and narrow intervals, some of which may be NaN, and a way to draw values from them."""
+    low = awkward_array(rng, shape, dtype, 0.02)
+    low = np.where(rng.random(shape) < 0.5, low, np.rint(low).astype(dtype))
+    high = np.fmax(low, low + rng.choice([0, 0, 1e-5, 0.3, 2], shape).astype(dtype))
+    may_be_nan = (rng.random(shape) < 0.03) & (low.dtype.kind == "f")
+
+    def draw():
+        between = low + ((high - low) * rng.random(shape)).astype(dtype)
+        values = np.choose(rng.integers(3, size=shape), [low, high, np.fmax(between, low)])
+        values = np.minimum(values, high) if low.dtype.kind == "f" else values
+        return np.where(may_be_nan & (rng.random(shape) < 0.3), np.nan, values).astype(dtype)
+
+    return Interval(low, high, may_be_nan), draw
+
+
+FOLDS = [np.argmax, np.argmin, np.prod, np.nanmax, np.nanmin, np.cumsum, np.cumprod]
+FOLDS += [np.maximum.accumulate, np.fmin.accumulate]
+CELLWISE = [np.fmod, np.tan, np.arctan2, np.logaddexp, np.copysign, np.hypot, np.arccos, np.fmax]
+CELLWISE += [np.heaviside, np.nextafter, np.spacing, np.frexp, np.modf, np.arctanh, np.isfinite]
+
+
+@pytest.mark.parametrize("function", FOLDS + CELLWISE)
+def test_operands_anywhere_in_their_intervals_give_a_result_in_its_own(function):
+    def fn(x, y):
+        return function(x, 1) if function in FOLDS else function(*(x, y)[: function.nin])
+
+    rng, spec = np.random.default_rng(0), cf.Spec((300, 6))
+    with np.errstate(all="ignore"):
+        for node in capture(fn, {"x": spec, "y": spec}).outputs.values():
+            given = {name: open_interval(rng, spec.shape, "f4") for name in "xy"}
+            operands = [given[x.name][0] for x in node.inputs]
+            if function in FOLDS:
+                region, fetch = (
+                    blocks.whole(node.shape),
+                    lambda _, part, x=operands[0]: x.part(part),
+                )
+                allowed = root_bounds(node, region, fetch, spec.dtype, flushes=False)
+            else:
+                allowed = elementwise_bounds(node, operands, False, register_type(node.dtype))
+            assert np.mean(allowed.high.astype(float) - allowed.low < 2.1) > 0.15
+            for _ in range(30):
+                values = {name: draw() for name, (_, draw) in given.items()}
+                assert allowed.holds(evaluate({"": node}, values)[""]).all()

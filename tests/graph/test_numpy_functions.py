@@ -14,7 +14,7 @@ from clfuse.core import blocks
 from clfuse.core.errors import ClfuseError, UnsupportedError
 from clfuse.graph.bounds import Latitude, bounds
 from clfuse.graph.capture import capture
-from clfuse.graph.evaluate import evaluate
+from clfuse.graph.evaluate import evaluate, judge_all
 from clfuse.graph.operators import OPERATORS
 from clfuse.graph.stand_in import FUNCTIONS
 
@@ -81,7 +81,8 @@ EINSUMS = """
     'aB,Bc', m, n; 'iij,ij->j', s[:, :, None], s; 'bij,bj->bi', t, n.T; 'ij,kj->ik', e, n;
     'ji,jk->ik', e, e; m, [0, 1], n, [1, 2]; t, [..., 1], v, [1], [1, ...]; 'ij,jk', m, m;
     'ij,jk,kl', m, s, n, optimize=True; 'ij,j', m, v, dtype='f8'; 'ij->k', m; 'ii', m;
-    'bhd,bkd->dhk', t, t, optimize='optimal'; '...ij,...j->...i', t, v; 'i,i,i', v, u, v
+    'bhd,bkd->dhk', t, t, optimize='optimal'; '...ij,...j->...i', t, v; 'i,i,i', v, u, v;
+    'ij,k,l', m, v, u[:2]
 """
 DERIVED = """
     np.nan_to_num(m); np.nan_to_num(m, nan=2, posinf=9); np.nan_to_num(z); np.isposinf(m);
@@ -127,11 +128,14 @@ def test_an_expression_has_numpys_values_dtypes_and_errors(text, monkeypatch):
                 expected = fn(*arrays.values())
         except (TypeError, ValueError, ZeroDivisionError):
             with pytest.raises((ClfuseError, np.linalg.LinAlgError, ZeroDivisionError)):
-                capture(fn, specs)
+                judge_all(capture(fn, specs).checks, arrays)
             continue
         outputs = capture(fn, specs).outputs
         assert scalars[-1] == scalars[-2]
-        values, allowed = evaluate(outputs, arrays), bounds(outputs, arrays, Latitude())
+        values, allowed = (
+            evaluate(outputs, arrays),
+            bounds(outputs, arrays, Latitude(any_order=True)),
+        )
         for (name, got), wanted in zip(values.items(), expected, strict=True):
             assert outputs[name].dtype == wanted.dtype, dtype
             if wanted.dtype.kind != "f":
@@ -146,7 +150,7 @@ def test_an_expression_has_numpys_values_dtypes_and_errors(text, monkeypatch):
                 np.testing.assert_allclose(
                     got, wanted, error, error * size, err_msg=dtype, strict=True
                 )
-            assert dtype == "f2" or allowed[name].holds(got).all(), dtype
+            assert dtype == "f2" or allowed[name].holds(np.stack([got, wanted])).all(), dtype
 
 
 def test_each_of_numpys_ufuncs_is_in_a_table_or_says_why_not():

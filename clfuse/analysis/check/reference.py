@@ -200,8 +200,9 @@ def _compared(
             "variable that it uses has changed, call cf.fuse again."
         )
         return replace(answer, mismatch=mismatch, differing=differing)
-    # NumPy's own formula for a step, as for a variance, may round otherwise than the recorded one.
-    allowed, doubts = whole_bounds(plan, arguments, expected), []
+    # NumPy's own formula for a step, as for einsum, may round otherwise than the recorded one.
+    latitude = replace(latitude_of(plan, plan.kernels), any_order=True)
+    allowed, doubts = bounds(graph.outputs, arguments, latitude), []
     has_half = any(node.dtype == np.float16 for node in graph.nodes)
     for n, mask in differing.items():
         is_far = mask & ~_is_near(expected[n], recorded[n])

@@ -138,7 +138,7 @@ class _Search:
 
 def _is_taken(plan: Plan, arguments: Mapping[str, Any]) -> bool:
     """Whether NumPy has an answer, as it has not for an index that is out of range."""
-    refusals = (IndexError, ValueError, OverflowError) if plan.graph else (IndexError,)
+    refusals = (IndexError, ValueError, ArithmeticError) if plan.graph else (IndexError,)
     try:
         if plan.graph:
             judge_all(plan.graph.checks, arguments)
