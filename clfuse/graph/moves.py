@@ -12,7 +12,17 @@ from clfuse.core.layout import DType, Layout
 from clfuse.graph import indices
 from clfuse.graph.cells import Cells, Read, cells_at, choice, nodes_in, parts_of
 from clfuse.graph.indices import Index
-from clfuse.graph.nodes import Elementwise, HostValue, Literal, Move, Node, Shape, ancestry
+from clfuse.graph.nodes import (
+    Elementwise,
+    HostValue,
+    Input,
+    Literal,
+    Move,
+    Node,
+    Shape,
+    ancestry,
+    base_of,
+)
 from clfuse.graph.operators import OPERATORS
 
 # A kernel prints a formula for each use, so a longer one goes through memory before it grows more.
@@ -35,7 +45,8 @@ def is_copy(node: Node) -> bool:
     return isinstance(node, Elementwise) and node.operator is OPERATORS["copy"]
 
 
-def _copied(node: Node) -> Node:
+def original_of(node: Node) -> Node:
+    """The node that this one is a copy of, perhaps broadcast, or else itself."""
     while is_copy(node):
         (node,) = node.inputs
     return node
@@ -55,10 +66,10 @@ def broadcast_back(at: Sequence[Index], shape: Shape) -> list[Index]:
 
 def cell_of(node: Node, at: Sequence[Index]) -> Cells:
     """The formula for the node's cell at these coordinates, to which it broadcasts."""
-    inner = _copied(node)
+    inner = original_of(node)
     if isinstance(inner, Move) and _is_short(inner):
         return cells_at(inner.cells, broadcast_back(at, inner.shape))
-    source = inner if isinstance(inner, Literal | HostValue) else node
+    source = inner if isinstance(base_of(inner), Input | Literal | HostValue) else node
     return Read(source, tuple(broadcast_back(at, source.shape)))
 
 
@@ -174,7 +185,7 @@ def joined(name: str, nodes: Sequence[Node], axis: int, dtype: DType, is_new: bo
 
 def stored(node: Node) -> Node:
     """The same values, which a move must load from memory."""
-    if not isinstance(_copied(node), Move):
+    if not isinstance(original_of(node), Move):
         return node
     return Elementwise(node.name, node.shape, node.dtype, node.inputs, _KEPT_COPY, (node.dtype,))
 

@@ -180,9 +180,12 @@ def load_moved(
             row = w.let("row_inside", w.min(row, edge.length - 1))
         return replace(loader, at=(*at[:-2], row, at[-1]))
 
+    if isinstance(cells, Index):
+        name = "col_index" if loader.has_column(cells) else "row_index"
     runs = loader.runs(cells, width)
     if height == 1 and runs and not runs[0].limits:
-        return in_row(at[-2]).value(runs[0], width, move.dtype, name)
+        found = in_row(at[-2]).value(runs[0], width, move.dtype, name)
+        return w.let(name, found) if isinstance(cells, Index) else found
     tile = internal.unset_tile(w, name, (height, width), move.dtype)
     if height == 1:
         in_row(at[-2]).write(cells, tile)

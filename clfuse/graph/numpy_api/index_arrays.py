@@ -11,7 +11,7 @@ from clfuse.core.layout import Array
 from clfuse.graph import indices, moves, views
 from clfuse.graph.index_checks import ends_of, judge
 from clfuse.graph.indices import Index, Lookup
-from clfuse.graph.nodes import Input, Node, Shape, base_of
+from clfuse.graph.nodes import HostValue, Input, Node, Shape, base_of
 from clfuse.graph.numpy_api.common import cast
 from clfuse.graph.numpy_api.moves import coordinate
 from clfuse.graph.recording import Recording
@@ -60,6 +60,8 @@ def _first_wrong(recording: Recording, node: Node, size: int) -> Node:
 
 
 def _check_at_run_time(recording: Recording, node: Node, axis: int, size: int) -> None:
+    if isinstance(base_of(original := moves.original_of(node)), Input | HostValue):
+        node = original
     low, high = ends_of(node)
     if (-size <= low and high < size) or (node, size) in recording.indices_checked:
         return
