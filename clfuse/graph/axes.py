@@ -22,6 +22,7 @@ def _is_even(index: Index, length: int) -> bool:
     """Whether it takes one step for each of an axis of this length, as a shift or a pad does."""
     return all(abs(factor) == 1 for _, factor in index.terms) and all(
         isinstance(atom, Axis)
+        or not axes_in(Index.of(atom))
         or (isinstance(atom, Folded) and length < 2 * atom.length and _is_even(atom.of, length))
         for atom, _ in index.terms
     )

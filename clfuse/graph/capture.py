@@ -102,6 +102,6 @@ def capture(
     outputs = {name: live[node] for name, node in outputs.items()}
     checks = tuple(check._replace(node=live[check.node]) for check in recording.checks)
     captured = tuple(recording.captured)
-    nodes = tuple(ancestry([*outputs.values(), *(check.node for check in checks if check.tensor)]))
+    nodes = tuple(ancestry([*outputs.values(), *(check.node for check in checks)]))
     name, lines = function_name(fn), tuple(recording.lines)
     return Graph(name, parameters, outputs, returns_tuple, nodes, captured, checks, lines)

@@ -55,7 +55,7 @@ def _atom_at(atom: Atom, at: Sequence[Index]) -> Index:
         return index_at(atom.of, at) // atom.divisor
     if isinstance(atom, Folded):
         return index_at(atom.of, at).folded(atom.length, atom.mode)
-    return Index.of(Lookup(cells_at(atom.cells, at), atom.length))
+    return Index.of(replace(atom, cells=cells_at(atom.cells, at)))
 
 
 def index_at(index: Index, at: Sequence[Index]) -> Index:
@@ -113,6 +113,12 @@ def axes_in(cells: Cells) -> set[int]:
 
 def lookups_in(cells: Cells) -> list[Lookup]:
     return list(dict.fromkeys(part for part in parts_of(cells) if isinstance(part, Lookup)))
+
+
+def may_stray(index: Index) -> bool:
+    """Whether working it out may read outside a tensor, in a piece that is not chosen."""
+    reads = (part for part in parts_of(index) if isinstance(part, Read))
+    return any(own.terms for read in reads for own in read.index)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Lookup:
 
     cells: Cells
     length: int
+    is_inside: bool = False  # whether it is sure to be, and so is taken as it is
 
 
 Atom = Axis | Quotient | Folded | Lookup

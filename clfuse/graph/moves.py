@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 from clfuse.core.layout import DType, Layout
 from clfuse.graph import indices
 from clfuse.graph.cells import Cells, Read, cells_at, choice, nodes_in, parts_of
-from clfuse.graph.indices import Index
+from clfuse.graph.indices import Index, Lookup
 from clfuse.graph.nodes import (
     Elementwise,
     HostValue,
@@ -28,7 +29,11 @@ from clfuse.graph.operators import OPERATORS
 # A kernel prints a formula for each use, so a longer one goes through memory before it grows more.
 _MAX_PARTS = 48
 _MAX_PIECES = 16
-_MAX_SHARES = 9
+# A loop may take many views of a move, and each would need a kernel of its own. So a view that has
+# less than this share of the cells reads memory, as do all but the first few.
+_MAX_SHARES, _MAX_VIEWS = 9, 32
+_views_taken: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
+_NEAR = 2  # the farthest shift that a stencil is likely to have
 # A view of this many cheap steps on coordinates is worked out afresh, rather than loaded.
 _MAX_STEPS = 8
 _KEPT_COPY = replace(OPERATORS["copy"])  # which no formula looks through
@@ -109,7 +114,7 @@ def takes_no_memory(node: Node) -> bool:
 def arranged(node: Node, layout: Layout) -> Node | None:
     """A node that `takes_no_memory`, as `layout` would arrange a dense copy of it.
 
-    None for a small part of a move. A loop may take many, and each would need a kernel of its own.
+    None if it is better read from memory.
     """
     shape = layout.shape
     if 0 in shape:
@@ -117,8 +122,10 @@ def arranged(node: Node, layout: Layout) -> Node | None:
     at = indices.coordinates(indices.position(layout, indices.axes(shape)), node.shape)
     steps = ancestry([node], lambda step: isinstance(step, Elementwise))
     is_small = math.prod(shape) * _MAX_SHARES < math.prod(node.shape)
-    if is_small and any(isinstance(step, Move) for step in steps):
-        return None
+    if any(isinstance(step, Move) for step in steps):
+        _views_taken[node] = _views_taken.get(node, 0) + (not is_small)
+        if is_small or _views_taken[node] > _MAX_VIEWS:
+            return None
     new: dict[Node, Node] = {}
     for step in steps:
         if isinstance(step, Move):
@@ -128,11 +135,22 @@ def arranged(node: Node, layout: Layout) -> Node | None:
     return new[node]
 
 
-def rolled(node: Node, shifts: Sequence[int]) -> Node:
+def _ahead(shift: int | Node, size: int) -> Index:
+    """A far shift is a number in the graph, so that a loop over shifts can share one kernel."""
+    if isinstance(shift, Node):
+        return Index.of(Lookup(cell_of(shift, []), size))
+    if min(shift % size, -shift % size) <= _NEAR:
+        return Index(shift)
+    number = Literal("shift", (), np.dtype(np.int32), (), np.int32(shift % size))
+    return Index.of(Lookup(Read(number, ()), size, is_inside=True))
+
+
+def rolled(node: Node, ahead: Sequence[int | Node]) -> Node:
+    """Each cell comes from so far ahead on each axis. A 0-d node must be within the axis."""
     if 0 in node.shape:
         return node
-    own = zip(indices.axes(node.shape), shifts, node.shape, strict=True)
-    at = [(axis - shift) % size for axis, shift, size in own]
+    own = zip(indices.axes(node.shape), ahead, node.shape, strict=True)
+    at = [(axis + _ahead(shift, size)) % size for axis, shift, size in own]
     return moved("roll", node.shape, node.dtype, cell_of(node, at))
 
 

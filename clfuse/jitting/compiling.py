@@ -196,7 +196,7 @@ def compile_call(
     pure = pure.taking(kept)
     names = [call.names[number] for number in kept]
     graph = replace(graph, parameters={name: graph.parameters[name] for name in names})
-    program = generated(graph, pure, options) if outcome.outputs else None
+    program = generated(graph, pure, options) if outcome.outputs or graph.checks else None
     floats = {call.names[number]: number for number in kept if number not in call.arrays}
     order = tuple(sorted(fixed))
     return Compiled(pure, outcome, program, order, bits_of(things, order), floats, bool(written))

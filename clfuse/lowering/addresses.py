@@ -62,7 +62,11 @@ class Addresses(ABC):
         return length
 
     def _lookup(self, atom: Lookup) -> Tile:
-        w, length = self.frame.w, self.length(atom.length, False)
+        w = self.frame.w
+        if atom.is_inside:
+            given = self.cell(atom.cells, "picked")
+            return given if given.dtype == ir.INT else w.cast(given, ir.INT)
+        length = self.length(atom.length, False)
         w.comment("A negative index counts from the end. A wrong one is kept inside.")
         given = self.cell(atom.cells, "index")
         if given.dtype != ir.INT:

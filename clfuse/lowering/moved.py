@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from clfuse.core.layout import DType, Layout
 from clfuse.graph import indices
-from clfuse.graph.cells import Cells, Choice, Read, axes_in, cells_at, lookups_in, parts_of
+from clfuse.graph.cells import Cells, Choice, Read, axes_in, cells_at, may_stray, parts_of
 from clfuse.graph.indices import Folded, Index, Quotient
 from clfuse.graph.nodes import HostValue, Literal, Move, spaced_shape
 from clfuse.ir import nodes as ir
@@ -102,7 +102,7 @@ class _Loader(Addresses):
             atoms = [atom for index in cells.index for atom, _ in index.terms]
         else:
             folds = (part for part in parts_of(cells) if isinstance(part, Quotient | Folded))
-            atoms = [atom for atom in folds if not lookups_in(atom.of)]
+            atoms = [atom for atom in folds if not may_stray(atom.of)]
         for atom in atoms:
             if not self.has_column(Index.of(atom)):
                 self.atom(atom)

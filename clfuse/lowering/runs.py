@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from clfuse.graph.cells import Cells, Choice, Read, axes_in, index_at, lookups_in
+from clfuse.graph.cells import Cells, Choice, Read, axes_in, index_at, may_stray
 from clfuse.graph.indices import Atom, Axis, Index, Lookup, Quotient
 
 
@@ -79,7 +79,7 @@ class Lanes(NamedTuple):
         deciding = [limit for _, limit in ends.values() if limit]
         count = 1 - ends[True][0] - ends[False][0]
         # A lookup may only be made in its own piece, which the limits come before.
-        if deciding and (count < 1 or count + abs(reach) < least_cells or lookups_in(terms)):
+        if deciding and (count < 1 or count + abs(reach) < least_cells or may_stray(terms)):
             raise _NoRunError
         yield from deciding
 

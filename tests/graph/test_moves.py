@@ -45,6 +45,7 @@ def test_random_moves_give_what_numpy_gives():
         "np.pad(ids, 1, constant_values=2.7), np.pad(x[:0], 2), np.pad(x[:1], 9, 'reflect')",
         "np.pad(x[0, 0], 3), np.roll(x[0, 0], 1), np.tile(x[0, 0], 2), np.repeat(x[0, 0], 2)",
         "np.roll(x, (1, 2, 3), (0, 1, 1)), np.roll(x, 10**12, (0, 1)), np.roll(x[:0], 1)",
+        "np.roll(x, k), np.roll(x, ids[0], (0, 1)), np.roll(x, (-k, ids[1, 1] * 9), 1)",
         "np.concatenate([x, ids], None), np.concatenate(x), np.concatenate([x, x], dtype='f2')",
         "np.concatenate([x[0], [k, 2]]), np.hstack([x[0], 1, k]), np.append(x, [[x[0, 0]]])",
         "np.stack([x[n % 5, n % 7] for n in range(300)])",
@@ -121,7 +122,7 @@ def test_what_numpy_refuses_is_the_same_kind_of_error_at_the_users_line(text):
     [
         ("np.pad(x, 1, 'median')", "median"),
         ("np.pad(x, 1, 'reflect', reflect_type='odd')", "odd"),
-        ("np.roll(x, k)", "no value"),
+        ("np.tile(x, k)", "no value"),
         ("np.repeat(x[0, :2], ids[0])", "no value"),
         ("np.gradient(x, edge_order=2)", "edge_order"),
         ("X[ids]", "no value"),

@@ -154,6 +154,35 @@ def test_a_loop_over_gathers_shares_its_kernel():
     assert len({kernel.source for kernel in program.kernels}) <= 6
 
 
+def test_a_loop_over_shifts_or_windows_shares_its_kernels():
+    def correlated(x, out):
+        twice = np.concatenate([x, x])
+        for k in range(90):
+            out[0, k] = (x * np.roll(x, k)).sum()
+            out[1, k] = (x * twice[k : k + len(x)]).sum()
+
+    program = cf.jit(correlated).program(numbers(200), numbers(2, 90))
+    assert len({kernel.source for kernel in program.kernels}) <= 40
+
+
+def test_a_shift_may_come_at_run_time():
+    def aligned(x, k):
+        return np.roll(x, (k, -np.argmax(x[0])), (0, 1))
+
+    program = cf.fuse(aligned, TABLE, 0, tile=(2, 4))
+    for k in (-11, 4):
+        np.testing.assert_array_equal(program(TABLE, k), aligned(TABLE, k))
+
+
+def test_a_gather_raises_even_if_the_function_computes_nothing():
+    def looked_up(table):
+        table[IDS + 1]
+
+    with pytest.raises(IndexError, match="index 9 "):
+        cf.jit(looked_up)(TABLE)
+    assert cf.jit(looked_up)(numbers(10)) is None
+
+
 def test_a_row_at_a_computed_index_is_never_silently_a_copy():
     def changed(x, ids):
         row = x[ids[0, 0]]

@@ -88,4 +88,7 @@ def picks_of(recording: Recording, given: Any, axis: int, size: int, is_used: bo
     assert node
     if values is None or node.shape != shape:  # A sweep has constants of other sizes.
         _check_at_run_time(recording, node, axis, size)
-    return Picks(node.shape, Index.of(Lookup(moves.cell_of(node, indices.axes(node.shape)), size)))
+    # Only a dtype can vouch for an index: after a kernel that is wrong, it may have any bits.
+    is_inside = node.dtype.kind == "u" and np.iinfo(node.dtype).max < size
+    cells = moves.cell_of(node, indices.axes(node.shape))
+    return Picks(node.shape, Index.of(Lookup(cells, size, is_inside)))

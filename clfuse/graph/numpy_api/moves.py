@@ -116,11 +116,15 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SymbolicArray:
         flat = tensor(lambda node: views.reshape(node, -1), a)
         return _array(tensor(lambda node: views.reshape(node, a.node.shape), roll(flat, shift, 0)))
     axes = [views.axes_of(a.node, own)[0] for own in np.ravel(axis)]
-    steps, shifts = _whole_numbers("shift", shift), [0] * a.ndim
-    if steps.ndim > 1 or (steps.size != len(axes) and 1 not in (steps.size, len(axes))):
+    steps = list(shift) if isinstance(shift, list | tuple) or np.ndim(shift) else [shift]
+    if any(map(np.ndim, steps)) or (len(steps) != len(axes) and 1 not in (len(steps), len(axes))):
         raise ShapeError(at_user_line(f"np.roll cannot pair shift={shift!r} with axis={axis!r}."))
-    for step, own in np.broadcast(steps, axes):
-        shifts[own] += int(step)
+    ahead: list[Any] = [0] * a.ndim
+    for place, own in np.broadcast(range(len(steps)), axes):
+        step, size = steps[place], max(a.shape[own], 1)
+        step = cast(step, np.int64) if isinstance(step, Symbolic) else int(step)
+        ahead[own] = (ahead[own] - step % size) % size
+    shifts = [x.node if isinstance(x, SymbolicArray) else int(x) for x in ahead]
     return _array(tensor(lambda node: moves.rolled(node, shifts), a))
 
 
