@@ -105,6 +105,7 @@ class Memory:
             value = value if value.shape == shape else views.copy(value, shape)
             node = value if shape == self.shape else views.reshape(value, self.shape)
         else:
+            self.recording.views.updates += 1
             node = Update("update", self.shape, self.dtype, (self.node, value), cells)
         self._node = self.recording.shared(node)
         self.writes += 1

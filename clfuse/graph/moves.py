@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -30,9 +29,10 @@ from clfuse.graph.operators import OPERATORS
 _MAX_PARTS = 48
 _MAX_PIECES = 16
 # A loop may take many views of a move, and each would need a kernel of its own. So a view that has
-# less than this share of the cells reads memory, as do all but the first few.
-_MAX_SHARES, _MAX_VIEWS = 9, 32
-_views_taken: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
+# less than this share of the cells reads memory,
+_MAX_SHARES = 9
+# as do those after the first few. One that follows an update counts for several.
+_MAX_VIEWS, _VIEWS_PER_UPDATE = 32, 10
 _NEAR = 2  # the farthest shift that a stencil is likely to have
 # A view of this many cheap steps on coordinates is worked out afresh, rather than loaded.
 _MAX_STEPS = 8
@@ -84,7 +84,9 @@ def coordinate(shape: Sequence[int], axis: int, dtype: DTypeLike = np.intp) -> N
 
 
 def _is_cheap(node: Node) -> bool:
-    return isinstance(node, Elementwise) and (node.operator.ulps == 0 or node.name == "divide")
+    if not isinstance(node, Elementwise) or node.operator is _KEPT_COPY:
+        return False
+    return node.operator.ulps == 0 or node.name == "divide"
 
 
 def _is_free(node: Node) -> bool:
@@ -111,6 +113,14 @@ def takes_no_memory(node: Node) -> bool:
     return False
 
 
+def _steps(node: Node) -> list[Node]:
+    return ancestry([node], lambda step: isinstance(step, Elementwise))
+
+
+def _has_move(node: Node) -> bool:
+    return any(isinstance(step, Move) for step in _steps(node))
+
+
 def arranged(node: Node, layout: Layout) -> Node | None:
     """A node that `takes_no_memory`, as `layout` would arrange a dense copy of it.
 
@@ -120,14 +130,10 @@ def arranged(node: Node, layout: Layout) -> Node | None:
     if 0 in shape:
         return moved("empty", shape, node.dtype, Index())
     at = indices.coordinates(indices.position(layout, indices.axes(shape)), node.shape)
-    steps = ancestry([node], lambda step: isinstance(step, Elementwise))
-    is_small = math.prod(shape) * _MAX_SHARES < math.prod(node.shape)
-    if any(isinstance(step, Move) for step in steps):
-        _views_taken[node] = _views_taken.get(node, 0) + (not is_small)
-        if is_small or _views_taken[node] > _MAX_VIEWS:
-            return None
+    if math.prod(shape) * _MAX_SHARES < math.prod(node.shape) and _has_move(node):
+        return None
     new: dict[Node, Node] = {}
-    for step in steps:
+    for step in _steps(node):
         if isinstance(step, Move):
             new[step] = moved(step.name, shape, step.dtype, cell_of(step, at)).inputs[0]
         elif step.shape or step is node:
@@ -203,9 +209,30 @@ def joined(name: str, nodes: Sequence[Node], axis: int, dtype: DType, is_new: bo
 
 def stored(node: Node) -> Node:
     """The same values, which a move must load from memory."""
-    if not isinstance(original_of(node), Move):
-        return node
-    return Elementwise(node.name, node.shape, node.dtype, node.inputs, _KEPT_COPY, (node.dtype,))
+    return _kept(node) if isinstance(original_of(node), Move) else node
+
+
+def _kept(node: Node) -> Node:
+    name, inputs = (node.name, node.inputs) if is_copy(node) else ("copy", (node,))
+    return Elementwise(name, node.shape, node.dtype, inputs, _KEPT_COPY, (node.dtype,))
+
+
+class ViewCounter:
+    """It tells a stencil, whose views of a move share one kernel, from a loop over many."""
+
+    def __init__(self) -> None:
+        self.updates = 0
+        self._taken: dict[Node, tuple[int, int]] = {}  # the count, and the updates by then
+        self._kept: dict[Node, Node] = {}
+
+    def source(self, node: Node) -> Node:
+        """The node to take one more view of."""
+        if node not in self._taken and not (takes_no_memory(node) and _has_move(node)):
+            return node
+        count, updates = self._taken.get(node, (0, self.updates))
+        count += 1 if updates == self.updates else _VIEWS_PER_UPDATE
+        self._taken[node] = count, self.updates
+        return node if count <= _MAX_VIEWS else self._kept.setdefault(node, _kept(node))
 
 
 def tiled(node: Node, repeats: Sequence[int]) -> Node:

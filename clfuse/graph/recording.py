@@ -13,6 +13,7 @@ from clfuse.core.errors import ClfuseError, LimitError, Line, at_user_line, user
 from clfuse.core.layout import Array, Spec
 from clfuse.graph.constants import Constants
 from clfuse.graph.foreign import values_of
+from clfuse.graph.moves import ViewCounter
 from clfuse.graph.nodes import (
     Captured,
     Check,
@@ -81,6 +82,7 @@ class Recording:
         self.checks: list[Check] = []
         self.indices_checked: set[tuple[Node, int]] = set()
         self.lines: list[tuple[int, Line | None]] = []  # as `Graph.lines`
+        self.views = ViewCounter()
         self.is_open = True
         self.watcher: Any = None  # the trace function that looks at the user's code
         self.may_mutate = False

@@ -255,7 +255,7 @@ def view(
     arrange: Callable[..., Node], source: Any, *args: Any, needs_contiguous: bool = False
 ) -> SymbolicArray:
     """A view that shares the source's memory, or a copy where NumPy's strides allow no view."""
-    result = tensor(lambda node: arrange(node, *args), source)
+    result = tensor(lambda node: arrange(source.recording.views.source(node), *args), source)
     result.is_scalar &= np.isscalar(source)
     if np.isscalar(source) or not isinstance(source, SymbolicArray):
         return result

@@ -151,7 +151,7 @@ def test_a_loop_over_gathers_shares_its_kernel():
             out[i] = x[i, ids] + x[[i, 0], :3].sum(0)[0] + padded[i, :3]
 
     program = cf.jit(picked).program(numbers(40, 9), IDS[0], numbers(40, 3))
-    assert len({kernel.source for kernel in program.kernels}) <= 6
+    assert len({kernel.source for kernel in program.kernels}) < 15  # for 40 steps
 
 
 def test_a_loop_over_shifts_or_windows_shares_its_kernels():
@@ -162,7 +162,7 @@ def test_a_loop_over_shifts_or_windows_shares_its_kernels():
             out[1, k] = (x * twice[k : k + len(x)]).sum()
 
     program = cf.jit(correlated).program(numbers(200), numbers(2, 90))
-    assert len({kernel.source for kernel in program.kernels}) <= 40
+    assert len({kernel.source for kernel in program.kernels}) < 20  # for 180 steps
 
 
 def test_a_shift_may_come_at_run_time():
