@@ -52,13 +52,15 @@ PICKS = """
     t[[0, -1]] = n; t[[0, -1]] = t[[-1, 0]]; t[{ids}] = n; t[{ids}] += 1;
     t[..., {ids}] = w[..., {ids}]; t[np.arange(len(t)), w.argmax(1).reshape(len(t))] -= 1;
     t[w.reshape(len(w), -1).sum(1).argmax()] = n; t[np.arange(len(t)) % 2 == 0] += 1;
-    t[np.eye(*t.shape, dtype=bool)] = n; v = x[{ids}]; v = x[..., {ids}];
-    v = x[u.astype(int) % len(x)]; v = x[{ids}, {ids}]; v = np.take(x, {ids}, -1);
-    v = np.take_along_axis(t, w.argmin(0, keepdims=True), 0)
+    t[w.argmax() % len(t)] += 1; np.place(t, m, [1, 2]); np.put(t, {ids}, n);
+    np.put_along_axis(t, w.argmin(0, keepdims=True), n, 0); t[np.eye(*t.shape, dtype=bool)] = n;
+    v = x[{ids}]; v = x[..., {ids}]; v = x[u.astype(int) % len(x)]; v = x[{ids}, {ids}];
+    v = np.take(x, {ids}, -1); v = np.take_along_axis(t, w.argmin(0, keepdims=True), 0)
 """
 VIEWS = """
     v = t; v = t; v = t; v = x.T; v = t.T; v = x.reshape(-1); v = t.reshape(-1); v = t.ravel();
-    v = x.ravel('F'); v = t.reshape(t.shape[::-1]); v = np.moveaxis(x, 0, -1); v = np.squeeze(t);
+    v = x.ravel('F'); v = np.asfortranarray(x).ravel('K'); v = t.view();
+    v = t.reshape(t.shape[::-1]); v = np.moveaxis(x, 0, -1); v = np.squeeze(t);
     v = np.broadcast_to(y, t.shape); v = np.flip(t); v = np.diagonal(x); v = np.rot90(x);
     v = np.split(x, [1])[1]; v = np.asarray(x); v = np.atleast_2d(t);
     v = x.astype(x.dtype, copy=False); v = np.ascontiguousarray(t); v = t.copy(); v = np.copy(t);

@@ -7,13 +7,14 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from clfuse.core.errors import UnsupportedError
 from clfuse.core.layout import Layout
 from clfuse.graph import views
 from clfuse.graph.nodes import Node, Shape, Update, View, base_of, memory_layout
 from clfuse.graph.recording import Recording
+from clfuse.graph.stand_in import METHODS
 
 # How NumPy would lay a memory out: row-major, with these strides, or in some way that is unknown.
 Order = Literal["C"] | Layout | None
@@ -38,6 +39,13 @@ class Doubt:
     writes: int = 0
 
 
+class Origin(NamedTuple):
+    """Where a copy came from, if NumPy has a view there, as for `x[x.sum(1).argmax()]`."""
+
+    array: Any
+    key: Any
+
+
 def _never_merging(shape: Shape) -> Layout:
     """Strides with gaps everywhere. What is a view with these is a view with any."""
     sizes = [2 * size for size in shape]
@@ -59,6 +67,7 @@ class Memory:
         self.frozen: str | None = None  # the refusal that any write meets
         self.doubt: Doubt | None = None
         self._writes_seen = 0
+        self.origin: Origin | None = None
 
     def join(self, doubt: Doubt) -> None:
         self.doubt, self._writes_seen = doubt, doubt.writes
@@ -110,7 +119,10 @@ class Memory:
         self._node = self.recording.shared(node)
         self.writes += 1
         if self.doubt:
-            self.doubt.writes += 1
+            if self.origin:
+                METHODS["write back"](*self.origin, self._node)
+            else:
+                self.doubt.writes += 1
             self.join(self.doubt)
 
 

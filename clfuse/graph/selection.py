@@ -89,13 +89,13 @@ class Selection(Symbolic):
     def source(self) -> Node:
         return self.mask
 
-    def refuse(self, what: str) -> NoReturn:
+    def refuse(self, what: str, is_at_its_making: bool = False) -> NoReturn:
         message = (
             f"clfuse cannot fuse {what}: what a mask selects has a shape that depends on the "
             f"values. {_REMEDY}"
         )
-        origin = "" if at_user_line("") == self._made_at else f"\nIt was selected{self._made_at}"
-        raise self.recording.refuse(UnsupportedError(at_user_line(message, origin)), [self.mask])
+        located = message + self._made_at if is_at_its_making else at_user_line(message)
+        raise self.recording.refuse(UnsupportedError(located), [self.mask])
 
     def aligned(self, operand: Any) -> Any:
         """An operand that broadcasts with this selection, as one that broadcasts with `full`."""
@@ -118,7 +118,8 @@ class Selection(Symbolic):
         return Selection(full, self.mask, full.ndim - trailing - len(self.mask.shape))
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        self.refuse("a selection that is returned, stored or used as a whole array")
+        # The function may have returned by now.
+        self.refuse("a selection that is returned, stored or used as a whole array", True)
 
     def __len__(self) -> NoReturn:
         self.refuse("the length of a selection")

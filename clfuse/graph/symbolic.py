@@ -159,6 +159,7 @@ class SymbolicArray(Symbolic):
     flat = property(forwarded("flat"), lambda a, value: a.flat.__setitem__(..., value))
     __getitem__ = forwarded("__getitem__")
     __setitem__ = forwarded("__setitem__")
+    __delitem__ = forwarded("__delitem__")
     __pow__ = forwarded("__pow__")
 
     def __round__(self, ndigits: int = 0) -> Any:

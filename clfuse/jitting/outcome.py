@@ -128,7 +128,9 @@ class CallOutcome:
             return functools.partial(_thing, facts)
         if isinstance(thing, Scalar):
             return lambda run: thing.compute(run.scalars)
-        if kind is kinds.ARRAY:
+        if kind is kinds.TENSOR:  # Such as a mask's selection, which then says why it is none.
+            thing = np.asarray(thing)
+        if kind in (kinds.ARRAY, kinds.TENSOR):
             return lambda run: thing.copy()
         real = copy.stand_ins.real(thing)
         return lambda run: real

@@ -6,6 +6,7 @@ from clfuse.graph.numpy_api import (  # noqa: F401
     derived,
     einsum,
     elementwise,
+    fills,
     indexing,
     joins,
     linalg,

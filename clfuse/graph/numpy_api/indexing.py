@@ -10,6 +10,7 @@ from clfuse.core.errors import DTypeError, IndexingError, OptionError, ShapeErro
 from clfuse.graph import indices, moves, views
 from clfuse.graph.cells import index_at
 from clfuse.graph.keys import is_basic, is_range, parts_of
+from clfuse.graph.memory import Origin
 from clfuse.graph.nodes import Node
 from clfuse.graph.numpy_api.common import as_tensor, implements, into, leaves
 from clfuse.graph.numpy_api.index_arrays import Picks, picks_of
@@ -19,7 +20,7 @@ from clfuse.graph.symbolic import SymbolicArray, computed, doubt_sharing, indexe
 
 _NO_VIEW = (
     "With an index that is computed, NumPy gives a view here, but clfuse can only give a copy. "
-    "That matters, as one of the two is changed later. Take the .copy() of this part."
+    "That matters, as the array is changed before this is used. Take the .copy() of this part."
 )
 
 
@@ -128,6 +129,7 @@ def getitem(a: SymbolicArray, key: Any) -> Any:
         result.is_shared = a.is_shared = True
         if a.recording.may_mutate:
             doubt_sharing(result, a, _NO_VIEW)
+            result.memory.origin, result.is_writeable = Origin(a, key), a.is_writeable
     return result
 
 

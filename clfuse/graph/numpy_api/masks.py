@@ -19,7 +19,22 @@ from clfuse.graph.stand_in import FUNCTIONS, METHODS, known, unsupported
 from clfuse.graph.symbolic import SymbolicArray, copied, view
 
 _CELL_BY_CELL = ("where", "clip", "round", "around", "astype", "copy", "nan_to_num", "isclose")
-_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "any", "all", "max", "min", "amax", "amin")
+_REDUCTIONS = (
+    "nansum",
+    "nanmean",
+    "norm",
+    "sum",
+    "prod",
+    "mean",
+    "var",
+    "std",
+    "any",
+    "all",
+    "max",
+    "min",
+    "amax",
+    "amin",
+)
 
 
 def _is_mask(part: Any) -> bool:
@@ -125,7 +140,13 @@ def _reduced(function: Callable[..., Any], a: Selection, axis: Any = None, **opt
     spread += range(a.axis, a.axis + rank)
     if function in (np.max, np.amax, np.min, np.amin) and options.get("initial") is None:
         options["initial"] = _start_of(function, a)
-    result = function(a.full, axis=tuple(spread), where=a.where, **options)
+    if function is not np.linalg.norm:
+        result = function(a.full, axis=tuple(spread), where=a.where, **options)
+    elif options.get("ord") is None:
+        cells = np.where(a.where, a.full, a.dtype.type(0))
+        result = np.linalg.vector_norm(cells, axis=tuple(spread), keepdims=keepdims)
+    else:
+        a.refuse("a norm of a selection with ord=")
     if not keepdims:
         return result
     shape = result.node.shape
@@ -143,7 +164,7 @@ def _apply(first: Selection, function: Callable[..., Any], args: Any, options: A
     if name not in _REDUCTIONS:
         first.refuse(f"np.{name} of a selection")
     given = inspect.signature(function).bind(*args, **options).arguments
-    if given.pop("a") is not first:
+    if given.pop("a", given.pop("x", None)) is not first:
         first.refuse(f"np.{name} with a selection as an option")
     return _reduced(function, first, **given)
 

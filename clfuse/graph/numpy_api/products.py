@@ -12,7 +12,7 @@ from clfuse.graph import views
 from clfuse.graph.numpy_api.common import cast, implements, into, into_same_shape, same, tensors
 from clfuse.graph.numpy_api.reductions import fold
 from clfuse.graph.stand_in import unsupported
-from clfuse.graph.symbolic import SymbolicArray
+from clfuse.graph.symbolic import SymbolicArray, is_contiguous
 
 
 def _needs(is_met: bool, name: str, what: str, *operands: SymbolicArray) -> None:
@@ -60,9 +60,13 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = tensors(a, b, symbolic=(out,))
     if not a.ndim or not b.ndim:
         return into_same_shape(out, a * b)
-    if b.ndim <= 2:
-        return into_same_shape(out, a @ b)
-    return into_same_shape(out, _tensordot("dot", a, b, [a.ndim - 1], [b.ndim - 2]))
+    result = a @ b if b.ndim <= 2 else _tensordot("dot", a, b, [a.ndim - 1], [b.ndim - 2])
+    if isinstance(out, SymbolicArray):
+        has_gaps = out.memory.order is not None and not is_contiguous(out)
+        if has_gaps or out.dtype != result.dtype:
+            message = f"The out= of np.dot must be a row-major {result.dtype} array with no gaps."
+            raise ShapeError(at_user_line(message))
+    return into_same_shape(out, result)
 
 
 @implements("inner")

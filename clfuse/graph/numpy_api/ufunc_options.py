@@ -8,7 +8,7 @@ from clfuse.core.errors import DTypeError, ShapeError, at_user_line
 from clfuse.graph.assignment import assign_where, check_cast, check_changeable, overwrite
 from clfuse.graph.new_arrays import ordered
 from clfuse.graph.numpy_api.common import as_tensor, cast, strong
-from clfuse.graph.numpy_api.writes import mask_of
+from clfuse.graph.numpy_api.fills import mask_of
 from clfuse.graph.scalars import Scalar, typed, weak_kind
 from clfuse.graph.stand_in import recording_of, unsupported
 
