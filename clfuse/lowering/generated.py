@@ -44,7 +44,9 @@ def fusion_for(origin: Generated, options: Options) -> Fusion:
     return place_updates(fuse(graph, results, options.fusion is not False), may_reread)
 
 
-def _schedule(group: Group, origin: Generated, options: Options, target: Target) -> Schedule:
+def _schedule(
+    group: Group, origin: Generated, options: Options, target: Target, is_resized: bool
+) -> Schedule:
     own = _options_for(group, origin, options)
     if group.rereads and not own.boundary:
         own = replace(own, boundary="partial_last")
@@ -52,6 +54,12 @@ def _schedule(group: Group, origin: Generated, options: Options, target: Target)
     keeps_rows = options.tile or options.collapse or own.mistake
     wanted = Wanted(**own, may_regroup=(own.collapse or 1) == 1 and not keeps_rows)
     found = root_of(group.root).schedule(group, wanted, target)
+    if is_resized and not own.work_group and found.gemm != "local":
+        # PoCL compiles a kernel again for each local size, so the steps should have few.
+        rows, columns = (1 << side.bit_length() - 1 for side in found.work_group)
+        if (rows, columns) != found.work_group:
+            wanted = replace(wanted, work_group=(rows, columns))
+            found = root_of(group.root).schedule(group, wanted, target)
     check_work_group(found.work_group, target)
     is_half = group.root is not None and group.root.dtype == np.float16
     return replace(found, half_accumulator=is_half and own.accumulate == "float16")
@@ -76,7 +84,10 @@ def _schedules(
     groups = repeats.groups
     own = {group: origin.kernel_options.get(group.key, {}) for group in groups}
     first = repeats.firsts(lambda group: frozenset(own[group].items()))
-    chosen = {g: _schedule(g, origin, options, target) for g in dict.fromkeys(first.values())}
+    chosen = {
+        group: _schedule(group, origin, options, target, repeats.is_resized(group))
+        for group in dict.fromkeys(first.values())
+    }
     schedules = {group: chosen[first[group]] for group in groups}
     for group in groups:
         if mistake := own[group].get("mistake"):

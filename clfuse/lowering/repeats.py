@@ -13,10 +13,14 @@ from clfuse.lowering.schedule import Schedule
 from clfuse.lowering.shared import Shared
 from clfuse.lowering.workspace import Workspace
 
-MAX_KERNELS = 1000  # that differ. PoCL takes some minutes to build so many.
-_MANY = 64
+MAX_KERNELS = 2500  # that differ. At worst, PoCL takes ten minutes to build so many.
+_MANY, _MANY_SHAPES = 64, 24
 # Fewer, such as the three projections of attention, read better each in its own names.
 _LEAST_AMONG_FEW = 4
+
+
+def _steps(group: Group) -> tuple[str, ...]:
+    return tuple(node.name for node in group.operators)
 
 
 class Repeats:
@@ -36,6 +40,12 @@ class Repeats:
                     "the same, so use a mask in place of a slice whose length changes."
                 )
                 raise LimitError(at_line(graph.line_of(group.nodes[0]), message))
+        one_each = {kind: group for group, kind in self._kinds.items()}
+        self._shapes = Counter(map(_steps, one_each.values()))
+
+    def is_resized(self, group: Group) -> bool:
+        """Whether it is a step of a loop that does the same on many different shapes."""
+        return self._shapes[_steps(group)] >= _MANY_SHAPES
 
     def firsts(self, apart: Callable[[Group], Hashable]) -> dict[Group, Group]:
         """For each group, the first that shares its kernel, which nothing tells `apart` from it."""

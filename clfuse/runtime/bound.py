@@ -54,7 +54,7 @@ class BoundJob:
         self._scalar_bits: list[bytes] = []
 
     def _bind(self, call: Call) -> _Launch:
-        shared = self._session.kernel_for(call, len(call.arguments))
+        shared, numbers = self._session.kernel_for(call, len(call.arguments))
         kernel, buffers, scalars = cl.Kernel(shared.program, shared.function_name), [], []
         for place, argument in enumerate(call.arguments):
             if argument.buffer in self._held:
@@ -63,6 +63,8 @@ class BoundJob:
                 scalars.append((place, argument.buffer))
             else:
                 buffers.append((place, argument.buffer))
+        for place, number in enumerate(numbers, start=len(call.arguments)):
+            kernel.set_arg(place, number)
         return _Launch(kernel, tuple(buffers), tuple(scalars), call.global_size, call.local_size)
 
     def _set_scalars(self, given: Mapping[str, Any]) -> None:

@@ -2,17 +2,20 @@
 
 import contextlib
 import functools
+import itertools
 import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from clfuse.core.errors import BuildError
 from clfuse.core.progress import counting
 from clfuse.ir.names import identifier
-from clfuse.runtime import devices
+from clfuse.runtime import devices, general
 from clfuse.runtime.job import Call
 
 # The bound keeps a long session of distinct kernels within the system's limit on mappings.
@@ -58,31 +61,40 @@ def _anonymous(source: str, name: str, arguments: tuple[str, ...]) -> str:
     return _TOKEN.sub(blank, source.replace(f"__kernel void {name}(", "__kernel void ("))
 
 
+def _text_of(call: Call) -> str:
+    return _anonymous(call.source, call.name, tuple(a.name for a in call.arguments))
+
+
 def _key(call: Call) -> Hashable:
-    if call.is_text:
-        return call.source, call.name, call.options
-    return _anonymous(call.source, call.name, tuple(a.name for a in call.arguments)), call.options
+    return (
+        (call.source, call.name, call.options) if call.is_text else (_text_of(call), call.options)
+    )
+
+
+class Built(NamedTuple):
+    kernel: cl.Kernel
+    numbers: tuple[np.generic, ...] = ()  # what a general kernel takes after the call's arguments
 
 
 class Builds:
     def __init__(self, device: cl.Device, context: cl.Context) -> None:
         self._device, self._context = device, context
-        self._kernels: OrderedDict[Hashable, cl.Kernel] = OrderedDict()
+        self._kernels: OrderedDict[Hashable, Built] = OrderedDict()
         self._unstarted: set[Hashable] = set()
         self._lock = threading.Lock()
 
-    def _keep(self, key: Hashable, kernel: cl.Kernel) -> cl.Kernel:
+    def _keep(self, key: Hashable, built: Built) -> Built:
         with self._lock:
-            self._kernels[key] = kernel
+            self._kernels[key] = built
             self._kernels.move_to_end(key)
             if len(self._kernels) > MOST_KEPT:
                 self._kernels.popitem(last=False)
-        return kernel
+        return built
 
-    def kernel(self, call: Call) -> cl.Kernel:
+    def kernel(self, call: Call) -> Built:
         key = _key(call)
-        kernel = self._kernels.get(key) or self.alone(call.source, call.name, call.options)
-        return self._keep(key, kernel)
+        built = self._kernels.get(key) or Built(self.alone(call.source, call.name, call.options))
+        return self._keep(key, built)
 
     def alone(self, source: str, name: str, options: tuple[str, ...]) -> cl.Kernel:
         try:
@@ -107,7 +119,17 @@ class Builds:
         with contextlib.suppress(cl.Error):  # Built alone, the one at fault explains itself.
             program = devices.build(self._context, self._device, source, ())
             for key, call in part:
-                self._keep(key, cl.Kernel(program, call.name))
+                self._keep(key, Built(cl.Kernel(program, call.name)))
+
+    def _in_general(self, new: list[tuple[Hashable, Call]]) -> Iterator[int]:
+        """Build as one those that differ only in numbers, and yield how many each build serves."""
+        texts = [_text_of(call) for _, call in new]
+        for each in general.generalised(texts, [len(call.arguments) for _, call in new]):
+            with contextlib.suppress(BuildError):  # The compiler needs one of the numbers.
+                kernel = self.alone(each.source, general.NAME, ())
+                for place, numbers in each.numbers.items():
+                    self._keep(new[place][0], Built(kernel, numbers))
+                yield len(each.numbers)
 
     def together(self, calls: Sequence[Call]) -> None:
         """Build the printed kernels that are new, several in one program.
@@ -120,9 +142,13 @@ class Builds:
         is_long = len(new) >= MANY and not any(call.is_text for call in calls)
         self._unstarted.update(key for key, _ in new if is_long)
         with counting(len(new), "Building kernels", is_long) as show:
-            for start in range(0, len(new) - 1, _MOST_TOGETHER):
-                show(start)
-                self._together(new[start : start + _MOST_TOGETHER])
+            show(0)
+            for done in itertools.accumulate(self._in_general(new) if len(new) >= MANY else ()):
+                show(done)
+            rest = [each for each in new if each[0] not in self._kernels]
+            for start in range(0, len(rest) - 1, _MOST_TOGETHER):
+                self._together(part := rest[start : start + _MOST_TOGETHER])
+                show(len(new) - len(rest) + start + len(part))
 
     @contextlib.contextmanager
     def starting(

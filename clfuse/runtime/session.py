@@ -16,7 +16,7 @@ import pyopencl as cl
 from clfuse.core.errors import BuildError, DeviceError, KernelLimitError
 from clfuse.core.layout import Array, Spec, bytes_of
 from clfuse.runtime import devices, quirks
-from clfuse.runtime.builds import MOST_KEPT, Builds
+from clfuse.runtime.builds import MOST_KEPT, Builds, Built
 from clfuse.runtime.job import Call
 
 Buffer = cl.Buffer
@@ -90,23 +90,24 @@ class Session:
                 f"{self.device.local_mem_size:,}. Make its local arrays smaller."
             )
 
-    def kernel_for(self, call: Call, arguments: int) -> cl.Kernel:
+    def kernel_for(self, call: Call, arguments: int) -> Built:
         """Built, and known to suit this launch. Other calls share it."""
-        kernel = self.builds.kernel(call)
+        built = self.builds.kernel(call)
+        kernel = built.kernel
         if call.is_text and kernel.num_args != arguments:
             raise BuildError(
                 f"The kernel takes {kernel.num_args} arguments, but is launched with "
                 f"{arguments}: {', '.join(a.name for a in call.arguments)}. Keep its parameters."
             )
         self._checked(kernel, call.name, call.local_size)
-        return kernel
+        return built
 
     def launch(self, call: Call, arguments: Sequence[Any]) -> None:
         if 0 in call.global_size:
             return
-        kernel = self.kernel_for(call, len(arguments))
+        kernel, numbers = self.kernel_for(call, len(arguments))
         with self._launching:
-            for place, argument in enumerate(arguments):
+            for place, argument in enumerate([*arguments, *numbers]):
                 kernel.set_arg(place, as_argument(argument))
             sizes = call.global_size, call.local_size
             self.on_launch(cl.enqueue_nd_range_kernel(self.queue, kernel, *sizes))

@@ -11,7 +11,7 @@ from clfuse.core.errors import LimitError
 from clfuse.graph import recording, watch
 from clfuse.lowering import repeats
 from clfuse.program import plan_of
-from clfuse.runtime import builds
+from clfuse.runtime import builds, devices, general
 from tests.support import small_integers
 
 
@@ -274,6 +274,41 @@ def test_a_loop_past_a_limit_is_refused_at_its_line(fn, limit, monkeypatch):
     assert (x == 1).all()
 
 
+def test_steps_that_differ_in_a_length_share_builds(monkeypatch):
+    def substitute(a, x, counts):
+        for i in range(len(x)):
+            x[i] -= a[i, :i] @ x[:i] * (i % 5 - 2.0) % 7
+            counts[i:] += i * 2**33
+
+    def build(*arguments, original=devices.build):
+        sources.append(arguments[2])
+        return original(*arguments)
+
+    sources = []
+    monkeypatch.setattr(devices, "build", build)
+    given = [*small_integers((24, 24), 24), np.zeros(24, np.int64)]
+    expected, jitted = (
+        [x.copy() for x in given],
+        cf.jit(substitute, tile=(1, 1), k0=1, work_group=(1, 1)),
+    )
+    substitute(*expected)
+    assert len(launches(jitted.program(*given))) > 40
+    jitted(*given)
+    for got, wanted in zip(given, expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+    assert sum(source.count("__kernel") for source in sources) < 16
+
+
+def test_steps_of_many_lengths_have_few_local_sizes():
+    def shrink(x):
+        for _ in range(60):
+            x = x[1:] + x[:-1]
+        return x
+
+    kernels = cf.fuse(shrink, cf.Spec(61), tile=(1, 1)).kernels
+    assert {kernel.local_size[0] for kernel in kernels} == {1, 2, 4, 8, 16, 32}
+
+
 def test_many_builds_show_progress_and_outlast_an_interrupt(monkeypatch, capsys):
     def prefixes(x):
         return tuple(x[:n] * 0.8125 for n in range(1, 7))
@@ -287,6 +322,7 @@ def test_many_builds_show_progress_and_outlast_an_interrupt(monkeypatch, capsys)
 
     built, interrupted, x = [], [], np.arange(6.0)
     monkeypatch.setattr(builds, "MANY", 3)
+    monkeypatch.setattr(general, "generalised", lambda *_: ())
     monkeypatch.setattr(builds, "_MOST_TOGETHER", 3)
     monkeypatch.setattr(builds.Builds, "_together", build)
     program = cf.fuse(prefixes, x)
