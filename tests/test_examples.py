@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 import clfuse as cf
+from benchmarks.jit import builds_of
 from benchmarks.network import live_bytes
-from examples import resnet18
+from examples import gpt2, resnet18
 
 
 def test_a_narrow_resnet_gives_numpys_logits(tmp_path):
@@ -29,3 +30,32 @@ def test_a_photo_becomes_a_normalised_batch_of_one(tmp_path):
     images = resnet18.load_image(tmp_path / "white.png")
     assert images.shape == (1, 224, 224, 3) and images.dtype == np.float32
     np.testing.assert_allclose(images[0, 0, 0], [2.2489, 2.4286, 2.64], atol=1e-4)
+
+
+def test_a_small_gpt2_gives_numpys_logits_and_tokens_from_one_program():
+    params, plans = gpt2.nested(gpt2.random_weights(2, heads=2, tokens=50, positions=9)), []
+    jitted = cf.jit(gpt2.gpt2)
+
+    def model(*args, **named):
+        plans.append(jitted.program(*args, **named)._plan)
+        return jitted(*args, **named)
+
+    ours, theirs = (list(gpt2.generate(each, params, [7, 3, 41], 5)) for each in (model, gpt2.gpt2))
+    assert all(plan is plans[0] for plan in plans)
+    for (token, logits), (expected_token, expected) in zip(ours, theirs, strict=True):
+        assert token == expected_token and logits.dtype == np.float32
+        np.testing.assert_allclose(logits, expected, atol=2e-5)
+
+
+def test_room_for_the_tokens_to_come_changes_no_logit():
+    params = gpt2.nested(gpt2.random_weights(2, heads=1, tokens=50, positions=9))
+    _, logits = next(gpt2.generate(gpt2.gpt2, params, [7, 3, 41], 5))
+    np.testing.assert_allclose(logits, gpt2.gpt2([7, 3, 41], -1, **params), atol=2e-5)
+
+
+def test_the_blocks_of_gpt2_share_their_builds():
+    def builds(blocks):
+        params = gpt2.nested(gpt2.random_weights(blocks, heads=2, tokens=50, positions=9))
+        return builds_of(cf.jit(gpt2.gpt2).program(np.arange(9), np.array(8), **params))
+
+    assert builds(12) == builds(6) <= 2 * builds(1)

@@ -9,9 +9,9 @@ import numpy as np
 
 Sizes = tuple[int, ...]
 
-# Sums go in another order, and exp and its kin differ in their last bits. So floats may be off by
-# this many roundings of their array's largest cell. All else must be equal.
-ROUNDINGS = 32
+# Sums go in another order, and exp and its kin differ in their last bits. So at the small sizes,
+# floats may be off by this many roundings of their array's largest cell. All else must be equal.
+ROUNDINGS = 16
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ def wrong_values(got: Any, expected: Any, roundings: float = ROUNDINGS) -> Itera
             yield f"{where} differs in {wrong} of {np.size(theirs)} cells"
 
 
-def differences(got: Any, expected: Any) -> list[str]:
+def differences(got: Any, expected: Any, roundings: float = ROUNDINGS) -> list[str]:
     """Each way in which one outcome is not the other."""
     if _types(got) != _types(expected):
         return [f"the types are {_types(got)}, not {_types(expected)}"]
-    return list(wrong_values(got, expected))
+    return list(wrong_values(got, expected, roundings))

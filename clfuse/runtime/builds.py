@@ -76,6 +76,11 @@ class Built(NamedTuple):
     numbers: tuple[np.generic, ...] = ()  # what a general kernel takes after the call's arguments
 
 
+def distinct(calls: Iterable[Call]) -> dict[Hashable, Call]:
+    """One call for each build that these need."""
+    return {_key(call): call for call in calls if 0 not in call.global_size}
+
+
 class Builds:
     def __init__(self, device: cl.Device, context: cl.Context) -> None:
         self._device, self._context = device, context
@@ -136,8 +141,8 @@ class Builds:
 
         Most of a small kernel's build goes on the driver's own headers and library.
         """
-        plain = (c for c in calls if c.macros is not None and 0 not in c.global_size)
-        new = [each for each in {_key(c): c for c in plain}.items() if each[0] not in self._kernels]
+        plain = distinct(call for call in calls if call.macros is not None)
+        new = [each for each in plain.items() if each[0] not in self._kernels]
         # Text runs in a child process, where what is printed counts as the kernel's.
         is_long = len(new) >= MANY and not any(call.is_text for call in calls)
         self._unstarted.update(key for key, _ in new if is_long)
