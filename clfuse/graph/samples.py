@@ -50,7 +50,7 @@ def sample_arguments(
     return drawn(parameters, lambda _, spec, count: plain_values(rng, spec, count, whole))
 
 
-def index_ranges(graph: Graph) -> Iterator[dict[str, range]]:
+def index_ranges(graph: Graph, negatives: bool) -> Iterator[dict[str, range]]:
     """Ever narrower ranges for the integer arguments that indices are made from."""
     below: dict[Node, int] = {}
     for check in (check for check in graph.checks if check.size):
@@ -70,9 +70,9 @@ def index_ranges(graph: Graph) -> Iterator[dict[str, range]]:
             found[name] = range(start, max(stop, start + 1))
         return found
 
-    yield within(lambda size: (-size, size))
+    yield within(lambda size: (-size * negatives, size))
     if limits:
-        yield within(lambda size: (0, size))
+        yield from [within(lambda size: (0, size))] * negatives
         yield within(lambda size: (1, size - 1))
         for shift in range(1, max(size for _, size in limits.values()).bit_length() + 1):
             yield within(functools.partial(lambda shift, size: (0, size >> shift), shift))

@@ -92,6 +92,14 @@ def test_made_up_indices_are_in_range(fn):
     assert_traces_clean(program)
 
 
+def test_a_gather_written_by_hand_is_given_no_negative_index():
+    def build(w, table, ids, out):
+        row, col = w.tile_origin()
+        w.store(out, (row, col), w.load(table, (w.load(ids, row), col), w.tile_shape) * 2)
+
+    assert cf.kernel(build, TABLE, cf.Spec(30, np.int32), reference=embed, tile=(1, 4)).check().ok
+
+
 def test_check_finds_a_kernel_that_forgets_negative_indices():
     program = cf.fuse(embed, TABLE, IDS)
     assert not program.with_source(program.source.replace("index32 < 0", "false")).check().ok

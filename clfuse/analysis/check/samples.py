@@ -173,7 +173,8 @@ def _plain(plan: Plan, seed: int) -> Sample:
         return sample
     floats = [n for n, p in plan.parameters.items() if isinstance(p, Spec) and p.dtype.kind == "f"]
     for moves in ({}, *(dict.fromkeys(floats, move) for move in domains([]) if floats)):
-        for indices in index_ranges(plan.graph):
+        # A kernel written by hand need not know that a negative index counts from the end.
+        for indices in index_ranges(plan.graph, negatives=plan.is_generated):
             if _is_taken(
                 plan, (found := replace(sample, moves=moves, indices=indices)).arguments(plan)
             ):
