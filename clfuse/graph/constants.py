@@ -14,6 +14,7 @@ from clfuse.graph.nodes import (
     HostValue,
     Input,
     Literal,
+    Move,
     Node,
     Update,
     View,
@@ -24,6 +25,8 @@ from clfuse.graph.nodes import (
 # A step on constants is worth no launch if it computes so few cells, in arrays of at most so many.
 FEW_CELLS = 1024
 SMALL_ARRAY = 2**16
+# After more large steps it is a computation, which is for kernels, though no argument goes into it.
+_MAX_DEPTH = 32
 
 
 def _is_table(node: Node) -> bool:
@@ -31,31 +34,43 @@ def _is_table(node: Node) -> bool:
     return isinstance(base, Input) and base.value is not None
 
 
+def _varies(node: Node) -> bool:
+    return isinstance(node, HostValue) or (isinstance(node, Input) and node.value is None)
+
+
+def _is_large(node: Node) -> bool:
+    """Whether it is worth a kernel, or its cells are worth not copying."""
+    cells = math.prod(node.shape)
+    is_fill = all(not x.shape or (isinstance(x, Move) and not x.inputs) for x in node.inputs)
+    if is_fill or isinstance(node, View):
+        return cells > SMALL_ARRAY
+    if isinstance(node, Update):
+        return cells > SMALL_ARRAY or math.prod(node.layout.shape) > FEW_CELLS
+    return max(math.prod(x.shape) for x in (node, *node.inputs)) > FEW_CELLS
+
+
 class Constants:
     """It forgets what the function no longer holds, so a loop may fill a table cell by cell."""
 
     def __init__(self, taken: Collection[str]) -> None:
         self._taken = taken
-        self._largest: WeakKeyDictionary[Node, float] = WeakKeyDictionary()
+        self._depths: WeakKeyDictionary[Node, float] = WeakKeyDictionary()
         self._values: WeakKeyDictionary[Node, Array] = WeakKeyDictionary()
         self._by_name: WeakValueDictionary[str, Node] = WeakValueDictionary()
         self._by_value: WeakValueDictionary[object, Node] = WeakValueDictionary()
 
-    def _largest_behind(self, node: Node) -> float:
-        """The cells of the largest tensor that it comes from, and infinity if it is no constant."""
-        largest = self._largest
-        for each in () if node in largest else ancestry([node], lambda x: x not in largest):
-            if each not in largest:
-                varies = isinstance(each, HostValue) or (
-                    isinstance(each, Input) and each.value is None
-                )
-                own = math.inf if varies else math.prod(each.shape)
-                largest[each] = max([own, *(largest[x] for x in each.inputs)])
-        return largest[node]
+    def depth(self, node: Node) -> float:
+        """The large steps in a row that lead to it, and infinity if it is no constant."""
+        depths = self._depths
+        for each in () if node in depths else ancestry([node], lambda x: x not in depths):
+            if each not in depths:
+                depth = max((depths[x] for x in each.inputs), default=0) + _is_large(each)
+                depths[each] = math.inf if _varies(each) or depth > _MAX_DEPTH else depth
+        return depths[node]
 
     def value(self, node: Node) -> Array | None:
         """Read-only, or None if it depends on an argument."""
-        if self._largest_behind(node) == math.inf:
+        if self.depth(node) == math.inf:
             return None
         for each in (base_of(node), node):
             if each not in self._values:
@@ -78,15 +93,9 @@ class Constants:
 
     def folded(self, node: Node) -> Node:
         """Its value in place of a tiny step on constants. Fills and coordinates take no memory."""
-        if self._largest_behind(node) > SMALL_ARRAY or isinstance(node, View) or not node.inputs:
+        if self.depth(node) or isinstance(node, View | Move) or not node.inputs:
             return node
         if isinstance(node, Elementwise) and node.shape and not any(map(_is_table, node.inputs)):
-            return node
-        work = [node.layout.shape] if isinstance(node, Update) else [x.shape for x in node.inputs]
-        if (
-            max(map(math.prod, work if isinstance(node, Update) else [node.shape, *work]))
-            > FEW_CELLS
-        ):
             return node
         value = self.value(node)
         assert value is not None

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from clfuse.core.errors import UnsupportedError, at_user_line
+from clfuse.graph.constants import SMALL_ARRAY
 from clfuse.graph.nodes import Node
 from clfuse.graph.recording import Recording
 from clfuse.graph.refusals import ELSEWHERE, why_not
@@ -45,28 +46,46 @@ def known(x: Symbolic) -> Any:
     return value[()] if value is not None and np.isscalar(x) else value
 
 
-def _plain(given: Any, unknown: list[Symbolic]) -> Any:
+def _plain(given: Any, met: list[Any]) -> Any:
+    """With values for its tensors. `met` gets all that it holds."""
     if type(given) in (tuple, list):
-        return type(given)(_plain(each, unknown) for each in given)
+        return type(given)(_plain(each, met) for each in given)
     if type(given) is dict:
-        return {name: _plain(each, unknown) for name, each in given.items()}
-    if isinstance(given, Symbolic):
-        value = known(given)
-        unknown += [given] * (value is None)
-        return value
-    return given
+        return {name: _plain(each, met) for name, each in given.items()}
+    met.append(given)
+    return known(given) if isinstance(given, Symbolic) else given
 
 
-def _by_numpy(plain: Callable[..., Any], first: Any, values: Any, options: Any) -> Any:
+def _is_table(x: Any) -> bool:
+    """Whether it is small and real. NumPy is never left to do the function's own work."""
+    if isinstance(x, Symbolic):
+        return (value := known(x)) is not None and value.size <= SMALL_ARRAY
+    if isinstance(x, np.ndarray):
+        return x.size <= SMALL_ARRAY and x.dtype.kind in "biuf"
+    return not isinstance(x, complex | np.complexfloating)
+
+
+def _by_numpy(plain: Callable[..., Any], args: Any, named: Any, error: UnsupportedError) -> Any:
     """The values are read-only, so a function that changes its first argument shows itself."""
+    given, results = list[Any](), list[Any]()
+    values, options = _plain((args, named), given)
+    tensors: list[Any] = [x for x in given if isinstance(x, Symbolic)]
+    if not tensors or not all(map(_is_table, given)):
+        raise error
     try:
-        return MAKE["constant"](plain(*values, **options))
-    except ValueError as error:
-        if not isinstance(first, Symbolic) or "read-only" not in str(error):
+        result = plain(*values, **options)
+    except ValueError as other:
+        if not isinstance(args[0], Symbolic) or "read-only" not in str(other):
             raise
-    result = plain(changed := np.array(values[0]), *values[1:], **options)
-    METHODS["__setitem__"](first, ..., changed)
-    return first if result is changed else MAKE["constant"](result)
+        result = plain(changed := np.array(values[0]), *values[1:], **options)
+        METHODS["__setitem__"](args[0], ..., changed)
+        return args[0] if result is changed else MAKE["constant"](result)
+    _plain(result, results)
+    arrays = [x for x in results if isinstance(x, np.ndarray)]
+    is_view = any(np.may_share_memory(x, known(tensor)) for x in arrays for tensor in tensors)
+    if is_view or not all(map(_is_table, results)):
+        raise error
+    return MAKE["constant"](result)
 
 
 def dispatched(
@@ -76,7 +95,7 @@ def dispatched(
     args: Any,
     named: Any,
 ) -> Any:
-    """`fused(*args, **named)`. Under `cf.jit`, NumPy does for constants what kernels cannot.
+    """`fused(*args, **named)`. Under `cf.jit`, NumPy does for small constants what kernels cannot.
 
     There a constant number is a real one, as Python may want it for anything.
     """
@@ -86,18 +105,20 @@ def dispatched(
     try:
         result = fused(*args, **named)
     except UnsupportedError as error:
-        unknown: list[Symbolic] = []
-        values, options = _plain((args, named), unknown)
-        if unknown or earlier:
-            recording.refuse(error, [x.source() for x in unknown])
-            raise
-        recording.refusal = None
-        return _by_numpy(plain, args[0] if args else None, values, options)
+        recording.refusal = earlier
+        try:
+            return _by_numpy(plain, args, named, error)
+        except UnsupportedError:
+            given: list[Any] = []
+            _plain((args, named), given)
+            recording.refuse(error, [x.source() for x in given if isinstance(x, Symbolic)])
+            raise error from None
     finally:
         recording.is_inside_operator = False
-    is_number = isinstance(result, Symbolic) and bool(np.isscalar(result))
-    value = known(result) if is_number else None
-    return result if value is None else value
+    if isinstance(result, Symbolic) and bool(np.isscalar(result)):
+        node = result.source()
+        return known(result) if isinstance(node, Node) and not recording.constants.depth(node) else result
+    return result
 
 
 def method(name: str, fused: Callable[..., Any]) -> Any:

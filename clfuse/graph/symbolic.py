@@ -180,7 +180,7 @@ class SymbolicArray(Symbolic):
 
             if callable(getattr(np.ndarray, name)):
                 return functools.partial(method(name, refuse), self)
-            return dispatched(self.recording, refuse, getattr, (self, name), {})
+            refuse()
         raise AttributeError(f"A tensor has no attribute {name!r}.")
 
 

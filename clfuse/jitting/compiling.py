@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import ClfuseError, LimitError
+from clfuse.core.errors import ClfuseError, LimitError, UnsupportedError, at_user_line
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
 from clfuse.graph.capture import capture
@@ -24,11 +24,11 @@ from clfuse.graph.scalars import Scalar
 from clfuse.jitting.call import Invocation
 from clfuse.jitting.code import is_installed
 from clfuse.jitting.copies import show
-from clfuse.jitting.kinds import ARRAY, FLOAT, UNKNOWN
+from clfuse.jitting.kinds import ARRAY, CONSTANT, FLOAT, UNKNOWN, Link
 from clfuse.jitting.outcome import CallOutcome, CallRun
 from clfuse.jitting.pure import Pure
 from clfuse.jitting.stand_ins import unfit
-from clfuse.jitting.structure import take_apart
+from clfuse.jitting.structure import is_value, take_apart
 from clfuse.jitting.write_back import Staging
 from clfuse.program import Program, call_into, generated, plan_of
 
@@ -150,6 +150,22 @@ def _facts(arrays: Sequence[Any], are_apart: bool) -> Iterator[Held]:
     return (holding([x])[0]._replace(memory=place) for place, x in enumerate(arrays))
 
 
+def _check_followed(call: Invocation) -> None:
+    """Refuse at once an argument that cannot be followed, and objects that are held as keys."""
+    for number, (kind, facts, keys, _) in enumerate(call.rows):
+        if kind is UNKNOWN and call.is_argument(number):
+            raise unfit(facts, call.name_of(number))
+        held = [key for key in keys if not isinstance(key, str | int | Link)]
+        if kind is CONSTANT and facts[0] is frozenset:
+            held = list(facts[1])
+        if not all(is_value(key, call.home) for key in held):
+            message = (
+                f"{call.name_of(number)} has objects or functions as its keys or members, and "
+                "cf.jit cannot follow those. Keep them in a list, or as a dict's values."
+            )
+            raise UnsupportedError(at_user_line(message))
+
+
 def compile_call(
     name: str,
     call: Invocation,
@@ -159,8 +175,7 @@ def compile_call(
     are_apart: bool,
 ) -> Compiled:
     """With `are_apart`, the arrays are taken to share no memory."""
-    for number in filter(call.is_argument, call.numbers_of(UNKNOWN)):
-        raise unfit(call.rows[number][1], call.name_of(number))
+    _check_followed(call)
     facts = list(_facts([things[number] for number in call.arrays], are_apart))
     fixed, refusals = set(fixed), dict[int, Exception]()
     while True:

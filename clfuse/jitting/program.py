@@ -113,6 +113,11 @@ def with_examples(program: JitProgram, args: Sequence[Any]) -> JitProgram:
     return made
 
 
+def plain_call(program: JitProgram, values: Sequence[Any]) -> Callable[[], Any]:
+    """The user's function, ready to run once on copies of these arguments of the kernels."""
+    return program._compiled.pure.copy_for(values).run
+
+
 def own_call(program: JitProgram) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]:
     """The user's function, and arguments of its own that give this program."""
     pure = program._compiled.pure

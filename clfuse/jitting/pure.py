@@ -44,7 +44,9 @@ class Pure:
 
     def taking(self, numbers: Sequence[int]) -> "Pure":
         parameters = {number: self.parameters[number] for number in numbers}
-        return Pure(self.__name__, self.call, self._facts, self._fixed, parameters)
+        taken = Pure(self.__name__, self.call, self._facts, self._fixed, parameters)
+        taken._outcomes = {_shapes(list(parameters.values())): next(iter(self._outcomes.values()))}
+        return taken
 
     def named(self, values: Sequence[Any]) -> dict[str, Any]:
         return {self.call.names[n]: x for n, x in zip(self.parameters, values, strict=True)}

@@ -126,6 +126,13 @@ def _kind_of_function(function: Any, home: str) -> Kind:
     return kinds.WRAPPER if package_of(function.__globals__["__name__"]) == "numpy" else UNKNOWN
 
 
+def is_value(thing: Any, home: str) -> bool:
+    """Whether it never changes, and is equal to its copy."""
+    if isinstance(thing, tuple):
+        return all(is_value(each, home) for each in thing)
+    return thing is None or (BY_TYPE.get(type(thing)) or kind_of(thing, home)) in (CONSTANT, kinds.FLOAT)
+
+
 def take_apart(
     first: dict[Any, Any], names: frozenset[str], home: str, known: Mapping[int, int] = {}
 ) -> tuple[Rows, list[Any]]:

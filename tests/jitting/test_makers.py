@@ -119,6 +119,18 @@ def test_tiny_steps_on_constants_cost_no_kernel():
     assert len(plan.kernels) == len(plan.constants) == 1
 
 
+def test_large_steps_are_kernels_though_no_argument_goes_into_them():
+    def heat(n):
+        u = np.zeros((n, n))
+        for _ in range(2):
+            u[0] = 1
+            u[1:-1] = (u[:-2] + u[2:]) / 2
+        return u[1, 1], u.sum()
+
+    names = {node.name for node in plan_of(like_numpy(heat, 50).program(50)).graph.nodes}
+    assert {"add", "sum"} <= names
+
+
 def test_large_makers_take_no_memory():
     jitted = cf.jit(lambda x: x + np.tri(2000) * np.arange(2000) + np.ones(2000))
     plan = plan_of(jitted.program(cf.Spec((2000, 2000))))

@@ -61,6 +61,26 @@ def test_causes(fn, at, cause):
     assert cause in refusal(fn, X, at=at)
 
 
+def test_numpy_is_not_left_to_do_the_work_on_constants():
+    def converge(n):
+        u = np.ones((n, n))
+        while u.max() > 0:
+            u *= 0.5
+
+    assert "cannot branch" in refusal(converge, 50, at="while")
+    assert "complex" in refusal(lambda n: abs(np.arange(n) * 1j), 9, at="1j")
+    assert "np.sort" in refusal(lambda n: np.sort(np.arange(n)), 10**5, at="np.sort")
+    assert "view" in refusal(lambda n: np.zeros(n).view(np.int64), 4, at="view")
+
+
+def test_objects_that_are_keys():
+    class Cell:
+        pass
+
+    with pytest.raises(cf.ClfuseError, match="cells has objects or functions as its keys"):
+        cf.jit(lambda cells: None)({Cell()})
+
+
 def test_a_refusal_that_the_function_catches_still_counts():
     def careful(x):
         try:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
+import functools
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.core.errors import BuildError, ClfuseError, LimitError
 from clfuse.explorer.state.choices import ACCESSES_VIEW, ERROR_VIEW, RACES_VIEW
 from clfuse.explorer.state.scene import Scene
+from clfuse.jitting.program import JitProgram, plain_call
 from clfuse.program import Program, arguments_for, harness_for, plan_of
 from clfuse.runtime.printing import captured
 from clfuse.runtime.session import Session
@@ -78,8 +80,11 @@ def numpy_seconds(program: Program, args: Sequence[Any]) -> float | None:
     arguments, samples = arguments_for(program, args).values(), list[float]()
     with np.errstate(all="ignore"):
         while len(samples) < 21 and (len(samples) < 2 or sum(samples) < _NUMPY_SECONDS):
+            call: Callable[[], Any] = functools.partial(plan.fn, *arguments)
+            if isinstance(program, JitProgram):  # Copying its arguments is not NumPy's time.
+                call = plain_call(program, list(arguments))
             start = time.perf_counter()
-            plan.fn(*arguments)
+            call()
             samples.append(time.perf_counter() - start)
     return statistics.median(samples[1:])
 
