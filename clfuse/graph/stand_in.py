@@ -117,7 +117,11 @@ def dispatched(
         recording.is_inside_operator = False
     if isinstance(result, Symbolic) and bool(np.isscalar(result)):
         node = result.source()
-        return known(result) if isinstance(node, Node) and not recording.constants.depth(node) else result
+        return (
+            known(result)
+            if isinstance(node, Node) and not recording.constants.depth(node)
+            else result
+        )
     return result
 
 

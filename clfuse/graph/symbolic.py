@@ -23,7 +23,6 @@ from clfuse.graph.stand_in import (
     MAKE,
     METHODS,
     Symbolic,
-    dispatched,
     forwarded,
     method,
     recording_of,
@@ -128,6 +127,10 @@ class SymbolicArray(Symbolic):
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     @property
     def T(self) -> SymbolicArray:

@@ -10,7 +10,6 @@ from clfuse.graph.recording import free_name
 from clfuse.jitting.code import Code
 from clfuse.jitting.kinds import (
     ARRAY,
-    CELLS,
     DICT,
     DICT_INSTANCE,
     FLOAT,
@@ -18,8 +17,8 @@ from clfuse.jitting.kinds import (
     NAMED_TUPLE,
     SEQUENCE,
     TUPLE,
-    Link,
 )
+from clfuse.jitting.kinds.base import CELLS, Link
 from clfuse.jitting.structure import SPEC, Path, Rows, in_written_order, paths_of
 
 # The keys of the first row, besides the places and keywords of the arguments.

@@ -24,7 +24,8 @@ from clfuse.graph.scalars import Scalar
 from clfuse.jitting.call import Invocation
 from clfuse.jitting.code import is_installed
 from clfuse.jitting.copies import show
-from clfuse.jitting.kinds import ARRAY, CONSTANT, FLOAT, UNKNOWN, Link
+from clfuse.jitting.kinds import ARRAY, CONSTANT, FLOAT, UNKNOWN
+from clfuse.jitting.kinds.base import Link
 from clfuse.jitting.outcome import CallOutcome, CallRun
 from clfuse.jitting.pure import Pure
 from clfuse.jitting.stand_ins import unfit

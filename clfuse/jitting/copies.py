@@ -72,6 +72,6 @@ class Copy:
         if not is_users_module(module, self._call.home):
             return self.stand_ins.of(module)  # type: ignore[no-any-return]
         for number in self._call.numbers_of(MODULE):
-            if self._call.rows[number][1][0] == id(vars(module)) and len(sys.modules) == before:
+            if self._call.rows[number][1][0][0] == id(vars(module)) and len(sys.modules) == before:
                 return self.made[number]  # type: ignore[no-any-return]
         raise NewModule(module.__name__)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from clfuse.jitting.kinds import DICT, Entries, Holder
+from clfuse.jitting.kinds import DICT
+from clfuse.jitting.kinds.base import Entries, Holder
 from clfuse.jitting.structure import Rows
 
 

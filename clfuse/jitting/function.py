@@ -24,6 +24,7 @@ from clfuse.jitting.code import package_of
 from clfuse.jitting.compiling import Compiled, bits_of, compile_call
 from clfuse.jitting.copies import NewModule
 from clfuse.jitting.inline import inlined
+from clfuse.jitting.kinds.objects import NewName
 from clfuse.jitting.program import JitProgram
 from clfuse.jitting.structure import take_apart
 from clfuse.program import Program
@@ -103,18 +104,23 @@ class _Compiler:
             if self._attributes == attributes:
                 return Invocation(rows, attributes, self.home, _signature(self.fn)), things
 
-    def with_imports(
+    def until_covered(
         self,
         args: tuple[Any, ...],
         named: dict[str, Any],
         use: Callable[[Invocation, list[Any]], R],
     ) -> R:
+        """A recording may come upon more that the call can reach, and then starts again."""
         with self._compiling:
             while True:
                 try:
                     return use(*self._described(args, named))
                 except NewModule as new:
                     self._imported = tuple(dict.fromkeys([*self._imported, *new.args]))
+                except NewName as new:
+                    if self._attributes.issuperset(new.args):  # The function has deleted it.
+                        raise AttributeError(*new.args) from None
+                    self._attributes = self._attributes.union(new.args)
 
     def compiled(
         self, args: tuple[Any, ...], named: dict[str, Any], fixes_floats: bool = False
@@ -137,7 +143,7 @@ class _Compiler:
                 made = self._made(call, things, fixes_floats, sharing)
             return made, things
 
-        return self.with_imports(args, named, compile_anew)
+        return self.until_covered(args, named, compile_anew)
 
     def _made(
         self, call: Invocation, things: list[Any], fixes_floats: bool, sharing: Any
@@ -191,7 +197,7 @@ class Jitted(Generic[P, R]):
     def __call__(self, /, *args: P.args, **named: P.kwargs) -> R:
         given, compiler = self._bound + args, self._compiler
         if now := recording.current():
-            return compiler.with_imports(given, named, functools.partial(inlined, now))  # type: ignore[no-any-return]
+            return compiler.until_covered(given, named, functools.partial(inlined, now))  # type: ignore[no-any-return]
         if recording.is_reference.get():
             return self.__wrapped__(*args, **named)
         compiled, things = compiler.compiled(given, named)

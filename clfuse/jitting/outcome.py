@@ -17,7 +17,8 @@ from clfuse.jitting import kinds
 from clfuse.jitting.call import Invocation
 from clfuse.jitting.copies import Copy, show
 from clfuse.jitting.effects import carry_out
-from clfuse.jitting.kinds import Link
+from clfuse.jitting.kinds.base import Leaf, Link
+from clfuse.jitting.stand_ins import unfit
 from clfuse.jitting.structure import (
     UNKNOWN_METHOD,
     ObjectBuilder,
@@ -91,14 +92,16 @@ class CallOutcome:
             for number in in_written_order(self._rows, paths_of(self._rows))
             if self._rows[number][0] is kinds.TENSOR and isinstance(things[number], SymbolicArray)
         }
-        for number, (kind, *_) in enumerate(self._rows):
+        for number, (kind, facts, *_) in enumerate(self._rows):
+            if kind is kinds.UNKNOWN and isinstance(things[number], np.ndarray):
+                raise unfit(facts, "a result")
             if kind in _UNRETURNABLE:
                 message = (
                     f"The function returns or keeps a {type(things[number]).__name__} that it "
                     "made, which cf.jit cannot make again at each call. Make it outside."
                 )
                 raise UnsupportedError(at_user_line(message))
-            if isinstance(kind, kinds.Leaf) and number not in tensors:
+            if isinstance(kind, Leaf) and number not in tensors:
                 self._leaves[number] = self._from_host(number, things[number], copy)
         self._add_tensors(tensors, {number: x for number, (x, _) in arrays.items()})
         self.writes: list[WriteBack] = []

@@ -17,6 +17,7 @@ from clfuse.graph.symbolic import SymbolicArray
 from clfuse.jitting.call import Invocation
 from clfuse.jitting.copies import Copy
 from clfuse.jitting.outcome import CallOutcome
+from clfuse.jitting.stand_ins import refusing_draws
 
 
 class Pure:
@@ -104,7 +105,8 @@ class Pure:
         self.arrays = arrays = {number: copy.made[number] for number in self.call.arrays}
         self.printed = copy.printed
         began = {number: (x, x.node) for number, x in arrays.items()}
-        outcome = CallOutcome(self.call, copy, copy.run(), began)
+        with refusing_draws(copy.stand_ins):
+            outcome = CallOutcome(self.call, copy, copy.run(), began)
         first = dict(list(self._outcomes.items())[:1])
         self._outcomes = first | {_shapes(values): outcome}
         return [SymbolicArray(recording, node) for node in outcome.outputs]

@@ -8,11 +8,12 @@ from typing import Any
 
 from clfuse.jitting import kinds
 from clfuse.jitting.call import Invocation
+from clfuse.jitting.kinds.base import BASES, CELLS, OF_A_FUNCTION
 from clfuse.jitting.structure import UNSHARED, Row, kind_of
 
 # From the entries of a first row to the objects behind all rows, or to None.
 Recogniser = Callable[[dict[Any, Any]], list[Any] | None]
-_OF_A_FUNCTION = {kinds.CELLS: "__closure__", **kinds.OF_A_FUNCTION}
+_OF_A_FUNCTION = {CELLS: "__closure__", **OF_A_FUNCTION}
 
 
 class _Writer:
@@ -52,7 +53,7 @@ class _Writer:
         if kind in (kinds.MODULE, kinds.CLASSES):
             self.require(f"{own} is {name(thing)}")
             self.require(f"tuple(m := vars({own})) == {name(tuple(vars(thing)))}")
-            return [f"{own}.__bases__" if k is kinds.BASES else f"m[{name(k)}]" for k in keys]
+            return [f"{own}.__bases__" if k is BASES else f"m[{name(k)}]" for k in keys]
         if kind not in (kinds.INSTANCE, kinds.NAMED_TUPLE, kinds.BY_TYPE.get(cls)):
             self.require(f"{name(kind_of)}({own}, {name(self._call.home)}) is {name(kind)}")
         self.lines.append(f"f, m = {name(kind.parts)}({own}, {name(self._call.attributes)})")

@@ -3,10 +3,12 @@
 NumPy's makers give tensors, `math` takes run-time scalars, and what would be frozen is refused.
 """
 
+import contextlib
 import functools
 import math
+import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -18,70 +20,27 @@ from clfuse.graph import recording
 from clfuse.graph.foreign import has_own_meaning, why_refused
 from clfuse.graph.numpy_api import makers
 from clfuse.graph.scalars import Scalar, is_number
-from clfuse.jitting.code import package_of
+from clfuse.graph.stand_in import BINARY
+from clfuse.jitting.code import is_library, package_of
 from clfuse.jitting.structure import REAL_CODES
 
 _DRAW = "Draw the numbers before the call, and pass them as an argument"
 _READ = "Do that before the call, and pass the value as an argument"
 _FILES = "Do that before or after the call"
+_OF_FILES = "load loadtxt genfromtxt fromfile memmap save savez savez_compressed savetxt"
 # What gives another answer at each call, or has an effect: whole modules, and single names.
 _FROZEN = {
     **dict.fromkeys(["numpy.random", "random", "secrets", "uuid"], _DRAW),
     **dict.fromkeys(["time", "datetime", "os", "posix", "nt", "subprocess", "tempfile"], _READ),
-    **{
-        f"numpy.{name}": _FILES
-        for name in [
-            "load",
-            "loadtxt",
-            "genfromtxt",
-            "fromfile",
-            "memmap",
-            "save",
-            "savez",
-            "savez_compressed",
-            "savetxt",
-        ]
-    },
+    **{f"numpy.{name}": _FILES for name in _OF_FILES.split()},
+    **dict.fromkeys(["pathlib", "shutil", "socket"], _FILES),
     **dict.fromkeys(["builtins.open", "builtins.input", "io.open", "_io.open"], _FILES),
     **{f"builtins.{name}": "Name the variable itself" for name in ("globals", "eval", "exec")},
 }
 _SEEDED = ("default_rng", "RandomState", "Random")
 _NUMBERS = {np.dtype(code).type for code in REAL_CODES}
-_OPERATORS = [
-    "add",
-    "sub",
-    "mul",
-    "matmul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
-_USES = [
-    *[
-        "call",
-        "getitem",
-        "setitem",
-        "delitem",
-        "iter",
-        "next",
-        "len",
-        "bool",
-        "contains",
-        "float",
-        "int",
-        "index",
-        "neg",
-        "abs",
-    ],
-    *["enter", "setattr", "delattr", "eq", "ne", "lt", "le", "gt", "ge", "format"],
-    *(prefix + name for name in _OPERATORS for prefix in ("", "r")),
-]
+_USES = """call getitem setitem delitem iter next len bool contains float int index neg abs enter
+    setattr delattr eq ne lt le gt ge format"""
 
 
 def _refuse(error: ClfuseError) -> NoReturn:
@@ -124,7 +83,8 @@ def unusable(cls: type, why: Callable[[], ClfuseError]) -> Any:
     def attribute(self: Any, name: str) -> Any:
         return cls if name == "__class__" else use()
 
-    members = {f"__{name}__": use for name in _USES}
+    operators = (side + name for name in (*BINARY, "matmul") for side in ("", "r"))
+    members = {f"__{name}__": use for name in (*_USES.split(), *operators)}
     return type("Unusable", (), {**members, "__getattribute__": attribute})()
 
 
@@ -156,6 +116,16 @@ def _frozen(value: Any, module: str, name: str, remedy: str) -> Any:
         return _refuse(why()) if seed is None else value(seed)
 
     return seeded if name in _SEEDED else unusable(type(value), why)
+
+
+@contextlib.contextmanager
+def refusing_draws(stand_ins: "StandIns") -> Iterator[None]:
+    """Another library sees the real np.random, as `scipy.stats.norm.rvs` does."""
+    before = pickle.dumps(np.random.get_state())
+    yield
+    if (libraries := stand_ins.libraries()) and before != pickle.dumps(np.random.get_state()):
+        what = f"the numbers that {' or '.join(sorted(libraries))} draws from np.random"
+        _refuse(UnsupportedError(at_user_line(_frozen_message(what, _DRAW))))
 
 
 class _Like(type):
@@ -209,6 +179,16 @@ class StandIns:
         self._is_recorded, self._keeps_types = is_recorded, keeps_types
         self._made: dict[int, tuple[Any, Any]] = {}
         self._real: dict[int, Any] = {}
+
+    def libraries(self) -> set[str]:
+        """Those that the function may call, besides NumPy and Python's own."""
+        given = (value for value, _ in self._made.values())
+        names = (
+            x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", None)
+            for x in given
+        )
+        own = {"numpy", "clfuse", *sys.stdlib_module_names}
+        return {package_of(name) for name in names if name and is_library(name)} - own
 
     def real(self, value: Any) -> Any:
         return self._real.get(id(value), value)

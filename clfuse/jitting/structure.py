@@ -28,7 +28,9 @@ from clfuse.graph.foreign import has_own_meaning
 from clfuse.graph.stand_in import Symbolic
 from clfuse.jitting import kinds
 from clfuse.jitting.code import is_installed, is_library, package_of
-from clfuse.jitting.kinds import ARRAY, BY_TYPE, CONSTANT, KNOWN, UNKNOWN, Holder, Kind, Leaf
+from clfuse.jitting.kinds import ARRAY, BY_TYPE, CONSTANT, KNOWN, UNKNOWN
+from clfuse.jitting.kinds.base import Holder, Kind, Leaf
+from clfuse.jitting.kinds.objects import is_in_python
 
 MAX_OBJECTS = 200_000
 REAL_CODES = "?bBhHiIlLqQefd"  # of the dtypes that kernels take
@@ -61,8 +63,8 @@ def _is_users_class(cls: type, home: str) -> bool:
     """One whose objects have no state that Python cannot see."""
     # A class that is defined under `exec` says that it is from builtins.
     is_own = package_of(cls.__module__) in (home, "builtins") or not is_library(cls.__module__)
-    is_own &= kinds.is_in_python(cls)
-    is_plain = all(kinds.is_in_python(base) or base in _PLAIN_BASES for base in cls.__mro__)
+    is_own &= is_in_python(cls)
+    is_plain = all(is_in_python(base) or base in _PLAIN_BASES for base in cls.__mro__)
     return is_own and is_plain and type(cls) in (type, abc.ABCMeta)
 
 
@@ -130,7 +132,10 @@ def is_value(thing: Any, home: str) -> bool:
     """Whether it never changes, and is equal to its copy."""
     if isinstance(thing, tuple):
         return all(is_value(each, home) for each in thing)
-    return thing is None or (BY_TYPE.get(type(thing)) or kind_of(thing, home)) in (CONSTANT, kinds.FLOAT)
+    return thing is None or (BY_TYPE.get(type(thing)) or kind_of(thing, home)) in (
+        CONSTANT,
+        kinds.FLOAT,
+    )
 
 
 def take_apart(

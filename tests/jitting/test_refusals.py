@@ -73,6 +73,20 @@ def test_numpy_is_not_left_to_do_the_work_on_constants():
     assert "view" in refusal(lambda n: np.zeros(n).view(np.int64), 4, at="view")
 
 
+def test_a_draw_that_another_library_makes(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "noisy.py").write_text("from numpy.random import rand\ndef draw(): return rand()")
+    monkeypatch.syspath_prepend(folder)
+
+    def noise(x):
+        import noisy
+
+        return x + noisy.draw()
+
+    with pytest.raises(cf.ClfuseError, match=r"numbers that noisy draws from np\.random"):
+        cf.jit(noise)(X)
+
+
 def test_objects_that_are_keys():
     class Cell:
         pass
@@ -121,6 +135,11 @@ def test_what_cannot_be_made_again_is_not_returned():
     for fn in (lambda x: lambda: x + 1, lambda x: (row for row in x)):
         with pytest.raises(cf.ClfuseError, match=r"returns or keeps a (function|generator)"):
             cf.jit(fn)(X)
+
+
+def test_a_selection_is_not_returned():
+    with pytest.raises(cf.ClfuseError, match="shape that depends on the values"):
+        cf.jit(lambda x: {"positive": x[x > 0]})(X)
 
 
 def test_the_decorator_checks_its_options_at_once():

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import math
+import operator
 import sys
 import types
 
@@ -111,6 +112,35 @@ def test_a_helper_in_another_module_that_changes(helpers):
         like_numpy(jitted, X)
         module.shifted = lambda x: x - 1
         like_numpy(jitted, X)
+
+
+class Scheme:
+    order = 2
+
+    def upwind(self, x):
+        return into(np.zeros(x.shape), x) * GAINS[0]
+
+
+GAINS = [1]
+
+
+def test_members_that_are_found_by_a_string(helpers, monkeypatch):
+    module = importlib.import_module("own_helpers")
+    jitted = cf.jit(
+        lambda x, scheme, names: [
+            operator.methodcaller(names[0], x)(scheme) * getattr(scheme, names[1], 0),
+            getattr(module, names[2])(x) + hasattr(module, "absent"),
+        ]
+    )
+    args = X, Scheme(), ["upwind", "order", "shifted"]
+    like_numpy(jitted, *args)
+    for change in (
+        lambda: monkeypatch.setattr(Scheme, "order", 3),
+        lambda: monkeypatch.setitem(globals(), "GAINS", [5]),
+        lambda: setattr(module, "GAIN", 7.0),
+    ):
+        change()
+        like_numpy(jitted, *args)
 
 
 def test_variables_that_are_rebound_or_changed_in_place():

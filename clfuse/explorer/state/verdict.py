@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import functools
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
