@@ -21,6 +21,8 @@ from clfuse.graph.stand_in import FUNCTIONS
 SHAPES = {"v": (5,), "u": (5,), "m": (4, 5), "n": (5, 3), "s": (5, 5), "t": (3, 4, 5), "z": ()}
 SHAPES["e"] = (0, 3)
 REDUCTIONS = """
+    np.nanargmax(m, 0); np.nanargmin(t); np.nanargmax(v * np.nan); np.cumulative_sum(m);
+    np.cumulative_prod(v, include_initial=True); np.cumulative_sum(m, axis=-1, include_initial=1);
     np.argmax(t); t.argmin(1); m.argmax(0, keepdims=True); t.argmin(keepdims=True); z.argmax();
     m.T.argmax(); np.argmax(abs(m), -1); e.argmax(1); e.argmax(); m.argmax((0, 1)); m.any();
     np.all(t, (0, 2)); (m > 0).any(1, keepdims=True); e.any(0); e.all(0); z.all();
@@ -57,6 +59,11 @@ UFUNC_METHODS = """
     np.nextafter(v, 0); m.conj(); m.real; np.imag(m); np.real(z)
 """
 PRODUCTS = """
+    np.convolve(v, u); np.convolve(v[:2], u, 'same'); np.convolve(t.ravel(), m.ravel(), 'same');
+    np.correlate(v, u[:3]); np.correlate(v[:2], u, 'same'); np.correlate(v[:4], u, 'full');
+    np.convolve(v, [1, 2], 'valid'); np.convolve(v, m); np.convolve(v, u, 'most');
+    np.linalg.matmul(m, n); np.linalg.outer(v, m); np.linalg.outer(v, u); np.linalg.cross(n, n);
+    np.linalg.trace(t, offset=1); np.linalg.diagonal(t); np.linalg.matrix_transpose(t);
     np.dot(t, v); np.dot(m, t.mT); t.dot(t.mT); np.dot(v, t.mT); np.dot(z, m); np.dot(m, t);
     np.inner(v, u); np.inner(m, t); np.inner(t, v); np.inner(2, m); np.vdot(m, m); np.vdot(m, m.T);
     np.vecdot(m, v); np.vecdot(t, t, axis=1); np.linalg.vecdot(v, u); np.vecdot(m, n);
@@ -85,6 +92,8 @@ EINSUMS = """
     'ij,k,l', m, v, u[:2]
 """
 DERIVED = """
+    np.bool_(1) & np.array_equal(m, m); np.bool_(1) & np.array_equal(m, m, equal_nan=True);
+    np.bool_(1) & np.allclose(v, u, atol=4);
     np.nan_to_num(m); np.nan_to_num(m, nan=2, posinf=9); np.nan_to_num(z); np.isposinf(m);
     np.isneginf(m); np.isclose(m, v); np.isclose(m, 1, atol=1);
     np.isclose(2, m, 0.5, equal_nan=True); np.isclose(v, v, equal_nan=True);
@@ -97,7 +106,7 @@ EXPRESSIONS = [
     *(f"np.einsum({text.strip()})" for text in EINSUMS.split(";")),
 ]
 # Other orders of arithmetic meet infinities in other ways, so these get ordinary values only.
-REORDERED = ("prod", "multiply.", "einsum", "dot", "power", "cov", "corr", "inner")
+REORDERED = ("prod", "multiply.", "einsum", "dot", "power", "cov", "corr", "inner", "conv", "cross")
 
 
 def results_of(value):
@@ -127,7 +136,7 @@ def test_an_expression_has_numpys_values_dtypes_and_errors(text, monkeypatch):
             with warnings.catch_warnings(action="ignore"):
                 expected = fn(*arrays.values())
         except (TypeError, ValueError, ZeroDivisionError):
-            with pytest.raises((ClfuseError, np.linalg.LinAlgError, ZeroDivisionError)):
+            with pytest.raises((ClfuseError, ValueError, ZeroDivisionError)):
                 judge_all(capture(fn, specs).checks, arrays)
             continue
         outputs = capture(fn, specs).outputs

@@ -52,6 +52,14 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     return np.all(isclose(a, b, rtol, atol, equal_nan))
 
 
+@implements("array_equal")
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    a, b = tensors(a1, a2)
+    if a.node.shape != b.node.shape:
+        return False
+    return np.all((a == b) | np.isnan(a) & np.isnan(b) if equal_nan else a == b)
+
+
 @implements("select")
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
     if len(condlist) != len(choicelist) or not len(condlist):

@@ -98,3 +98,20 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     ends = axes[0][:-1] + axes[-1][1:]
     operands = (part for pair in zip(arrays, axes, strict=True) for part in pair)
     return into_same_shape(out, einsum(*operands, ends))
+
+
+@implements("linalg.outer")
+def outer(x1: Any, x2: Any) -> Any:
+    x1, x2 = tensors(x1, x2)
+    if (x1.ndim, x2.ndim) != (1, 1):
+        message = f"linalg.outer takes two vectors, but got {x1.shape} and {x2.shape}."
+        raise ShapeError(at_user_line(message))
+    return np.outer(x1, x2)
+
+
+# The array API's forms, which work on the last axes.
+implements("linalg.matmul")(lambda x1, x2: np.matmul(x1, x2))
+implements("linalg.matrix_transpose")(lambda x: np.matrix_transpose(x))
+implements("linalg.cross")(lambda x1, x2, *, axis=-1: np.cross(x1, x2, axis=axis))
+implements("linalg.diagonal")(lambda x, *, offset=0: np.diagonal(x, offset, -2, -1))
+implements("linalg.trace")(lambda x, *, offset=0, dtype=None: np.trace(x, offset, -2, -1, dtype))

@@ -1,5 +1,6 @@
 """Products of any rank, each as matmul or as a sum of elementwise products."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -7,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import ShapeError, at_user_line
+from clfuse.core.errors import ShapeError, at_user_line, one_of
 from clfuse.graph import views
 from clfuse.graph.numpy_api.common import cast, implements, into, into_same_shape, same, tensors
 from clfuse.graph.numpy_api.reductions import fold
 from clfuse.graph.stand_in import unsupported
 from clfuse.graph.symbolic import SymbolicArray, is_contiguous
+
+_FEW_TAPS = 16  # A filter of no more is a sum of shifted copies, in the kernel that uses it.
 
 
 def _needs(is_met: bool, name: str, what: str, *operands: SymbolicArray) -> None:
@@ -139,3 +142,38 @@ def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
     return fold("sum", np.diagonal(a, offset, axis1, axis2), -1, dtype, out)
+
+
+def _filtered(x: Any, taps: Any, mode: Any, is_mirrored: bool = False) -> Any:
+    """The correlation of `x` with fewer taps. In "same" mode, one end may get one zero more."""
+    count, dtype = taps.shape[0], np.result_type(x.dtype, taps.dtype)
+    halves = (count // 2, (count - 1) // 2)[:: -1 if is_mirrored else 1]
+    widths = {"valid": (0, 0), "same": halves, "full": (count - 1, count - 1)}
+    border = widths[one_of("mode", mode, widths)]
+    wide = np.float32 if dtype == np.float16 else dtype
+    x, taps = cast(x, wide), cast(taps, wide)
+    padded, length = np.pad(x, border), x.shape[0] + sum(border) - count + 1
+    if count > _FEW_TAPS:
+        return cast(np.lib.stride_tricks.sliding_window_view(padded, count) @ taps, dtype)
+    terms = (padded[n : n + length] * taps[n] for n in range(count))
+    return cast(functools.reduce(operator.add, terms), dtype)
+
+
+def _signals(name: str, a: Any, v: Any) -> list[Any]:
+    a, v = (np.atleast_1d(x) for x in tensors(a, v))
+    _needs(a.ndim == v.ndim == 1 and a.size > 0 < v.size, name, "two vectors with cells", a, v)
+    return [a, v]
+
+
+@implements("correlate")
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = _signals("correlate", a, v)
+    if a.size >= v.size:
+        return _filtered(a, v, mode)
+    return _filtered(v[::-1], a[::-1], mode, is_mirrored=True)
+
+
+@implements("convolve")
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    a, v = sorted(_signals("convolve", a, v), key=len, reverse=True)
+    return _filtered(a, v[::-1], mode)

@@ -118,6 +118,25 @@ def scan(name: str, a: Any, axis: Any = None, dtype: Any = None, out: Any = None
     return into_same_shape(out, result)
 
 
+def _cumulative(
+    name: str,
+    x: Any,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Any:
+    if axis is None and x.ndim > 1:
+        raise ShapeError(at_user_line(f"cumulative_{name} of shape {x.shape} needs an axis."))
+    if not include_initial:
+        return scan(name, x, axis, dtype, out)
+    total = scan(name, x, axis, dtype)
+    widths = [(0, 0)] * total.ndim
+    widths[axis or 0] = (1, 0)
+    return into_same_shape(out, np.pad(total, widths, constant_values=folds.UFUNCS[name].identity))
+
+
 @implements("count_nonzero")
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return fold("sum", cast(a, bool), axis, keepdims=keepdims)
@@ -126,6 +145,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 for _name in ("sum", "prod"):
     implements(_name)(functools.partial(fold, _name))
     implements(f"cum{_name}")(functools.partial(scan, _name))
+    implements(f"cumulative_{_name}")(functools.partial(_cumulative, _name))
 for _name in ("max", "min"):
     implements(_name, f"a{_name}")(functools.partial(_extreme, _name))
     implements(f"nan{_name}")(functools.partial(_extreme, f"nan{_name}"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line
 from clfuse.core.layout import Array, element_type
-from clfuse.graph import views
+from clfuse.graph import folds, views
 from clfuse.graph.numpy_api.common import Function, cast, implements, into_same_shape, tensors
 from clfuse.graph.numpy_api.reductions import count, fold, masked, root, scan
 from clfuse.graph.scalars import Scalar
@@ -138,6 +138,31 @@ def nanmean(
     return mean(a, axis, dtype, out, keepdims, where=_numbers_in(a, where))
 
 
+def _require_nonzero(x: SymbolicArray, error: type[Exception], message: str) -> None:
+    """NumPy raises here, and so does each call."""
+    located = at_user_line(message)
+
+    def judge(values: Array) -> None:
+        if not values.all():
+            raise error(located)
+
+    x.recording.require(x.node, judge)
+
+
+def _search_numbers(
+    name: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False
+) -> Any:
+    if (numbers := _numbers_in(a)) is not True:
+        message = f"np.nanarg{name} met a slice that holds only NaN."
+        _require_nonzero(root("any", numbers, axis), ValueError, message)
+    last = a.dtype.type(folds.neutral(name, a.dtype))
+    return getattr(np, f"arg{name}")(masked(a, numbers, last), axis, out, keepdims=keepdims)
+
+
+for _name in ("max", "min"):
+    implements(f"nanarg{_name}")(functools.partial(_search_numbers, _name))
+
+
 @implements("ptp")
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     high, low = (fold(name, a, axis, keepdims=keepdims) for name in ("max", "min"))
@@ -154,16 +179,6 @@ def _along(weights: SymbolicArray, a: SymbolicArray, axis: Any) -> Any:
         raise ShapeError(at_user_line(message))
     others = tuple(n for n in range(a.ndim) if n not in axes)
     return np.expand_dims(weights.transpose(tuple(np.argsort(axes))), others)
-
-
-def _require_nonzero(total: SymbolicArray) -> None:
-    message = at_user_line("The weights of np.average sum to zero.")
-
-    def judge(values: Array) -> None:
-        if (values == 0).any():
-            raise ZeroDivisionError(message)
-
-    total.recording.require(total.node, judge)
 
 
 @implements("average")
@@ -183,7 +198,7 @@ def average(
         dtype = np.result_type(a.dtype, weights.dtype, "f2" if a.dtype.kind == "f" else "f8")
         weights = cast(_along(weights, a, axis), dtype)
         total = fold("sum", weights, axis, keepdims=keepdims)
-        _require_nonzero(total)
+        _require_nonzero(total, ZeroDivisionError, "The weights of np.average sum to zero.")
         result = fold("sum", cast(a, dtype) * weights, axis, keepdims=keepdims) / total
     if not returned:
         return result
