@@ -28,11 +28,12 @@ def checked(plan: Plan, args: Sequence[Any], named: Mapping[str, Any]) -> dict[s
 
 def judged(plan: Plan, arguments: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     """The results among what a run `stored`, unless NumPy would have raised on the way to them."""
-    given = ancestry(check.node for check in plan.checks if not check.tensor)
-    names = {node.name for node in given if isinstance(node, Input)} & arguments.keys()
-    on_host = {**arguments, **held.on_host({name: arguments[name] for name in names})}
+    if there := held.device_arrays(arguments):
+        given = ancestry(check.node for check in plan.checks if not check.tensor)
+        names = {node.name for node in given if isinstance(node, Input)} & there.keys()
+        arguments = {**arguments, **held.on_host({name: there[name] for name in names})}
     checked = {name: value for name, value in stored.items() if name not in plan.results}
-    judge_all(plan.checks, on_host, held.on_host(checked))
+    judge_all(plan.checks, arguments, held.on_host(checked))
     return {name: stored[name] for name in plan.results}
 
 

@@ -98,7 +98,9 @@ def judge_all(
     checks: Sequence[Check], arguments: Mapping[str, Any], stored: Mapping[str, Array] = {}
 ) -> None:
     """`stored` has the values that kernels computed. NumPy works out those that it lacks."""
-    wanted = {str(n): check.node for n, check in enumerate(checks) if check.tensor not in stored}
-    found = evaluate(wanted, arguments)
-    for place, check in enumerate(checks):
-        check.judge(found[str(place)] if str(place) in found else stored[str(check.tensor)])
+    values = {c.node: stored[c.tensor] for c in checks if c.tensor and c.tensor in stored}
+    values |= {c.node: leaf_value(c.node, arguments) for c in checks if isinstance(c.node, Input)}
+    if wanted := {str(n): c.node for n, c in enumerate(checks) if c.node not in values}:
+        values |= zip(wanted.values(), evaluate(wanted, arguments).values(), strict=True)
+    for check in checks:
+        check.judge(values[check.node])
