@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 
-from clfuse.core.errors import LimitError, at_line
+from clfuse.core.errors import LimitError, Line, at_line
 from clfuse.core.progress import counting
 from clfuse.graph.fusion import Fusion, Group
 from clfuse.graph.nodes import Graph
@@ -23,6 +23,14 @@ def _steps(group: Group) -> tuple[str, ...]:
     return tuple(node.name for node in group.operators)
 
 
+def _usual_line(graph: Graph, kinds: Mapping[Group, int]) -> Line | None:
+    """The line with the most different kernels. The copies that fusion adds have no line."""
+    own, one_each = set(graph.nodes), {kind: group for group, kind in kinds.items()}
+    nodes = (group.nodes[0] for group in one_each.values())
+    lines = Counter(graph.line_of(node) for node in nodes if node in own)
+    return max(lines, key=lines.__getitem__, default=None)
+
+
 class Repeats:
     def __init__(self, graph: Graph, fusion: Fusion) -> None:
         self.groups = fusion.groups
@@ -39,7 +47,7 @@ class Repeats:
                     "kernels, which is the limit. Steps share a kernel only if their shapes are "
                     "the same, so use a mask in place of a slice whose length changes."
                 )
-                raise LimitError(at_line(graph.line_of(group.nodes[0]), message))
+                raise LimitError(at_line(_usual_line(graph, self._kinds), message))
         one_each = {kind: group for group, kind in self._kinds.items()}
         self._shapes = Counter(map(_steps, one_each.values()))
 

@@ -254,6 +254,11 @@ def triangular(x, dt):
         x[i] += x[:i] @ x[:i]  # here
 
 
+def triangular_then_more(x, dt):
+    triangular(x[:16], dt)
+    return [x[:n].max() for n in range(2, 12)]
+
+
 @pytest.mark.parametrize(
     ("fn", "limit"),
     [
@@ -262,6 +267,7 @@ def triangular(x, dt):
         (scalars, "500 operators"),
         (plain, "10,000 lines"),
         (triangular, "20 different kernels"),
+        (triangular_then_more, "20 different kernels"),
     ],
 )
 def test_a_loop_past_a_limit_is_refused_at_its_line(fn, limit, monkeypatch):
