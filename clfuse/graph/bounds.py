@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from clfuse.core.blocks import Region, blocks, key_of, operand_region, shape_of
 from clfuse.core.layout import Array, DType
 from clfuse.graph.cells import Picker, lookups_in, nodes_in
 from clfuse.graph.elementwise_bounds import elementwise_bounds
-from clfuse.graph.evaluate import leaf_value, updated, walk
+from clfuse.graph.evaluate import leaf_value, overwritable, updated, walk
 from clfuse.graph.interval import NOWHERE, Interval, register_type
 from clfuse.graph.nodes import Elementwise, Matmul, Move, Node, Reduce, Scan, Update, View, ancestry
 from clfuse.graph.root_bounds import root_bounds
@@ -69,17 +70,28 @@ class _Bounds:
         found: list[Interval] = walk([node], functools.partial(self._step, region), self._follows)
         return found[0]
 
-    def after(self, node: Update) -> Interval:
-        old, value = (self.whole(x, register_type(x.dtype)) for x in node.inputs)
+    def after(self, node: Update, in_place: bool) -> Interval:
+        before, dtype = node.inputs[0], register_type(node.dtype)
+        old = self.held[before] if in_place else self.whole(before, dtype)
+        value = self.whole(node.inputs[1], dtype)
+        assert isinstance(old, Interval)
 
-        def field(name: str) -> Array:
-            own = np.broadcast_to(getattr(old, name), node.shape)
-            return updated(own, getattr(value, name), node.layout)
+        def field(name: str, is_own: bool = in_place) -> Array:
+            own = getattr(old, name)
+            own = own if is_own else np.broadcast_to(own, node.shape)
+            return updated(own, getattr(value, name), node.layout, is_own)
 
-        low = field("low")
-        high = low if old.is_exact and value.is_exact else field("high")
+        is_exact = old.is_exact and value.is_exact
+        high = field("high", in_place and is_exact == old.is_exact)
+        low = high if is_exact else field("low")
         is_whole = old.is_whole and value.is_whole
         return Interval(low, high, field("may_be_nan"), field("on_step"), is_whole)
+
+    def seen(self, node: View, must_copy: bool) -> Array | Interval:
+        source = self.held[node.inputs[0]]
+        if not isinstance(source, Interval):
+            return node.apply(source)
+        return source.rearranged((lambda x: node.apply(x).copy()) if must_copy else node.apply)
 
     def moved(self, node: Move) -> Interval:
         sources = {x: self.whole(x, register_type(x.dtype)) for x in node.inputs}
@@ -130,6 +142,20 @@ class _Bounds:
         return Interval(low, fields.get("high", low), next(masks), next(masks), is_whole)
 
 
+def _last_needs(
+    nodes: list[Node], held: set[Node], known: Container[Node], outputs: Iterable[Node]
+) -> dict[float, list[Node]]:
+    """By the number of each node that is held, those that nothing after it needs."""
+    last: dict[Node, float] = dict.fromkeys(outputs, math.inf)
+    found = defaultdict(list)
+    for node in reversed(nodes):
+        found[last[node]].append(node)
+        when = node.number if node in held else last[node]
+        for operand in node.inputs if node not in known else ():
+            last[operand] = max(last.get(operand, when), when)
+    return found
+
+
 def bounds(
     outputs: Mapping[str, Node],
     arguments: Mapping[str, Any],
@@ -145,21 +171,22 @@ def bounds(
         if node not in known and not isinstance(node, Elementwise | Reduce)
         for operand in node.inputs
     }
+    kinds = Move | View | Update | Reduce | Scan
+    held = operands | {n for n in nodes if isinstance(n, kinds) or n in known or not n.inputs}
+    done = _last_needs(nodes, held, known, outputs.values())
+    spent = overwritable(outputs.values(), known)
     with np.errstate(all="ignore"):
-        for node in nodes:
+        for node in filter(held.__contains__, nodes):
             if isinstance(node, Move):
                 found.held[node] = found.moved(node)
             elif node in known or not node.inputs:
                 found.held[node] = known[node] if node in known else leaf_value(node, arguments)
             elif isinstance(node, View):
-                source = found.held[node.inputs[0]]
-                found.held[node] = (
-                    source.rearranged(node.apply)
-                    if isinstance(source, Interval)
-                    else node.apply(source)
-                )
+                found.held[node] = found.seen(node, node.inputs[0] in spent)
             elif isinstance(node, Update):
-                found.held[node] = found.after(node)
-            elif node in operands or isinstance(node, Reduce | Scan):
+                found.held[node] = found.after(node, node.inputs[0] in spent)
+            else:
                 found.held[node] = found.whole(node, register_type(node.dtype))
+            for each in done.pop(node.number, ()):
+                found.held.pop(each, None)
         return {name: found.whole(node, node.dtype) for name, node in outputs.items()}

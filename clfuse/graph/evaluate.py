@@ -1,7 +1,7 @@
 """Walk a graph with NumPy."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,12 +33,28 @@ def leaf_value(node: Node, arguments: Mapping[str, Any]) -> Array:
     return np.asarray(arguments[node.name] if node.value is None else node.value)
 
 
-def updated(old: Array, value: Array, layout: Layout) -> Array:
-    """A copy of `old` with `value` at `layout`."""
-    new = np.array(old, order="C")
+def updated(old: Array, value: Array, layout: Layout, in_place: bool = False) -> Array:
+    """`old`, or a copy of it, with `value` at `layout`."""
+    new = old if in_place else np.array(old, order="C")
     part = runs_in(new, layout)
     part[...] = np.broadcast_to(value, layout.shape).reshape(part.shape)
     return new
+
+
+def overwritable(outputs: Collection[Node], known: Container[Node]) -> set[Node]:
+    """The updates whose array the next may take over, if each view of it is copied at once.
+
+    Without that, a loop over a matrix's rows would copy the matrix for each.
+    """
+    taken, wanted = set[Node](), {*outputs}
+    for node in ancestry(outputs, lambda node: node not in known):
+        for place, source in enumerate(node.inputs if node not in known else ()):
+            is_next = isinstance(node, Update) and place == 0
+            if source in taken or not (is_next or isinstance(node, View)):
+                wanted.add(source)
+            elif is_next and isinstance(source, Update) and source not in known:
+                taken.add(source)
+    return taken - wanted
 
 
 def walk(
@@ -68,6 +84,7 @@ def evaluate(
     observe: Callable[[Elementwise, Sequence[Array], Array], None] | None = None,
 ) -> dict[str, Array]:
     """What NumPy gives for the operators as they were recorded, given the `known` values."""
+    spent = overwritable(outputs.values(), known)
 
     def step(node: Node, operands: Sequence[Array]) -> Array:
         if node in known:
@@ -85,9 +102,10 @@ def evaluate(
             given = dict(zip(node.inputs, operands, strict=True)).__getitem__
             return Picker(given, given).whole(node.cells, node.shape, node.dtype)
         if isinstance(node, View):
-            return node.apply(operands[0])
+            seen = node.apply(operands[0])
+            return seen.copy() if node.inputs[0] in spent else seen
         if isinstance(node, Update):
-            return updated(operands[0], operands[1], node.layout)
+            return updated(operands[0], operands[1], node.layout, node.inputs[0] in spent)
         return roots.reference(node, *operands) if operands else leaf_value(node, arguments)
 
     values = walk(list(outputs.values()), step, lambda node: node not in known)

@@ -9,6 +9,7 @@ from support import pure
 import clfuse as cf
 from clfuse.core.layout import Layout
 from clfuse.core.options import Options
+from clfuse.graph.bounds import Latitude, bounds
 from clfuse.graph.boxes import box_around, covering, exact_box, may_overlap, separate, without
 from clfuse.graph.capture import capture
 from clfuse.graph.changes import changes
@@ -209,3 +210,21 @@ def test_changes_take_in_every_cell_that_differs():
             assert values.shape == after[key].shape
             after[key] = values
         np.testing.assert_array_equal(after, pure(steps)(before)[0])
+
+
+def test_the_host_follows_updates_in_place_and_loses_no_value():
+    for seed in range(60):
+        arrays = np.random.default_rng(seed).normal(size=(2, 6, 7))
+        graph, wanted = (
+            fused(random_steps(seed), (6, 7), (6, 7))[0],
+            pure(random_steps(seed))(*arrays),
+        )
+        arguments = dict(zip(graph.parameters, arrays, strict=True))
+        found, allowed = (
+            evaluate(graph.outputs, arguments),
+            bounds(graph.outputs, arguments, Latitude()),
+        )
+        for name, values in zip(graph.outputs, wanted, strict=True):
+            np.testing.assert_allclose(found[name], values, rtol=1e-9)
+            assert allowed[name].holds(found[name]).all()
+            np.testing.assert_allclose(allowed[name].low, allowed[name].high, 1e-6, 1e-6)
