@@ -22,7 +22,7 @@ from clfuse.graph.holding import Held, holding
 from clfuse.graph.nodes import HostValue, Input, Scalars, ancestry
 from clfuse.graph.scalars import Scalar
 from clfuse.jitting.call import Invocation
-from clfuse.jitting.code import is_installed
+from clfuse.jitting.code import is_installed, package_of
 from clfuse.jitting.copies import show
 from clfuse.jitting.kinds import ARRAY, CONSTANT, FLOAT, UNKNOWN
 from clfuse.jitting.kinds.base import Link
@@ -53,9 +53,13 @@ class Compiled:
     def arguments(self, things: Sequence[Any]) -> list[Any]:
         """The program's."""
         given = [things[number] for number in self.pure.parameters]
-        return (
-            [float(x) if isinstance(x, np.floating) else x for x in given] if self.floats else given
-        )
+        for place in self._float_places:
+            given[place] = float(given[place])
+        return given
+
+    @cached_property
+    def _float_places(self) -> list[int]:
+        return [n for n, each in enumerate(self.pure.parameters.values()) if type(each) is float]
 
     def matched(self, first: dict[Any, Any]) -> list[Any] | None:
         """The program's arguments, if this call differs from its own only in the arrays."""
@@ -137,7 +141,8 @@ def _located(error: Exception) -> Exception:
     """An error of ours that has no line of the user's gets the last that it passed through."""
     if isinstance(error, ClfuseError) and "\n  at " not in str(error):
         for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-            if not is_installed(path := frame.f_code.co_filename):
+            is_ours = package_of(frame.f_globals.get("__name__")) == "clfuse"
+            if not is_installed(path := frame.f_code.co_filename) and not is_ours:
                 text = linecache.getline(path, line).strip()
                 error.args = (f"{error}\n  at {path}, line {line}: {text}",)
                 break

@@ -25,7 +25,7 @@ from clfuse.jitting.compiling import Compiled, bits_of, compile_call
 from clfuse.jitting.copies import NewModule
 from clfuse.jitting.inline import inlined
 from clfuse.jitting.kinds.objects import NewName
-from clfuse.jitting.program import JitProgram
+from clfuse.jitting.program import program_of
 from clfuse.jitting.structure import take_apart
 from clfuse.program import Program
 
@@ -218,7 +218,7 @@ class Jitted(Generic[P, R]):
                 f"{function_name(self.__wrapped__)} computes no array from these arguments, so it "
                 "has no kernels and no program."
             )
-        return JitProgram.of(
+        return program_of(
             compiled,
             things,
             self._compiler.fn,

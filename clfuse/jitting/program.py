@@ -42,23 +42,6 @@ class JitProgram(Program):
     _examples: Sequence[Any]
     _fn: Callable[..., Any]
 
-    @classmethod
-    def of(
-        cls,
-        compiled: Compiled,
-        things: Sequence[Any],
-        fn: Callable[..., Any],
-        first_entries: FirstEntries,
-    ) -> JitProgram:
-        assert compiled.program
-        made = cls.__new__(cls)
-        # It runs with the buffers and kernels that the function's calls use.
-        vars(made).update(
-            vars(compiled.program), _compiled=compiled, _first_entries=first_entries, _fn=fn
-        )
-        made._examples = _copies(compiled.arguments(things))
-        return made
-
     def _with(self, plan: Plan, device: devices.Device | None) -> Program:
         made = object.__new__(JitProgram)
         vars(made).update(vars(self))
@@ -99,6 +82,22 @@ class JitProgram(Program):
 
     def export(self, folder: str | os.PathLike[str], /, *args: Any, **named: Any) -> Path:  # type: ignore[override]
         return super().export(folder, *self._tensors(args, named))
+
+
+def program_of(
+    compiled: Compiled,
+    things: Sequence[Any],
+    fn: Callable[..., Any],
+    first_entries: FirstEntries,
+) -> JitProgram:
+    assert compiled.program
+    made = object.__new__(JitProgram)
+    # It runs with the buffers and kernels that the function's calls use.
+    vars(made).update(
+        vars(compiled.program), _compiled=compiled, _first_entries=first_entries, _fn=fn
+    )
+    made._examples = _copies(compiled.arguments(things))
+    return made
 
 
 def _copies(arguments: Sequence[Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 It is straight-line Python, written for those rows. No text of the user's is part of it.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,7 +38,8 @@ class _Writer:
         if kind is kinds.FLOAT:
             return []
         if kind is kinds.ARRAY:
-            self.require(f"{name(kinds.array_facts)}({own}) == {name(facts)}")
+            for fact in ("shape", "dtype", "strides", "flags.writeable"):
+                self.require(f"{own}.{fact} == {name(operator.attrgetter(fact)(thing))}")
             return []
         if kind is kinds.CONSTANT:
             self.require(f"{own} is {name(thing)} or {own} == {name(thing)}")

@@ -159,6 +159,16 @@ def _like(cls: type) -> type:
     return _Like(cls.__name__, (cls,), {"__wrapped__": cls, "__module__": cls.__module__})
 
 
+def _never_raising(setter: Callable[..., Any], /, *args: Any, **modes: Any) -> Any:
+    if any(mode in ("raise", "call") for mode in (*args, *modes.values())):
+        message = (
+            "Kernels do not notice floating-point errors, so they cannot raise one. Test the "
+            "result with np.isfinite after the call."
+        )
+        _refuse(UnsupportedError(at_user_line(message)))
+    return setter(*args, **modes)
+
+
 def _on_scalars(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **options: Any) -> Any:
         has_scalar = any(isinstance(x, Scalar) for x in args)
@@ -221,6 +231,8 @@ class StandIns:
         name = name or getattr(value, "__name__", "")
         if remedy := _why_frozen(module, str(name)):
             return _frozen(value, module, str(name), remedy)
+        if value is np.errstate or value is np.seterr:
+            return functools.partial(_never_raising, value)
         if isinstance(value, type):
             is_maker = value is np.ndarray or value in _NUMBERS
             return _like(value) if is_maker and not self._keeps_types else value

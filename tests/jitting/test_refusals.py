@@ -39,6 +39,8 @@ def test_a_loop_that_ends_by_the_values():
         (lambda x: x.max().item(), ".item", "convert it after the call"),
         (lambda x: math.sqrt(x[0, 0]), "math.sqrt", "in place of those of `math`"),
         (lambda x: np.zeros((x > 0).sum()), "np.zeros", "pass it as an int"),
+        (lambda x: np.errstate(divide="raise"), "errstate", "floating-point errors"),
+        (lambda x: np.zeros((10**6, 10**6)), "np.zeros", "the limit is"),
         (lambda x: x * 1j, "1j", "complex"),
         (lambda x: x + np.zeros(6, complex), "np.zeros", "complex"),
         (lambda x: x + np.exp(1j * np.arange(6)), "np.exp", "complex"),
@@ -127,7 +129,7 @@ def test_a_captured_array_that_steers_and_changes():
 )
 def test_arguments(value, cause):
     with pytest.raises(cf.ClfuseError) as caught:
-        cf.jit(lambda x: x)(value)
+        cf.jit(lambda x: x + 1)(value)
     assert cause in str(caught.value) and __file__ in str(caught.value)
 
 

@@ -31,7 +31,7 @@ from clfuse.jitting.kinds.objects import (
 )
 
 
-def array_facts(array: Any) -> Any:
+def _array_facts(array: Any) -> Any:
     flags = array.flags
     return array.shape, array.dtype, flags.writeable, None if flags.c_contiguous else array.strides
 
@@ -42,11 +42,16 @@ def _cached_property(function: Any, name: str) -> Any:
     return made
 
 
-ARRAY = Leaf(array_facts)
+ARRAY = Leaf(_array_facts)
 FLOAT = Leaf(type)
 TENSOR = Leaf(lambda thing: None)  # any stand-in
 CONSTANT = Leaf(lambda thing: (type(thing), thing))
-UNKNOWN = Leaf(lambda thing: (type(thing), thing.dtype if type(thing) is np.ndarray else None))
+UNKNOWN = Leaf(
+    lambda thing: (
+        type(thing),
+        thing.dtype if type(thing) in (np.ndarray, np.longdouble, np.datetime64) else None,
+    )
+)
 KNOWN = Leaf(lambda thing: None)  # a copy that an earlier structure's builder made
 
 TUPLE = FixedKind(lambda thing: thing, lambda *items: items)
