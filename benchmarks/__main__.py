@@ -17,6 +17,7 @@ SECTIONS = {
     "others": kernels.others,
     "calls": overheads.calls,
     "tools": overheads.tools,
+    "loops": overheads.loops,
     "check": memory.check,
     "traces": traces.traces,
     "tune": kernels.tuning,

@@ -66,3 +66,30 @@ def tools() -> Iterator[str]:
     small = program.replace(tile=(4, 4))
     yield f"The same with a 4×4 tile: {_seconds(small.trace):.2f} s"
     yield f"Building and sweeping that: {_seconds(lambda: small.sweep(progress=False)):.1f} s"
+
+
+def loops() -> Iterator[str]:
+    """The peer is a program of one step, which a Python loop calls without waiting."""
+    steps, shift = 1000, random.random()  # A constant that no driver has in its cache.
+    y, a, b = load.random_arrays([(16, 16), (steps, 16, 16), (16, 16)])
+
+    def step(y, a, b, i):
+        return y + a @ b * i + shift
+
+    def accumulate(y, a, b):
+        for i in range(steps):
+            y = step(y, a[i], b, i)
+        return y
+
+    def by_steps():
+        total = y
+        for i in range(steps):
+            total = one.on_device(total, a[i], b, i)
+        return total.get()
+
+    jitted, one = cf.jit(accumulate), cf.fuse(step, y, a[0], b, 1)
+    yield f"The first result of 1 step: {_seconds(lambda: one(y, a[0], b, 1)):.2f} s"
+    yield f"The first result of {steps:,} steps: {_seconds(lambda: jitted(y, a, b)):.2f} s"
+    contenders = {"unrolled": lambda: jitted(y, a, b), "step by step": by_steps}
+    results = race({name: stopwatch(fn) for name, fn in contenders.items()}, rounds=5)
+    yield "A warm call: " + ", ".join(f"{name} {result}" for name, result in results.items())

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ class Layout:
     def dense(cls, shape: Sequence[int]) -> Layout:
         return cls.strided(shape, [math.prod(shape[i + 1 :]) for i in range(len(shape))])
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(math.prod(size for size, _ in axis) for axis in self.axes)
 
@@ -143,7 +144,10 @@ class Layout:
                 continue
             axis, size = next(own)
             if not isinstance(item, slice):
-                offset += int(Layout((axis,)).offsets([np.array(item % size)]))
+                rest = int(item % size)
+                for length, stride in reversed(axis):
+                    rest, inner = divmod(rest, int(length))
+                    offset += inner * int(stride)
             elif (picked := range(size)[item]) == range(size):
                 axes.append(axis)
             elif len(axis) > 1:

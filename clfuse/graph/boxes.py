@@ -1,5 +1,6 @@
 """Sets of a tensor's cells, as a few boxes: for each axis, a range with no gaps."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
 
@@ -33,6 +34,7 @@ def _index(position: int, shape: Shape) -> list[int]:
     return [position // stride % size for size, stride in Layout.dense(shape).runs]
 
 
+@functools.lru_cache(1024)  # The steps of a loop ask about the same few.
 def box_around(layout: Layout, shape: Shape) -> Box:
     """A box with all the cells at `layout` in a dense tensor of this shape."""
     if 0 in layout.shape:

@@ -1,5 +1,6 @@
 """Run a job on poisoned buffers between guard zones, to see what it really wrote."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 import pyopencl as cl
 
 from clfuse.core.blocks import blocks
-from clfuse.core.layout import Array, Spec, layout_of, span_of, view_of
+from clfuse.core.errors import LimitError
+from clfuse.core.formatting import in_bytes
+from clfuse.core.layout import Array, Spec, bytes_of, layout_of, span_of, view_of
 from clfuse.ir.record import Cursor
 from clfuse.runtime.job import GUARD_BYTES, MAX_STRAYS, Call, Job, flat_array
 from clfuse.runtime.parts import PartWatch
@@ -20,6 +23,7 @@ POISONS = (0xFF, 0x5A)
 # The rows and bytes that a log has at first. One that needs more is counted, and run again.
 _FIRST_ROWS, _FIRST_BYTES = MAX_STRAYS, 2**19
 _MAX_BYTES = 2**31 - 2**10
+_LONG = 64  # launches. With fewer, only the driver can say whether they fit.
 
 Room = tuple[int, int]
 
@@ -225,6 +229,19 @@ def add_outcome(outcomes: list[Outcome], new: Outcome) -> None:
     outcomes.append(new)
 
 
+def _check_room(session: Session, job: Job, guard: int) -> None:
+    """No two tensors share a buffer here, and parts are kept, so a long loop may not fit."""
+    parts = (job.parts[name] for name in job.results if name in job.parts)
+    size = sum(bytes_of(spec) + 2 * guard for spec in job.tensors.values())
+    size += sum(math.prod(x.layout.shape) * job.tensors[x.tensor].dtype.itemsize for x in parts)
+    if len(job.calls) >= _LONG and size > (room := session.device.global_mem_size):
+        raise LimitError(
+            f"A check or a trace keeps the results of all {len(job.calls):,} launches, which take "
+            f"{in_bytes(size)}, but the device has {in_bytes(room)}. Use fewer steps, or smaller "
+            "arrays with the same leftovers."
+        )
+
+
 def run_guarded(
     session: Session,
     job: Job,
@@ -234,6 +251,7 @@ def run_guarded(
 ) -> list[Outcome]:
     """One run for each poison."""
     outcomes: list[Outcome] = []
+    _check_room(session, job, guard)
     session.builds.together(job.calls)
     with session.working():
         for poison in poisons:

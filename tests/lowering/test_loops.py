@@ -341,3 +341,14 @@ def test_many_builds_show_progress_and_outlast_an_interrupt(monkeypatch, capsys)
     assert "Starting kernels: 6 of 6" in shown
     program(x)
     assert not "".join(capsys.readouterr())
+
+
+def test_a_check_refuses_a_loop_whose_steps_do_not_fit():
+    def power(a):
+        for _ in range(5000):
+            a = a[::-1] + 1
+        return a
+
+    program = cf.fuse(power, cf.Spec(2**26, np.uint8))
+    with pytest.raises(LimitError, match="results of all 5,000 launches"):
+        program.check(np.zeros(2**26, np.uint8))
