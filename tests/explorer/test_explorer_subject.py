@@ -13,6 +13,7 @@ from clfuse.core.formatting import in_bytes
 from clfuse.explorer.maps import still
 from clfuse.explorer.maps.studies import STUDIES
 from clfuse.explorer.maps.table import MAPS
+from clfuse.plots.draw.artists import Words
 
 SCALE = """__kernel void scale(int n, float by, __global const float *x, __global float *y) {
     int i = get_global_id(0);
@@ -239,7 +240,8 @@ def test_one_kernels_options_are_set_on_screen_and_from_code():
 
 def test_the_still_picture_waits_for_its_measurement(monkeypatch):
     def words():
-        return " ".join(each.get_text() for each in still.still(model).findobj(Text))
+        texts = still.still(model).findobj(lambda artist: isinstance(artist, Text | Words))
+        return " ".join(each.get_text() for each in texts)
 
     model, gate = cf.explore()._model, threading.Event()
     model.worker.submit(gate.wait)

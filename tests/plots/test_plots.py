@@ -12,12 +12,13 @@ from clfuse import plots
 from clfuse.core.errors import OptionError, ShapeError
 from clfuse.core.tiling import STRATEGIES, Tiling
 from clfuse.plots.draw import style
+from clfuse.plots.draw.artists import Mesh
 from clfuse.plots.draw.viewport import Band, Viewport
 from clfuse.plots.predicted import predict
 
 
 def colours(ax):
-    return ax.collections[0].get_array()
+    return next(child for child in ax.get_children() if isinstance(child, Mesh)).colours
 
 
 def legend(figure):
@@ -185,7 +186,7 @@ def test_an_element_keeps_its_colour_when_packed():
 def test_the_sweep_counts_failures_among_the_shapes_that_ran():
     figure = plots.sweep_map([1, 4], [1, 4], [[1, 0], [1, -1]], [1, 2], [0, 1], tile=(4, 4))
     assert "2 of 5 shapes failed" in figure.axes[0].get_title()
-    assert to_hex(colours(figure.axes[0])[0, 1]) == style.RED.lower()
+    assert to_hex(figure.axes[0].collections[0].get_array()[0, 1]) == style.RED.lower()
 
 
 def test_bad_arguments_get_clear_errors():

@@ -17,6 +17,7 @@ from clfuse.core.tiling import STRATEGIES, Tiling
 from clfuse.explorer.maps.picture import picture_of
 from clfuse.explorer.state.presets import PRESETS
 from clfuse.explorer.state.scene import Scene, program_of
+from clfuse.plots.draw.artists import Words
 from clfuse.plots.draw.board import board_map
 
 RAGGED = Tiling((37, 53), (4, 8), ("partial_first", "partial_last"))
@@ -146,14 +147,15 @@ EMPTY = [
 
 def drawn_texts(figure, monkeypatch):
     """The box of every text that a render really draws."""
-    boxes, draw = {}, matplotlib.text.Text.draw
+    boxes, draws = {}, {kind: kind.draw for kind in (matplotlib.text.Text, Words)}
 
     def record(text, renderer):
-        draw(text, renderer)
+        draws[Words if isinstance(text, Words) else matplotlib.text.Text](text, renderer)
         if text.get_visible() and text.get_text():
             boxes[text] = text.get_window_extent(renderer).padded(-0.5)
 
-    monkeypatch.setattr(matplotlib.text.Text, "draw", record)
+    for kind in draws:
+        monkeypatch.setattr(kind, "draw", record)
     plots.to_png(figure)
     return boxes
 

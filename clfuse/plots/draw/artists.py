@@ -108,16 +108,26 @@ class Words(Artist):
     """One line of small text, whose baseline starts at (x, y), or else ends there."""
 
     zorder = 3
-    _font = FontProperties(FAMILY, "normal", "normal", "normal", "normal", SMALL)
+    _font = FontProperties(
+        family=FAMILY,
+        style="normal",
+        variant="normal",
+        weight="normal",
+        stretch="normal",
+        size=SMALL,
+    )
 
     def __init__(self, text: str, x: float, y: float, ends_there: bool = False) -> None:
         super().__init__()
-        self.text, self._at, self._ends_there = text, (x, y), ends_there
+        self._text, self._at, self._ends_there = text, (x, y), ends_there
+
+    def get_text(self) -> str:
+        return self._text
 
     def _placed(self, renderer: Any) -> tuple[float, float, float, float, float]:
         """Where the baseline starts, and the text's width, height and descent."""
         x, y = self.get_transform().transform(self._at)
-        width, *more = renderer.get_text_width_height_descent(self.text, self._font, False)
+        width, *more = renderer.get_text_width_height_descent(self._text, self._font, False)
         return x - width * self._ends_there, y, width, *more
 
     def get_window_extent(self, renderer: Any = None) -> Bbox:
@@ -130,5 +140,5 @@ class Words(Artist):
         gc = renderer.new_gc()
         gc.set_foreground(_rgba(INK), isRGBA=True)
         y = renderer.get_canvas_width_height()[1] - y if renderer.flipy() else y
-        renderer.draw_text(gc, x, y, self.text, self._font, 0)
+        renderer.draw_text(gc, x, y, self._text, self._font, 0)
         gc.restore()
