@@ -13,7 +13,7 @@ import numpy as np
 from clfuse.core.tiling import STRATEGIES
 
 DTYPES = ["bool", "int8", "uint16", "int32", "int64", "float16", *["float32", "float64"] * 3]
-_LARGEST, _MOST_CELLS = 100, 400
+_LARGEST, _MOST_CELLS = 100, 5000
 
 # In a template, x is an earlier value, and t a part of it. y and z broadcast to t, often from cells
 # that overlap it, and w has its shape. m is a mask of t's shape, and r one of its rows. u is any
@@ -215,6 +215,7 @@ def _run(case, names, lines):
 def random_case(seed):
     pick, rng = random.Random(seed), np.random.default_rng(seed)
     full = [pick.choice([2, 3, 4, 5, 5, 7, 9]) for _ in range(pick.choice([1, 2, 2, 2, 3]))]
+    full = [pick.choice([n, 17, 33, 48]) for n in full] if pick.random() < 0.08 else full
     full = [full[0]] * len(full) if pick.random() < 0.3 else full
     usual, names = pick.choice(DTYPES), [f"a{n}" for n in range(pick.randint(1, 3))]
     case = Case("", [], [], _options(pick), [])

@@ -61,6 +61,9 @@ def apply(op: Opcode, *values: Value, dtype: DType | None = None) -> Value:
 
     def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
         args = tuple(value.at(row, start, width) for value in values)
+        for place, own in enumerate(values) if op in (Opcode.AND, Opcode.OR) else ():
+            if own.constant is not None:  # `x || true` is true, which Oclgrind gets wrong.
+                return args[place if own.constant == (op == Opcode.OR) else 1 - place]
         if (result, width) == (ir.INT, 1) and op in ir.INDEX_OPS:
             return ir.index_op(op, *args)
         return ir.Op(ir.Type(result, width), op, args)
