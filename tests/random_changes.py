@@ -54,7 +54,7 @@ PICKS = """
     t[w.reshape(len(w), -1).sum(1).argmax()] = n; t[np.arange(len(t)) % 2 == 0] += 1;
     t[w.argmax() % len(t)] += 1; np.place(t, m, [1, 2]); np.put(t, {ids}, n);
     np.put_along_axis(t, w.argmin(0, keepdims=True), n, 0); t[np.eye(*t.shape, dtype=bool)] = n;
-    v = x[{ids}]; v = x[..., {ids}]; v = x[u.astype(int) % len(x)]; v = x[{ids}, {ids}];
+    v = x[{ids}]; v = x[..., {ids}]; v = x[u.astype(int) % len(x)].copy(); v = x[{ids}, {ids}];
     v = np.take(x, {ids}, -1); v = np.take_along_axis(t, w.argmin(0, keepdims=True), 0)
 """
 VIEWS = """

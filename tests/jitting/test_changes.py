@@ -64,6 +64,7 @@ def each(texts):
     v = x[x > 0].sum(keepdims=True); v = (x[f[:, 0] < 1] @ f[0]).max(); v = i[i > 2].mean();
     v = np.count_nonzero(x[x < 2]); v = np.linalg.norm(x[x > 0]);
     v = np.nansum(x[x < 0]); v = np.linalg.norm(x[f[:, 0] < 1] - f[0], axis=1).sum();
+    np.fill_diagonal(x, x[0]); v = x > 9 then v[0, 0] = [0, 0];
     x[[0, 0, 2]] += 1; x[[2, 0, 2]] = f; x[[True, False, True], 1:] = f[:2, 1:]; x[[]] = 1;
     x[np.arange(3), i[:3] - 1] = f[:, 0]; x[f[0].argmin()] += 1;
     w = x[:, f[1].argmax()] then w[1:] *= 2 then w -= 1 then v = w + 0; x.flat[f.argmax()] = 0;
@@ -104,6 +105,10 @@ def spreads(x):
     x[::2] = x[:3]
 
 
+def fills_from_itself(x):
+    np.fill_diagonal(x.reshape(2, 3), x[1::-1])
+
+
 def may_be_a_view(x):
     y = np.stack([x, x]).T + np.ones((6, 2))
     y.ravel()[0] = 1
@@ -128,6 +133,7 @@ def moves_by_masks(x):
     ("fn", "at", "words"),
     [
         (spreads, "x[::2]", "has just written"),
+        (fills_from_itself, "fill_diagonal", "has just written"),
         (may_be_a_view, "ravel", "a view or a copy"),
         (masks_itself, "[::-1]", "changes as it reads"),
         (scatters, "astype", "several writes to one cell"),

@@ -16,11 +16,12 @@ from clfuse.graph.assignment import (
     check_cast,
     check_changeable,
     converted,
+    overlap,
 )
 from clfuse.graph.nodes import Node
 from clfuse.graph.numpy_api.common import as_tensor, cast, implements, same
 from clfuse.graph.numpy_api.scatter import scatter
-from clfuse.graph.numpy_api.writes import check_assignable, check_fit, check_single, settled
+from clfuse.graph.numpy_api.writes import check_assignable, check_fit, settled, single
 from clfuse.graph.recording import Recording
 from clfuse.graph.scalars import Scalar, weak_kind
 from clfuse.graph.stand_in import METHODS, Symbolic, method, unsupported
@@ -31,7 +32,7 @@ from clfuse.graph.symbolic import SymbolicArray
 def fill(a: SymbolicArray, value: Any) -> None:
     if a.is_scalar:  # NumPy fills a copy.
         return
-    check_single(a, value)
+    value = single(a, value)
     check_fit(a, value)
     assign(a, value)
 
@@ -78,6 +79,28 @@ def _cycled(a: SymbolicArray, values: Any, count: int) -> Any:
     return (flat if flat.size >= count else np.tile(flat, -(-count // flat.size)))[:count]
 
 
+def _rereading() -> Exception:
+    return unsupported(
+        "values that overlap their target here, where NumPy reads cells that it has just written",
+        "Pass a .copy() of them",
+    )
+
+
+def _deal(a: SymbolicArray, key: tuple[Any, ...], values: Any) -> None:
+    """As NumPy's `.flat` does: cell after cell, with no copy of the values first."""
+    count = len(key[0])
+    if count and overlap(values, a):
+        stores = a.layout.offsets(key)
+        loads = np.resize(values.layout.offsets(np.indices(values.shape, sparse=True)), count)
+        changed = set[int]()
+        for store, load in zip(stores.tolist(), loads.tolist(), strict=True):
+            if load in changed:
+                raise _rereading()
+            changed |= {store} - {load}
+    if (flat := _cycled(a, values, count)) is not None:
+        scatter(a, key, flat)
+
+
 @implements("putmask")
 def putmask(a: Any, mask: Any, values: Any) -> None:
     check_changeable(a)
@@ -100,8 +123,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         key = np.unravel_index(np.arange(0, a.size, a.shape[1] + 1), a.shape)
     else:
         key = (np.arange(min(a.shape)),) * a.ndim
-    if (flat := _cycled(a, val, len(key[0]))) is not None:
-        scatter(a, key, flat)
+    _deal(a, key, val)
 
 
 @implements("place")
@@ -113,6 +135,8 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
         raise unsupported("np.place with no values", "Leave the call out")
     if isinstance(vals, np.ndarray):
         check_cast(vals.dtype, arr.dtype, "safe")
+    if overlap(vals, arr):
+        raise _rereading()
     flat = _cycled(arr, vals, count)
     putmask(arr, mask, flat if count == 1 else flat[(mask.cumsum() - 1) % count])
 
@@ -163,13 +187,14 @@ class _Flat(Symbolic):
         a, key = self._array, settled(self.recording, slice(None) if key is ... else key)
         check_assignable(a)
         if isinstance(key, Symbolic):
+            if overlap(value, a):
+                raise _rereading()
             flat = a.flatten()
             flat[key] = value
             a[...] = flat.reshape(a.shape)
             return
         places = np.arange(*key.indices(a.size)) if type(key) is slice else np.arange(a.size)[key]
-        if (values := _cycled(a, value, places.size)) is not None:
-            scatter(a[None], np.unravel_index(places.ravel(), (1, *a.shape)), values)
+        _deal(a[None], np.unravel_index(places.ravel(), (1, *a.shape)), value)
 
     __setitem__ = method("__setitem__", _set)
 

@@ -31,12 +31,15 @@ def check_assignable(a: Any) -> None:
     check_changeable(a)
 
 
-def check_single(a: SymbolicArray, value: Any) -> None:
-    """Whether an array of one cell passes for a number depends on NumPy's version."""
-    if isinstance(value, SymbolicArray):
-        value = np.broadcast_to(0, value.quiet_shape)
-    if isinstance(value, list | tuple) or np.ndim(value):
-        np.empty(1, a.dtype)[0] = value
+def single(a: SymbolicArray, value: Any) -> Any:
+    """The value for one cell. NumPy judges a list or an array, which may pass for a number."""
+    cell = np.empty(1, a.dtype)
+    if isinstance(value, list | tuple):
+        cell[0] = value
+        return cell[0]
+    if np.ndim(value):
+        cell[0] = np.broadcast_to(0, np.shape(value))
+    return value
 
 
 def check_fit(a: SymbolicArray, value: Any) -> None:
@@ -86,7 +89,7 @@ def setitem(a: SymbolicArray, key: Any, value: Any) -> None:
     parts = tuple(settled(a.recording, part) for part in parts_of(key))
     if is_basic(parts):
         if is_cell(parts, a.ndim):
-            check_single(a, value)
+            value = single(a, value)
         check_fit(a, value)
         assign(view(views.index, a, parts), value)
     elif has_mask(parts):
