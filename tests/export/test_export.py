@@ -107,6 +107,15 @@ def test_copies_and_packing_kernels_are_launched_too(host, tmp_path, options):
     assert "temporary" in {buffer["role"] for buffer in manifest["buffers"]}
 
 
+def test_the_steps_of_a_loop_launch_one_kernel_with_their_own_numbers(host):
+    def accumulate(y, a, b):
+        for i in range(5):
+            y = y + a[i] @ b * i
+        return y
+
+    assert_passed(host(cf.fuse(accumulate, cf.Spec((3, 4)), cf.Spec((5, 3, 2)), cf.Spec((2, 4)))))
+
+
 def test_a_split_product(host):
     assert_passed(host(cf.fuse(np.matmul, cf.Spec((1, 300)), cf.Spec((300, 5)), gemm="split")))
 
