@@ -3,7 +3,9 @@
 import itertools
 import math
 
-from clfuse.core.layout import Layout
+import numpy as np
+
+from clfuse.core.layout import Array, Layout
 from clfuse.graph import views
 from clfuse.graph.boxes import (
     MAX_BOXES,
@@ -16,7 +18,11 @@ from clfuse.graph.boxes import (
 )
 from clfuse.graph.nodes import Node, Shape, Update
 
-Key = tuple[slice, ...]
+Slices = tuple[slice, ...]
+Key = Slices | tuple[Array, ...]
+
+# NumPy writes through index arrays, as for a diagonal, about this many times slower than to slices.
+_SLOWER_BY_INDEX = 8
 
 
 def _in_memory_order(part: Layout) -> tuple[Layout, Layout]:
@@ -33,7 +39,7 @@ def _in_memory_order(part: Layout) -> tuple[Layout, Layout]:
     return cells, values
 
 
-def _key_of(part: Layout, shape: Shape) -> Key:
+def _key_of(part: Layout, shape: Shape) -> Slices:
     """Slices that take in the whole part, with the steps of `a[::10]` where it has such."""
     box = box_around(part, shape)
     steps = {abs(stride): size for size, stride in part.runs if size > 1}
@@ -49,17 +55,23 @@ def _fills(part: Layout, cells: Layout) -> bool:
     return in_step(_in_memory_order(part)[0], cells)
 
 
-def _layout_at(key: Key, shape: Shape) -> Layout:
+def _layout_at(key: Slices, shape: Shape) -> Layout:
     layout = Layout.dense(shape).indexed(key)
     assert layout
     return layout
 
 
-def _stand_alone(updates: list[Update], parts: list[Layout]) -> bool:
-    """Whether each part ends up as just what its update wrote."""
-    return all(_fills(u.layout, part) for part, u in zip(parts, updates, strict=True)) and not any(
-        may_overlap(*pair) for pair in itertools.combinations(parts, 2)
-    )
+def _by_itself(update: Update) -> tuple[Key, Node] | None:
+    """A key for just the update's cells, and their values, if writing them back is quick."""
+    key = _key_of(update.layout, update.shape)
+    around = _layout_at(key, update.shape)
+    if _fills(update.layout, around):
+        return key, _written(update, around.shape)
+    cells = _in_memory_order(update.layout)[0]
+    if _SLOWER_BY_INDEX * math.prod(cells.shape) > math.prod(around.shape):
+        return None
+    positions = cells.offsets(list(np.indices(cells.shape, sparse=True)))
+    return np.unravel_index(positions, update.shape), _written(update, cells.shape)
 
 
 def _written(update: Update, shape: Shape) -> Node:
@@ -84,12 +96,14 @@ def changes(last: Node, argument: Node) -> list[tuple[Key, Node]]:
         return [((), last)]
     updates, half = list(latest.values()), math.prod(last.shape) / 2
     if len(updates) <= MAX_BOXES:
-        keys = [_key_of(update.layout, last.shape) for update in updates]
-        parts = [_layout_at(key, last.shape) for key in keys]
-        if sum(math.prod(part.shape) for part in parts) <= half:
-            if _stand_alone(updates, parts):  # Then no kernel needs the array as it is at the end.
-                values = map(_written, updates, (part.shape for part in parts))
-                return list(zip(keys, values, strict=True))
+        parts = [update.layout for update in updates]
+        is_small = sum(math.prod(part.shape) for part in parts) <= half
+        if is_small and not any(may_overlap(*pair) for pair in itertools.combinations(parts, 2)):
+            found = [each for update in updates if (each := _by_itself(update))]
+            if len(found) == len(updates):  # Then no kernel needs the array as it is at the end.
+                return found
+        keys = [_key_of(part, last.shape) for part in parts]
+        if sum(math.prod(_layout_at(key, last.shape).shape) for key in keys) <= half:
             return [(key, views.index(last, key)) for key in keys]
     box = hull(box_around(update.layout, last.shape) for update in updates)
     key = slices_of(box)

@@ -175,7 +175,7 @@ class CallOutcome:
             else ObjectBuilder(self._rows, lambda number: leaves[number](run)).build()
         )
         for number, key, place in self.writes:
-            copy_into(run.things[number][(*key, ...)], run.results[place])
+            copy_into(run.things[number], key, run.results[place])
         if not short:
             carry_out(self.effects, run.things, values)
             show(values.get(PRINTED, ()))

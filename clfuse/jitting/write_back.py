@@ -8,15 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from clfuse.core.layout import Array, Spec, bytes_of
+from clfuse.graph.changes import Key
 
 LARGE = 2**22  # bytes, which take far longer to copy than a thread takes to start
 _MAX_THREADS = 8  # enough to saturate the memory
 
 
-def copy_into(target: Array, values: Array) -> None:
-    if target.nbytes < LARGE:
-        target[...] = values
+def copy_into(array: Array, key: Key, values: Array) -> None:
+    if values.nbytes < LARGE or not all(isinstance(part, slice) for part in key):
+        array[(*key, ...)] = values
         return
+    target = array[(*key, ...)]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = min(cores or 1, _MAX_THREADS)
     axis = next((n for n, size in enumerate(target.shape) if size >= 4 * count), 0)

@@ -18,6 +18,10 @@ def every_hundredth(a):
     a[::100, ::-1] = np.arange(300)
 
 
+def diagonal(a):
+    np.fill_diagonal(a, a[0])
+
+
 def swap(a):
     kept = a[2].copy()
     a[2] = a[390]
@@ -39,7 +43,9 @@ def read_back(a):
     return a[2:5, 7]
 
 
-@pytest.mark.parametrize("fn", [row, column, every_hundredth, swap, walls, first_rows, read_back])
+@pytest.mark.parametrize(
+    "fn", [row, column, every_hundredth, diagonal, swap, walls, first_rows, read_back]
+)
 def test_no_kernel_copies_the_argument(fn):
     ours = np.random.default_rng(0).integers(9, size=(400, 300)).astype(np.float32, order="F")
     theirs, jitted = ours.copy(), cf.jit(fn)
