@@ -1,15 +1,10 @@
 """Run the benchmarks on the default device: `python -m benchmarks [section ...]`."""
 
 import argparse
-import os
 
 import psutil
 
-# Where set, these can halve NumPy's speed. OpenBLAS reads them when it is loaded.
-for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-    os.environ.pop(_name, None)
-
-from benchmarks import kernels, memory, overheads, traces  # noqa: E402
+from benchmarks import kernels, memory, overheads, traces
 
 SECTIONS = {
     "gemm": kernels.products,

@@ -79,7 +79,7 @@ def gray_scott(U, V, steps, Du=0.16, Dv=0.08, F=0.035, k=0.065):
         v += Dv * Lv + uvv - (F + k) * v
 
 
-@whole(lambda rng, *sizes: sizes, (14, 9, 5), (600, 500, 40))
+@whole(lambda rng, *sizes: sizes, (41, 29, 5), (600, 500, 40))
 def mandelbrot(width, height, maxiter):
     cx, cy = np.meshgrid(np.linspace(-2, 0.6, width), np.linspace(-1.1, 1.1, height))
     x, y = np.zeros_like(cx), np.zeros_like(cy)

@@ -151,7 +151,7 @@ def _half_step(u, v, p, q, r):
         v[j, 1:-1] = p[1:-1, j] * v[j + 1, 1:-1] + q[1:-1, j]
 
 
-@looped(lambda rng, steps, n: (rng.random((n, n)), 0.4, steps), (1, 6), (2, 900))
+@looped(lambda rng, steps, n: (rng.random((n, n)), 0.4, steps), (1, 6), (1, 800))
 def adi(u, r, steps):
     """Alternating directions: the second half step is the first, transposed."""
     v, p, q = u.copy(), np.empty_like(u), np.empty_like(u)

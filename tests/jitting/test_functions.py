@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_right
+from support import assert_right, assert_traces_clean
 
 import clfuse as cf
 from benchmarks.functions import CASES
@@ -44,10 +44,14 @@ def test_the_comparison_sees_a_slight_difference(wrong):
     assert differences(outcome(wrong, args), outcome(lambda x, n: (x.sum(), n + 1), args))
 
 
-@pytest.mark.parametrize("name", ["red_black_sor", "box_blur", "bilinear_resize"])
-def test_its_kernels_can_be_checked_and_traced(name):
-    assert_right(program_of(name))
-    assert program_of(name).trace().violations == []
+@pytest.mark.parametrize("name", ["jacobi_1d", "box_blur", "bilinear_resize"])
+def test_its_kernels_can_be_checked_traced_and_explored(name):
+    program = program_of(name)
+    assert_right(program)
+    assert_traces_clean(program)
+    explorer = cf.explore(program)
+    assert explorer.program.source == program.source
+    explorer.close()
 
 
 def test_a_hundred_steps_of_a_stencil_need_no_more_builds_than_ten_and_no_third_buffer():
