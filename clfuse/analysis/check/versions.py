@@ -12,15 +12,9 @@ import numpy as np
 
 from clfuse.analysis.check.cells import RIGHT, Cells
 from clfuse.core.layout import Array, Layout, Spec
-from clfuse.graph.evaluate import evaluate
+from clfuse.graph.evaluate import evaluate, updated
 from clfuse.graph.fusion import Group, Output
 from clfuse.graph.nodes import Node, Update, buffers_of
-from clfuse.graph.parts import runs_in
-
-
-def _put(whole: Array, layout: Layout, values: Array) -> None:
-    part = runs_in(whole, layout)
-    part[...] = np.broadcast_to(values, layout.shape).reshape(part.shape)
 
 
 def _read(group: Group) -> list[Node]:
@@ -53,7 +47,7 @@ class StageValues:
                 update, before, _ = store.makes
                 self._uses[before] -= 1
                 self.values[update] = self._taken(before)
-                _put(self.values[update], update.layout, values)
+                updated(self.values[update], values, update.layout, in_place=True)
         for node in (*_used(group), *(store.node for store, _ in stored)):
             if not self._uses[node]:
                 self.values.pop(node, None)
@@ -73,7 +67,7 @@ def blank_cells(spec: Spec) -> Cells:
 
 def lay_in(whole: Cells, layout: Layout, part: Cells) -> None:
     for name in (field.name for field in fields(Cells)):
-        _put(getattr(whole, name), layout, getattr(part, name))
+        updated(getattr(whole, name), getattr(part, name), layout, in_place=True)
 
 
 def as_whole(spec: Spec, store: Output, cells: Cells) -> Cells:
