@@ -65,6 +65,8 @@ def each(texts):
     v = np.count_nonzero(x[x < 2]); v = np.linalg.norm(x[x > 0]);
     v = np.nansum(x[x < 0]); v = np.linalg.norm(x[f[:, 0] < 1] - f[0], axis=1).sum();
     np.fill_diagonal(x, x[0]); v = x > 9 then v[0, 0] = [0, 0];
+    x = x + f then v = x[..., None].copy() then v[1:] = 0 then x[1] *= 2 then v = v, x;
+    v = np.cross(x, x[::-1], axis=0) then v.ravel()[1] = 9; v = x > 0 then v |= True;
     x[[0, 0, 2]] += 1; x[[2, 0, 2]] = f; x[[True, False, True], 1:] = f[:2, 1:]; x[[]] = 1;
     x[np.arange(3), i[:3] - 1] = f[:, 0]; x[f[0].argmin()] += 1;
     w = x[:, f[1].argmax()] then w[1:] *= 2 then w -= 1 then v = w + 0; x.flat[f.argmax()] = 0;

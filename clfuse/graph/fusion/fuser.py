@@ -147,7 +147,8 @@ class _Fuser(Grouping):
         most = max(math.prod(node.shape) - math.prod(node.layout.shape), math.prod(node.shape) // 2)
         along = {x for x in self.behind(value)[0] if x.shape == node.layout.shape}
         for reader in self.readers.pop(old, ()):
-            is_wanted = self.last_use[reader] > node.number and reader not in along
+            # A copy that `update` made is in no graph, and has had its one use.
+            is_wanted = self.last_use.get(reader, 0) > node.number and reader not in along
             is_cheap = is_wanted and math.prod(reader.shape) <= most
             if is_cheap and any(old in buffers_of(x) for x in self.behind(reader)[1]):
                 self.settle(reader)

@@ -134,7 +134,7 @@ def cross(
         raise unsupported("np.cross of 2-D vectors, which NumPy has deprecated", "Write it out")
     _needs(lengths == (3, 3), "cross", "vectors of length 3", a, b)
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return np.stack(parts, axisc if parts[0].ndim else 0)
+    return np.moveaxis(np.stack(parts, -1), -1, axisc) if parts[0].ndim else np.stack(parts)
 
 
 @implements("trace")
