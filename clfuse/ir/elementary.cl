@@ -1,6 +1,6 @@
 // Functions of floats, for drivers whose own are slow. elementary.py prints those that a kernel
-// calls, with N as the width of its vectors. None has a branch, and each passes a NaN on.
-// The polynomials are minimax fits, rounded to float one coefficient at a time.
+// calls, with N as the width of its vectors. Only sin and cos branch, and each passes a NaN on.
+// Most polynomials are minimax fits, rounded to float one coefficient at a time.
 
 // exp(x) = 2^n exp(r), where n = rint(x / ln 2) and r = x - n ln 2 is small.
 floatN exp_floatN(floatN x)
@@ -88,4 +88,36 @@ floatN log1p_floatN(floatN x)
     const floatN sum = 1.0f + x, lost = x - (sum - 1.0f);
     const floatN result = log_floatN(sum) + (x > -1.0f && x < INFINITY ? lost / sum : 0.0f);
     return sum == 1.0f ? x : result;
+}
+
+// sin(x + shift pi) = (-1)^n sin(r), where n = rint(x / pi + shift) and r = x - (n - shift) pi.
+floatN wave_floatN(floatN x, float shift)
+{
+    // Adding this rounds to a whole number, and leaves it in the low bits.
+    const float rounder = 0x1.8p23f;
+    const floatN rounded = fma(x, M_1_PI_F, shift) + rounder, n = rounded - rounder - shift;
+    // pi is in three parts.
+    const floatN r = fma(n, 3.430249e-15f, fma(n, 8.742278e-8f, fma(n, -M_PI_F, x)));
+    const floatN z = r * r;
+    floatN p = fma(fma(z, 1.0f / 6227020800, -1.0f / 39916800), z, 1.0f / 362880);  // Taylor's
+    p = fma(fma(fma(p, z, -1.0f / 5040), z, 1.0f / 120), z, -1.0f / 6);
+    return as_floatN(as_uintN(fma(p * z, r, r)) ^ (as_uintN(rounded) << 31));
+}
+
+// Large angles need more digits of pi, so they go to the driver: the huge ones apart from the rest.
+floatN sin_floatN(floatN x)
+{
+    const floatN small = x == 0.0f ? x : wave_floatN(x, 0.0f);
+    if (!any(fabs(x) > 0x1p15f ? (intN)-1 : 0)) return small;
+    const floatN large = fabs(x) < 0x1p23f ? sin(fabs(x) < 0x1p23f ? x : 0.0f) : sin(x);
+    return fabs(x) > 0x1p15f ? large : small;
+}
+
+// cos(x) = sin(x + pi / 2). Large angles go to the driver: the huge ones apart from the rest.
+floatN cos_floatN(floatN x)
+{
+    const floatN small = wave_floatN(x, 0.5f);
+    if (!any(fabs(x) > 0x1p15f ? (intN)-1 : 0)) return small;
+    const floatN large = fabs(x) < 0x1p23f ? cos(fabs(x) < 0x1p23f ? x : 0.0f) : cos(x);
+    return fabs(x) > 0x1p15f ? large : small;
 }

@@ -15,7 +15,7 @@ _RESERVED = re.compile(
     | kernel|global|local|constant|private|generic|uniform|pipe|read_only|write_only|read_write
     | complex|imaginary|true|false|main|defined|typeof|asm|linux|unix|vec_step|kernel_exec
     | barrier|printf|clamp|select|abs|i
-    | (sin|cos|tan)_float\d+ | (exp|expm1|log|log1p|tanh|erf|erfc|pow)_float\d*
+    | (sin|cos|tan|wave)_float\d* | (exp|expm1|log|log1p|tanh|erf|erfc|pow)_float\d*
     | (split|atanh_rest|log|long_log|long_exp|pow)_double\d*
     """,
     re.VERBOSE,

@@ -59,6 +59,8 @@ class Quirk:
     everywhere: bool = False
 
 
+_SLOW_IN_POCL = "exp expm1 log log1p tanh erf erfc sin cos pow log_double pow_double"
+
 # Where two set one field, the later wins.
 QUIRKS = (
     Quirk(
@@ -130,22 +132,7 @@ QUIRKS = (
     Quirk(
         Driver.POCL,
         "These take two to ten times as long as a polynomial that is as accurate as OpenCL asks.",
-        {
-            "slow_functions": frozenset(
-                [
-                    "exp",
-                    "expm1",
-                    "log",
-                    "log1p",
-                    "tanh",
-                    "erf",
-                    "erfc",
-                    "pow",
-                    "log_double",
-                    "pow_double",
-                ]
-            )
-        },
+        {"slow_functions": frozenset(_SLOW_IN_POCL.split())},
     ),
     Quirk(
         Driver.POCL,

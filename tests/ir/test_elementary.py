@@ -14,6 +14,7 @@ from clfuse.writer import internal
 
 # The most that each may be off, in units in the last place. OpenCL allows as much or more.
 LIMITS = {"exp": 1.5, "expm1": 2, "log": 1.5, "log1p": 2, "tanh": 3, "erf": 4, "erfc": 8}
+LIMITS |= {"sin": 3, "cos": 3}
 LARGE = 2**16  # Smaller programs call the driver's functions.
 
 
@@ -32,9 +33,11 @@ def arguments(count):
     rng, info = np.random.default_rng(0), np.finfo(np.float32)
     seams = [0, info.tiny, 2**-25, 2**-24, 0.5, 0.5**0.5, 1, 2**0.5, 2**0.5 - 1, np.log(2) / 2, 4]
     seams += [10, 11, 20, 87.33655, 88.72284, 89, 103.97208, 120, 2**24, np.inf]
+    seams += [np.pi / 2, np.pi, 2**15, 2**23]
     near = (np.float32(seams).view("u4")[:, None] + np.arange(-64, 64)).astype("u4").view("f4")
     parts = [near, -near, rng.integers(2**32, size=count, dtype="u4").view("f4")]
     parts += [rng.uniform(-limit, limit, count).astype("f4") for limit in (1, 11, 110)]
+    parts.append(np.float32(np.arange(20_861) * np.pi / 2))
     return np.concatenate([part.ravel() for part in parts])
 
 

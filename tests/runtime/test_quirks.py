@@ -17,7 +17,8 @@ POCL_CURES = {
     "hides_nans": True,
     "casts_at_any_address": True,
     "adds_to_pointers": True,
-    "slow_functions": {"exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"},
+    "slow_functions": {"exp", "expm1", "log", "log1p", "tanh", "erf", "erfc", "sin", "cos"}
+    | {"pow", "log_double", "pow_double"},
 }
 RUSTICL_CURES = {
     "zeroes_nan_from_bytes": 1,
