@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from clfuse.graph.cells import Choice, Read, axes_in, parts_of
-from clfuse.graph.indices import Axis, Folded, Index, atoms_in
+from clfuse.graph.indices import Coordinate, Folded, Index, atoms_in
 from clfuse.graph.nodes import Elementwise, Graph, Matmul, Move, Node, Reduce, Scan, View, Window
 
 # An axis of a node, counted from the left. None stands for a size that cannot change.
@@ -21,7 +21,7 @@ def _aligned(node: Node, rank: int, operand: Node, own: int) -> Iterator[tuple[P
 def _is_even(index: Index, length: int) -> bool:
     """Whether it takes one step for each of an axis of this length, as a shift or a pad does."""
     return all(abs(factor) == 1 for _, factor in index.terms) and all(
-        isinstance(atom, Axis)
+        isinstance(atom, Coordinate)
         or not axes_in(Index.of(atom))
         or (isinstance(atom, Folded) and length < 2 * atom.length and _is_even(atom.of, length))
         for atom, _ in index.terms
@@ -35,7 +35,7 @@ def _moved(move: Move) -> Iterator[tuple[Place, Place]]:
     along: dict[int, list[Place]] = defaultdict(list)
     for read in (part for part in parts if isinstance(part, Read)):
         for axis, index in enumerate(read.index):
-            own = [atom.number for atom in atoms_in(index) if isinstance(atom, Axis)]
+            own = [atom.number for atom in atoms_in(index) if isinstance(atom, Coordinate)]
             if len(own) == 1 and _is_even(index, move.shape[own[0]]):
                 along[own[0]].append((read.node, axis))
             elif own:

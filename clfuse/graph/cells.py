@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clfuse.core.layout import Array, DType
-from clfuse.graph.indices import Atom, Axis, Folded, Index, Lookup, Quotient, atoms_in
+from clfuse.graph.indices import Atom, Coordinate, Folded, Index, Lookup, Quotient, atoms_in
 
 if TYPE_CHECKING:
     from clfuse.graph.nodes import Node
@@ -49,7 +49,7 @@ def choice(test: Index, cuts: Sequence[int], pieces: Sequence[Cells]) -> Cells:
 
 
 def _atom_at(atom: Atom, at: Sequence[Index]) -> Index:
-    if isinstance(atom, Axis):
+    if isinstance(atom, Coordinate):
         return at[atom.number]
     if isinstance(atom, Quotient):
         return index_at(atom.of, at) // atom.divisor
@@ -76,7 +76,7 @@ def _index_with(index: Index, new: Mapping[Node, Node]) -> Index:
     def atom_with(atom: Atom) -> Atom:
         if isinstance(atom, Lookup):
             return replace(atom, cells=with_nodes(atom.cells, new))
-        return atom if isinstance(atom, Axis) else replace(atom, of=_index_with(atom.of, new))
+        return atom if isinstance(atom, Coordinate) else replace(atom, of=_index_with(atom.of, new))
 
     return Index(index.offset, tuple((atom_with(atom), factor) for atom, factor in index.terms))
 
@@ -108,7 +108,7 @@ def nodes_in(cells: Cells) -> tuple[Node, ...]:
 
 
 def axes_in(cells: Cells) -> set[int]:
-    return {part.number for part in parts_of(cells) if isinstance(part, Axis)}
+    return {part.number for part in parts_of(cells) if isinstance(part, Coordinate)}
 
 
 def lookups_in(cells: Cells) -> list[Lookup]:
@@ -133,7 +133,7 @@ class Picker:
         return found if found.shape == shape else np.array(np.broadcast_to(found, shape))
 
     def _atom(self, atom: Atom, at: Sequence[Array]) -> Array:
-        if isinstance(atom, Axis):
+        if isinstance(atom, Coordinate):
             return at[atom.number]
         if isinstance(atom, Quotient):
             return self._index(atom.of, at) // atom.divisor

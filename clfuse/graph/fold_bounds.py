@@ -13,7 +13,7 @@ from clfuse.graph.interval import NOWHERE, Interval, limits, register_type
 from clfuse.graph.nodes import Node, Reduce
 
 
-class Terms(NamedTuple):
+class TermBounds(NamedTuple):
     """Some of the terms of each cell. `fold(ufunc, values)` combines any array of their shape."""
 
     values: Interval
@@ -26,7 +26,7 @@ class _Totals:
     def __init__(self) -> None:
         self.found: dict[str, Array] = {}
 
-    def add(self, terms: Terms, ufunc: np.ufunc, **values: Any) -> None:
+    def add(self, terms: TermBounds, ufunc: np.ufunc, **values: Any) -> None:
         for name, value in values.items():
             own = terms.fold(ufunc, np.broadcast_to(value, terms.values.low.shape))
             self.found[name] = np.asarray(
@@ -37,7 +37,7 @@ class _Totals:
         return self.found[name]
 
 
-def exact_fold(node: Node, chunks: Iterable[Terms]) -> Interval:
+def exact_fold(node: Node, chunks: Iterable[TermBounds]) -> Interval:
     """Of integers, whose product or bits are known only if each term is."""
     totals = _Totals()
     for terms in chunks:
@@ -47,7 +47,7 @@ def exact_fold(node: Node, chunks: Iterable[Terms]) -> Interval:
     return Interval(value, value, is_whole=True).unknown(totals["is_open"])
 
 
-def extreme_of_numbers(node: Node, chunks: Iterable[Terms]) -> Interval:
+def extreme_of_numbers(node: Node, chunks: Iterable[TermBounds]) -> Interval:
     """nanmax or nanmin. A term that may be NaN cannot be counted on to raise a maximum."""
     name, totals = folds.fold_of(node.name), _Totals()
     for terms in chunks:
@@ -61,7 +61,7 @@ def extreme_of_numbers(node: Node, chunks: Iterable[Terms]) -> Interval:
     return Interval(low, high, totals["all_nan"]).either_zero(~NOWHERE)
 
 
-def product(node: Node, chunks: Iterable[Terms], count: Any, accumulator: DType) -> Interval:
+def product(node: Node, chunks: Iterable[TermBounds], count: Any, accumulator: DType) -> Interval:
     """n factors in any order are off by (1 + u)ⁿ − 1, unless some of them leave the range."""
     totals, is_whole = _Totals(), True
     for terms in chunks:
@@ -101,7 +101,7 @@ def product(node: Node, chunks: Iterable[Terms], count: Any, accumulator: DType)
     return result.unknown(np.asarray((is_wild | may_overflow) & ~totals["has_nan"]))
 
 
-def search(node: Reduce, chunks: Callable[[], Iterable[Terms]]) -> Interval:
+def search(node: Reduce, chunks: Callable[[], Iterable[TermBounds]]) -> Interval:
     """From the first to the last place that may win. The chunks come in the order of the places."""
     name = folds.SEARCHES[node.name]
     pick, beats = (np.maximum, np.greater) if name == "max" else (np.minimum, np.less)

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 from clfuse.core.errors import at_user_line
 from clfuse.core.layout import MAX_ELEMENTS, Array, DType, Layout
 from clfuse.graph import views
-from clfuse.graph.memory import Doubt, Memory, Place
+from clfuse.graph.memory import Arrangement, ArrayMemory, Doubt
 from clfuse.graph.new_arrays import filled
 from clfuse.graph.nodes import Shape
 from clfuse.graph.symbolic import SymbolicArray
@@ -107,11 +107,11 @@ def _share(arrays: Sequence[SymbolicArray], facts: Sequence[Held]) -> None:
         parts = filled(first.recording, [cells], first.dtype, 0).memory
         for x, own in zip(arrays, facts, strict=True):
             parts.write(own.layout, x.node)
-        memory = Memory(first.recording, parts.node, "C")
+        memory = ArrayMemory(first.recording, parts.node, "C")
         for x, own in zip(arrays, facts, strict=True):
             assert own.layout
             place = views.laid_out(memory.whole.cells, own.layout)
-            x.move_to(memory, Place(place, place))
+            x.move_to(memory, Arrangement(place, place))
     else:
         names = " and ".join(x.node.name for x in arrays)
         message = (

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Axis:
+class Coordinate:
     """A cell's own coordinate along an axis."""
 
     number: int
@@ -45,7 +45,7 @@ class Lookup:
     is_inside: bool = False  # whether it is sure to be, and so is taken as it is
 
 
-Atom = Axis | Quotient | Folded | Lookup
+Atom = Coordinate | Quotient | Folded | Lookup
 
 
 def _ends(atom: Atom) -> tuple[int, int]:
@@ -131,7 +131,7 @@ class Index:
 
 def axes(shape: Sequence[int]) -> list[Index]:
     """A cell's own coordinates."""
-    return [Index.of(Axis(number, int(length))) for number, length in enumerate(shape)]
+    return [Index.of(Coordinate(number, int(length))) for number, length in enumerate(shape)]
 
 
 def position(layout: Layout, index: Iterable[Index]) -> Index:

@@ -20,15 +20,15 @@ from clfuse.graph.stand_in import METHODS
 Order = Literal["C"] | Layout | None
 
 
-class Place(NamedTuple):
+class Arrangement(NamedTuple):
     """A view, as two nodes that are in no graph. Arranging them arranges the view."""
 
     cells: Node  # its cells within the memory's node, which is always row-major
     real: Node  # its cells as NumPy would have them, which decides whether a reshape copies
 
-    def arranged(self, arrange: Callable[[Node], Node]) -> Place:
+    def arranged(self, arrange: Callable[[Node], Node]) -> Arrangement:
         cells = arrange(self.cells)
-        return Place(cells, cells if self.real is self.cells else arrange(self.real))
+        return Arrangement(cells, cells if self.real is self.cells else arrange(self.real))
 
 
 @dataclass
@@ -57,7 +57,7 @@ def descends(steps: list[int]) -> bool:
     return len(steps) < 2 or all(abs(a) > abs(b) > 0 for a, b in itertools.pairwise(steps))
 
 
-class Memory:
+class ArrayMemory:
     def __init__(self, recording: Recording, node: Node, order: Order) -> None:
         self.recording, self._node = recording, node
         # What NumPy has just made has no gaps, so with one long axis it has no choice.
@@ -88,11 +88,11 @@ class Memory:
         return self._node
 
     @functools.cached_property
-    def whole(self) -> Place:
+    def whole(self) -> Arrangement:
         cells = Node("memory", self.shape, self.dtype, ())
         if self.order == "C":
-            return Place(cells, cells)
-        return Place(cells, views.laid_out(cells, self.order or _never_merging(self.shape)))
+            return Arrangement(cells, cells)
+        return Arrangement(cells, views.laid_out(cells, self.order or _never_merging(self.shape)))
 
     def holds(self, place: Node) -> bool:
         """Whether arranging this half of a place took no copy."""

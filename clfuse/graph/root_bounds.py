@@ -12,7 +12,7 @@ from clfuse.core import blocks
 from clfuse.core.blocks import Region, operand_region, shape_of
 from clfuse.core.layout import Array, DType
 from clfuse.graph import fold_bounds, folds, roots
-from clfuse.graph.fold_bounds import Terms
+from clfuse.graph.fold_bounds import TermBounds
 from clfuse.graph.interval import NOWHERE, Interval, register_type
 from clfuse.graph.nodes import Node, Reduce, Scan, Window
 
@@ -26,13 +26,13 @@ class _Chunk(NamedTuple):
     combine: Callable[..., Array]
 
 
-def _terms(node: Node, region: Region, fetch: Fetch) -> Iterator[Terms]:
+def _terms(node: Node, region: Region, fetch: Fetch) -> Iterator[TermBounds]:
     """Of a reduction or a scan, in their order."""
     (source,) = node.inputs
     if isinstance(node, Scan):
         axis, own = node.axis, region[node.axis]
         spans = (*region[:axis], range(own.stop), *region[axis + 1 :])
-        yield Terms(fetch(source, spans), lambda f, x: f.accumulate(x, axis).take(own, axis))
+        yield TermBounds(fetch(source, spans), lambda f, x: f.accumulate(x, axis).take(own, axis))
         return
     assert isinstance(node, Reduce)
     kept = [n for n in range(len(source.shape)) if node.keepdims or n not in node.axes]
@@ -41,7 +41,9 @@ def _terms(node: Node, region: Region, fetch: Fetch) -> Iterator[Terms]:
     for part in blocks.blocks([source.shape[axis] for axis in node.axes], room):
         by_axis |= zip(node.axes, part, strict=True)
         values = fetch(source, tuple(by_axis[n] for n in range(len(source.shape))))
-        yield Terms(values, lambda f, x: np.asarray(f.reduce(x, node.axes, keepdims=node.keepdims)))
+        yield TermBounds(
+            values, lambda f, x: np.asarray(f.reduce(x, node.axes, keepdims=node.keepdims))
+        )
 
 
 def _counts(node: Node, region: Region) -> Any:

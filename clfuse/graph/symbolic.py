@@ -14,7 +14,7 @@ from clfuse.core.layout import Array, DType, Layout, element_type
 from clfuse.graph import views
 from clfuse.graph.evaluate import evaluate
 from clfuse.graph.keys import is_cell
-from clfuse.graph.memory import Doubt, Memory, Order, Place, descends, strides_of
+from clfuse.graph.memory import Arrangement, ArrayMemory, Doubt, Order, descends, strides_of
 from clfuse.graph.nodes import Node, View, memory_layout
 from clfuse.graph.recording import Recording
 from clfuse.graph.scalars import Scalar
@@ -42,21 +42,21 @@ class SymbolicArray(Symbolic):
         is_argument: bool = False,
         order: Order = None,
     ) -> None:
-        self.recording, self.memory = recording, Memory(recording, node, order)
+        self.recording, self.memory = recording, ArrayMemory(recording, node, order)
         self.is_scalar = is_scalar and not node.shape
         self.is_writeable = True
         # `cf.fuse` changes neither an argument, nor a view or what has one.
         self.is_argument, self.is_shared = is_argument, False
         self.viewed: SymbolicArray | None = None  # the array that it is a view of, at any remove
-        self._place: Place | None = None
+        self._place: Arrangement | None = None
         self._node, self._writes_seen = node, 0
 
-    def move_to(self, memory: Memory, place: Place) -> None:
+    def move_to(self, memory: ArrayMemory, place: Arrangement) -> None:
         """Become a view of these cells, which hold its values now."""
         self.memory, self._place, self._writes_seen = memory, place, memory.writes
 
     @property
-    def place(self) -> Place:
+    def place(self) -> Arrangement:
         return self._place or self.memory.whole
 
     @property

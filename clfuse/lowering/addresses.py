@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from clfuse.graph.cells import Cells, axes_in
-from clfuse.graph.indices import Atom, Axis, Folded, Index, Lookup, Quotient
+from clfuse.graph.indices import Atom, Coordinate, Folded, Index, Lookup, Quotient
 from clfuse.graph.nodes import Move
 from clfuse.ir import nodes as ir
 from clfuse.lowering.runs import Limit
@@ -95,7 +95,7 @@ class Addresses(ABC):
         return own if isinstance(own, Tile) else self.frame.w.constant(own, ir.INT)
 
     def atom(self, atom: Atom) -> Tile:
-        if isinstance(atom, Axis):
+        if isinstance(atom, Coordinate):
             return self.own(atom.number)
         used = (internal.value_of(self.own(n)).at() for n in sorted(axes_in(Index.of(atom))))
         return self.once((atom, *used), partial(self._work_out, atom))

@@ -16,7 +16,7 @@ from clfuse.graph.nodes import HostValue, Literal, Move, spaced_shape
 from clfuse.ir import nodes as ir
 from clfuse.lowering.addresses import Addresses
 from clfuse.lowering.edges import Edge
-from clfuse.lowering.runs import Lanes, Limit, Run
+from clfuse.lowering.runs import LaneRun, Lanes, Limit
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
@@ -64,7 +64,7 @@ class _Loader(Addresses):
         return w.load(source, at, shape, name=name, into=into if fits else None, dilation=dilation)
 
     def value(
-        self, run: Run, width: int, dtype: DType, name: str, into: Tile | None = None
+        self, run: LaneRun, width: int, dtype: DType, name: str, into: Tile | None = None
     ) -> Tile:
         """The run's vector, or its one cell if all lanes have the same."""
         w = self.frame.w
@@ -77,7 +77,7 @@ class _Loader(Addresses):
                 found = found + (lanes if step == 1 else lanes * step)
         return found if found.dtype == dtype else w.cast(found, dtype)
 
-    def _put(self, run: Run, into: Tile) -> None:
+    def _put(self, run: LaneRun, into: Tile) -> None:
         into[:] = self.value(run, into.shape[1], into.dtype, "loaded", into)
 
     def _branches(self, tests: Sequence[Tile], writes: Sequence[Callable[[], None]]) -> None:
@@ -89,7 +89,7 @@ class _Loader(Addresses):
         with w.else_():
             writes[-1]()
 
-    def runs(self, cells: Cells, width: int) -> list[Run]:
+    def runs(self, cells: Cells, width: int) -> list[LaneRun]:
         *others, length = self.shape
         if not (self.overhangs and self.has_column(cells)):
             return list(Lanes(indices.axes([*others, length - width + 1]), int(width)).runs(cells))

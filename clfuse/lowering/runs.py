@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from clfuse.graph.cells import Cells, Choice, Read, axes_in, index_at, may_stray
-from clfuse.graph.indices import Atom, Axis, Index, Lookup, Quotient
+from clfuse.graph.indices import Atom, Coordinate, Index, Lookup, Quotient
 
 
 class Limit(NamedTuple):
@@ -20,7 +20,7 @@ class Limit(NamedTuple):
     is_upper: bool
 
 
-class Run(NamedTuple):
+class LaneRun(NamedTuple):
     """Within the `limits`, lane 0 has `first`, whose coordinates move on by `steps` each lane."""
 
     limits: tuple[Limit, ...]
@@ -47,7 +47,7 @@ class Lanes(NamedTuple):
         return self.width > 1 and len(self.starts) - 1 in axes_in(Index.of(atom))
 
     def _atom(self, atom: Atom, limits: list[Limit]) -> tuple[Index, int]:
-        if isinstance(atom, Axis) or not self._vary(atom):
+        if isinstance(atom, Coordinate) or not self._vary(atom):
             return Index.of(atom), int(self._vary(atom))
         if isinstance(atom, Lookup):
             raise _NoRunError
@@ -83,7 +83,7 @@ class Lanes(NamedTuple):
             raise _NoRunError
         yield from deciding
 
-    def _leaf(self, cells: Read | Index, limits: list[Limit]) -> Run:
+    def _leaf(self, cells: Read | Index, limits: list[Limit]) -> LaneRun:
         given = cells.index if isinstance(cells, Read) else [cells]
         found = [self._index(index, limits) for index in given]
         index, steps = tuple(first for first, _ in found), tuple(step for _, step in found)
@@ -94,11 +94,11 @@ class Lanes(NamedTuple):
             alike[limit.first.terms, limit.step].append(limit)
         least = 1 if given else self.width  # A thin border is not worth a branch of its own.
         deciding = tuple(limit for each in alike.values() for limit in self._tightest(each, least))
-        return Run(
+        return LaneRun(
             deciding, Read(cells.node, index) if isinstance(cells, Read) else index[0], steps
         )
 
-    def runs(self, cells: Cells, before: Sequence[Limit] = ()) -> Iterator[Run]:
+    def runs(self, cells: Cells, before: Sequence[Limit] = ()) -> Iterator[LaneRun]:
         """One for each piece that can hold a whole vector."""
         limits = list(before)
         with suppress(_NoRunError):

@@ -9,7 +9,7 @@ from clfuse.source.events import SourceVariable
 _CHECKPOINT = 64
 
 
-class Held(NamedTuple):
+class Contents(NamedTuple):
     data: bytes
     is_set: bytes  # 1 or 0, for each of those
 
@@ -26,13 +26,13 @@ class History:
     def __init__(self, size: int) -> None:
         self._steps: list[int] = []
         self._writes: list[_Write] = []
-        self._checkpoints = [Held(bytes(size), bytes(size))]
+        self._checkpoints = [Contents(bytes(size), bytes(size))]
 
     def add(self, step: int, write: _Write) -> None:
         self._steps.append(step)
         self._writes.append(write)
 
-    def _replayed(self, checkpoint: int, stop: int) -> Held:
+    def _replayed(self, checkpoint: int, stop: int) -> Contents:
         data, is_set = map(bytearray, self._checkpoints[checkpoint])
         for offset, written, sets in self._writes[checkpoint * _CHECKPOINT : stop]:
             data[offset : offset + len(written)] = written
@@ -41,9 +41,9 @@ class History:
             for part in sets or ():
                 is_set[offset + part.start : offset + part.stop] = b"\1" * len(part)
         size = len(self._checkpoints[0].data)  # A write may run off the end.
-        return Held(bytes(data[:size]), bytes(is_set[:size]))
+        return Contents(bytes(data[:size]), bytes(is_set[:size]))
 
-    def after(self, step: int) -> Held:
+    def after(self, step: int) -> Contents:
         count = bisect.bisect_right(self._steps, step)
         for known in range(len(self._checkpoints), count // _CHECKPOINT + 1):
             self._checkpoints[known : known + 1] = [self._replayed(known - 1, known * _CHECKPOINT)]

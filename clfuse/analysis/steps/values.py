@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.analysis.steps.memory import Held
+from clfuse.analysis.steps.memory import Contents
 from clfuse.source.tree import AddressSpace, CType
 
 _MAX_SHOWN = 16  # items of an array
@@ -35,11 +35,11 @@ def innermost(ctype: CType) -> CType:
     return innermost(ctype.inner) if ctype.kind in ("array", "vector") else ctype
 
 
-def _part(held: Held, offset: int, ctype: CType) -> Held:
-    return Held(*(each[offset : offset + ctype.size] for each in held))
+def _part(held: Contents, offset: int, ctype: CType) -> Contents:
+    return Contents(*(each[offset : offset + ctype.size] for each in held))
 
 
-def _numbers(held: Held, ctype: CType) -> Any:
+def _numbers(held: Contents, ctype: CType) -> Any:
     shape, strides = [], []
     while ctype.kind != "scalar":
         shape.append(ctype.count)
@@ -54,7 +54,7 @@ def _numbers(held: Held, ctype: CType) -> Any:
     return np.ma.masked_array(numbers, ~is_set) if is_set.any() else None
 
 
-def value_of(held: Held, ctype: CType, locate: Locate) -> Any:
+def value_of(held: Contents, ctype: CType, locate: Locate) -> Any:
     """None if it is not set. An array that is set in part is masked."""
     if not any(held.is_set):
         return None

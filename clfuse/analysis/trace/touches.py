@@ -20,7 +20,7 @@ from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan
 
 
-class Lanes(NamedTuple):
+class AccessParts(NamedTuple):
     """Accesses cut into equal parts, of which there are `width` to a run."""
 
     positions: Array  # in the tensor's buffer, counted in such parts
@@ -38,11 +38,11 @@ class Lanes(NamedTuple):
         bits = np.ascontiguousarray(stored).view(f"u{stored.shape[1] // self.width}").reshape(-1)
         return bits if self.kept is None else np.asarray(bits[self.kept])
 
-    def where(self, mask: Array) -> Lanes:
+    def where(self, mask: Array) -> AccessParts:
         if mask.all():
             return self
         kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
-        return Lanes(self.positions[mask], self.width, kept)
+        return AccessParts(self.positions[mask], self.width, kept)
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,11 @@ class Touches:
         offsets = int(np.bitwise_or.reduce(self.accesses.offsets))
         return math.gcd(self.spec.dtype.itemsize, self.accesses.site.size, offsets)
 
-    def _all(self, unit: int) -> Lanes:
+    def _all(self, unit: int) -> AccessParts:
         width, first = self.accesses.site.size // unit, self.accesses.offsets // unit
-        return Lanes((first[:, None] + np.arange(width)).reshape(-1) if width > 1 else first, width)
+        return AccessParts(
+            (first[:, None] + np.arange(width)).reshape(-1) if width > 1 else first, width
+        )
 
     def _is_inside(self, elements: Array) -> Array:
         inside = (elements >= 0) & (elements < span_of(self.spec))
@@ -94,7 +96,7 @@ class Touches:
             inside[inside] = is_cell[elements[inside]]
         return np.asarray(inside)
 
-    def _elements(self) -> Lanes:
+    def _elements(self) -> AccessParts:
         lanes, parts = self._all(self.unit), self.spec.dtype.itemsize // self.unit
         if parts == 1:
             return lanes
@@ -102,7 +104,7 @@ class Touches:
         is_new[:: lanes.width] = True
         return lanes._replace(positions=lanes.positions // parts).where(is_new)
 
-    def inside(self, unit: int | None = None) -> Lanes:
+    def inside(self, unit: int | None = None) -> AccessParts:
         """The elements that are in the tensor, or their parts of `unit` bytes."""
         lanes = self._all(unit) if unit else self._elements()
         parts = self.spec.dtype.itemsize // unit if unit else 1
@@ -110,12 +112,12 @@ class Touches:
             self._is_inside(lanes.positions // parts if parts > 1 else lanes.positions)
         )
 
-    def strays(self) -> Lanes:
+    def strays(self) -> AccessParts:
         """The elements that are outside it."""
         lanes = self._elements()
         return lanes.where(~self._is_inside(lanes.positions))
 
-    def beside_part(self) -> Lanes:
+    def beside_part(self) -> AccessParts:
         """The elements that are in the tensor, but not in the part that the kernel updates."""
         lanes, is_other = self.inside(), np.zeros(span_of(self.spec), bool)
         if part := part_in(self.launch, self.tensor):
@@ -130,7 +132,9 @@ class Touches:
     def padding(self) -> Violations | None:
         return None
 
-    def violations(self, reason: Reason, lanes: Lanes, indices: Array | None = None) -> Violations:
+    def violations(
+        self, reason: Reason, lanes: AccessParts, indices: Array | None = None
+    ) -> Violations:
         indices = cells_at(self.spec, lanes.positions) if indices is None else indices
         site, items = self.accesses.site, lanes.of(self.accesses.items)
         return Violations(self.tensor, site, reason, self.global_size, items, indices)
@@ -191,16 +195,18 @@ class ViewTouches(Touches):
             within &= (axis >= 0) & (axis < int(size))
         return within
 
-    def _pick(self, cells: list[Array], mask: Array) -> Lanes:
+    def _pick(self, cells: list[Array], mask: Array) -> AccessParts:
         kept = None if mask.all() else np.flatnonzero(mask)
         positions = self._layout.offsets(cells if kept is None else [axis[kept] for axis in cells])
-        return Lanes(np.broadcast_to(positions, int(np.count_nonzero(mask))), self._width, kept)
+        return AccessParts(
+            np.broadcast_to(positions, int(np.count_nonzero(mask))), self._width, kept
+        )
 
-    def inside(self, unit: int | None = None) -> Lanes:
+    def inside(self, unit: int | None = None) -> AccessParts:
         cells = self._cells()
         return self._pick(cells, self._within(cells, self._layout))
 
-    def strays(self) -> Lanes:
+    def strays(self) -> AccessParts:
         cells = self._cells()
         return self._pick(cells, ~self._within(cells, self.view.layout))
 

@@ -8,7 +8,7 @@ import numpy as np
 from clfuse.analysis.trace.items import groups_of
 from clfuse.analysis.trace.record import Record
 from clfuse.analysis.trace.slots import Slots, lowest
-from clfuse.analysis.trace.touches import Lanes, Touches
+from clfuse.analysis.trace.touches import AccessParts, Touches
 from clfuse.analysis.trace.violations import Reason, Violations
 from clfuse.core.layout import Array, span_of
 
@@ -23,10 +23,10 @@ def _unset(record: Record, setters: list[Touches], readers: list[Touches]) -> It
         sizes = (record.global_size, record.global_size)
     cells, groups = span_of(spec) * parts, math.prod(sizes[0]) // math.prod(sizes[1])
 
-    def intervals_of(each: Touches, lanes: Lanes) -> Array:
+    def intervals_of(each: Touches, lanes: AccessParts) -> Array:
         return np.asarray(lanes.of(each.accesses.intervals) * is_local)
 
-    def keys_of(each: Touches, lanes: Lanes) -> Array:
+    def keys_of(each: Touches, lanes: AccessParts) -> Array:
         first = groups_of(each.accesses.items, *sizes) * np.int64(cells)
         return np.asarray(lanes.of(first) + lanes.positions)
 

@@ -20,7 +20,7 @@ from clfuse.lowering.roots.entry import STEPS, Root
 from clfuse.lowering.roots.reduction_frame import SharedFrame, frame_for
 from clfuse.lowering.roots.reduction_order import in_lanes, order_of, reduces_last_axis
 from clfuse.lowering.roots.reduction_schedule import first_stage, lanes_of, schedule, steps_per_part
-from clfuse.lowering.roots.reduction_search import Search
+from clfuse.lowering.roots.reduction_search import ArgReduction
 from clfuse.lowering.roots.reduction_terms import Reduction, TermRange, Terms
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer.control import Index
@@ -118,7 +118,7 @@ def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     if folds.fold_of(node.name) not in folds.PICKS:
         dtype = product.accumulator_type(frame, node)
     order = order_of(group, node, lanes_of(group, node, tiling, k0, workspace.target))
-    kind = Search if node.name in folds.SEARCHES else Reduction
+    kind = ArgReduction if node.name in folds.SEARCHES else Reduction
     how = kind(group, node, order, along, kept, dtype, _label(workspace, node))
 
     axes = f"{'axes' if len(node.axes) > 1 else 'axis'} {', '.join(map(str, node.axes))}"

@@ -17,7 +17,7 @@ from clfuse.writer.tile import Tile
 
 
 @dataclass(frozen=True)
-class Search(Reduction):
+class ArgReduction(Reduction):
     @property
     def partials(self) -> dict[str, DType]:
         """A place is as wide as a value, so that one mask chooses between both."""
