@@ -150,7 +150,7 @@ def in_place(x):
         (lambda: cf.fuse(twice, X, work_group=(4096, 4096)), "Choose a smaller one"),
         (lambda: cf.fuse(twice, X, device="abacus"), "matches no device"),
         (lambda: cf.fuse(lambda x: np.sort(x), X), r"cannot fuse np\.sort"),
-        (lambda: cf.fuse(lambda x: np.arctan(x), X), r"cannot fuse np\.arctan"),
+        (lambda: cf.fuse(lambda x: np.i0(x), X), r"cannot fuse np\.i0"),
         (lambda: cf.fuse(lambda x: x[x > 0], X), "For a mask use np.where"),
         (lambda: cf.fuse(lambda x: x if x.sum() > 0 else -x, X), r"np\.where.*in place of `if`"),
         (lambda: cf.fuse(in_place, X), r"y = y \+ x"),
