@@ -147,12 +147,15 @@ class Program(Immutable):
     def with_source(self, text: str, kernel: int = -1, *, time_limit: float = 10) -> Program:
         """A program that runs `text`, in a child process, in place of each kernel that it names.
 
-        Text that names none of them stands for `kernel`.
+        Text that names none of them stands for `kernel`. Where launches share a kernel, a `kernel`
+        other than -1 picks one of them.
         """
         text = clean_text(text, "with_source")
         own, defined = self._plan.kernels, re.findall(r"\bvoid\s+(\w+)\s*\(", text)
         chosen = self._plan.number_of(self._kernel(kernel))
         places = [place for place, launch in enumerate(own) if launch.name in defined] or [chosen]
+        if kernel != -1:
+            places = [n for n in places if n == chosen or own[n].name != own[chosen].name]
         code = Text(text, seconds("time_limit", time_limit))
         if isinstance(origin := self._plan.unedited.origin, Launched):
             code = with_includes(

@@ -1,12 +1,13 @@
 """Find the groups that a loop repeats, and lower each kind once."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from clfuse.core.errors import LimitError, Line, at_line
 from clfuse.core.progress import counting
 from clfuse.graph.fusion import Fusion, Group
 from clfuse.graph.nodes import Graph
+from clfuse.graph.recording import is_ours
 from clfuse.lowering.kernel import lower
 from clfuse.lowering.outline import Outline
 from clfuse.lowering.schedule import Schedule
@@ -15,8 +16,7 @@ from clfuse.lowering.workspace import Workspace
 
 MAX_KERNELS = 2500  # that differ. At worst, PoCL takes ten minutes to build so many.
 _MANY, _MANY_SHAPES = 64, 24
-# Fewer, such as the three projections of attention, read better each in its own names.
-_LEAST_AMONG_FEW = 4
+_LEAST_AMONG_FEW = 4  # Fewer steps read better each in its own names.
 
 
 def _steps(group: Group) -> tuple[str, ...]:
@@ -34,7 +34,6 @@ def _usual_line(graph: Graph, kinds: Mapping[Group, int]) -> Line | None:
 class Repeats:
     def __init__(self, graph: Graph, fusion: Fusion) -> None:
         self.groups = fusion.groups
-        self._least = _LEAST_AMONG_FEW if len(self.groups) < _MANY else 2
         self._outlines: dict[Group, Outline] = {}
         self._kinds: dict[Group, int] = {}
         known: dict[Hashable, int] = {}
@@ -55,14 +54,23 @@ class Repeats:
         """Whether it is a step of a loop that does the same on many different shapes."""
         return self._shapes[_steps(group)] >= _MANY_SHAPES
 
+    def _do_share(self, alike: Sequence[Group]) -> bool:
+        """In a short program, layers with weights of their own each keep a kernel to edit."""
+        if len(self.groups) >= _MANY:
+            return True
+        named = [[n for n in self._outlines[group].tensors if not is_ours(n)] for group in alike]
+        uses = Counter(name for names in named for name in names)
+        are_layers = all(any(uses[name] == 1 for name in names) for names in named)
+        return len(alike) >= _LEAST_AMONG_FEW and not are_layers
+
     def firsts(self, apart: Callable[[Group], Hashable]) -> dict[Group, Group]:
         """For each group, the first that shares its kernel, which nothing tells `apart` from it."""
-        keys = {group: (kind, apart(group)) for group, kind in self._kinds.items()}
-        counts, first = Counter(keys.values()), dict[Hashable, Group]()
-        return {
-            group: first.setdefault(key, group) if counts[key] >= self._least else group
-            for group, key in keys.items()
-        }
+        found: dict[Hashable, list[Group]] = {}
+        for group, kind in self._kinds.items():
+            found.setdefault((kind, apart(group)), []).append(group)
+        sharing = filter(self._do_share, found.values())
+        first = {group: alike[0] for alike in sharing for group in alike}
+        return {group: first.get(group, group) for group in self.groups}
 
     def lower(self, schedules: Mapping[Group, Schedule], workspace: Workspace) -> None:
         alike: dict[Group, list[Outline]] = {}

@@ -152,6 +152,7 @@ def test_options_are_for_one_launch_and_an_edit_for_all(loop):
     edited = program.with_source(text)
     assert edited.source == text
     assert edited.check().kernel == 1
+    assert program.with_source(text, kernel=3).check().kernel == 3
 
 
 def test_descriptions_name_a_kernel_once(loop):

@@ -16,7 +16,7 @@ from clfuse.explorer.state.verdict import RunResult, judge
 from clfuse.explorer.state.worker import Worker
 from clfuse.graph.fusion import GroupKey
 from clfuse.lowering.launch import Text
-from clfuse.program import Program, plan_of
+from clfuse.program import Program
 from clfuse.runtime.printing import captured
 
 RUN = "run"  # the name of the task that checks and times
@@ -188,7 +188,7 @@ class Model:
             scene = next_scene(scene, replace(scene.state, kernel=self.draft.scene.kernel))
         code, original = scene.launch.code, scene.plan.unedited.kernels
         limit = {"time_limit": code.time_limit} if isinstance(code, Text) else {}
-        edits = edits_of(plan_of(scene.program.with_source(text, scene.kernel, **limit)))
+        edits = edits_of(scene.edited(text, **limit))
         edits = {n: each for n, each in edits.items() if each.source != original[n].source}
         self.show(next_scene(scene, replace(scene.state, edits=edits)))
         self.draft = None

@@ -73,6 +73,12 @@ class Scene:
     def launch(self) -> Launch:
         return self.plan.kernels[self.kernel]
 
+    def edited(self, text: str, **limit: float) -> Plan:
+        """With `text` in place of the shown kernel, in every launch of it."""
+        is_shared = sum(each.name == self.launch.name for each in self.plan.kernels) > 1
+        kernel = -1 if is_shared and self.launch.name in text else self.kernel
+        return plan_of(self.program.with_source(text, kernel, **limit))
+
     @property
     def tiling(self) -> Tiling:
         return self.launch.schedule.tiling

@@ -1,6 +1,7 @@
 """The Python that rebuilds a scene."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from clfuse.lowering.launch import Role
 from clfuse.lowering.launched import held_arguments
 from clfuse.lowering.plan import Generated, HandWritten, Launched, Plan
 from clfuse.lowering.replan import replan
-from clfuse.program import arguments_for, plan_of
+from clfuse.program import arguments_for
 
 
 def _computing(plan: Plan) -> dict[GroupKey, int]:
@@ -104,7 +105,12 @@ def _fused(scene: Scene, speller: PythonSpeller) -> list[str]:
 
 def _edits(plan: Plan) -> list[str]:
     """A text replaces each kernel that it names, so those that name the most come first."""
-    places = {text.source: (place, text) for place, text in edits_of(plan).items()}
+    edits = edits_of(plan)
+    uses = Counter((plan.kernels[place].name, text) for place, text in edits.items())
+    places = {
+        text.source: (-1 if uses[plan.kernels[place].name, text] > 1 else place, text)
+        for place, text in edits.items()
+    }
     ordered = sorted(places, key=lambda text: -sum(k.name in text for k in plan.kernels))
     return [
         f"prog = prog.with_source({text_literal(text.source)}, kernel={place}, "
@@ -123,9 +129,7 @@ def script(scene: Scene, edit: str | None = None, most_bytes: float = math.inf) 
         lines = _launched(plan.unedited, origin, speller)
     else:
         lines = _fused(scene, speller)
-    lines += _edits(
-        plan if edit is None else plan_of(scene.program.with_source(edit, scene.kernel))
-    )
+    lines += _edits(plan if edit is None else scene.edited(edit))
     values = arguments_for(scene.program, state.args).values() if state.args else ()
     given = ["prog", *map(speller.spell, values)]
     given += [f"view={state.view!r}", f"work_item={state.work_item}"]
