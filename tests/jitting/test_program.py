@@ -159,3 +159,16 @@ def test_the_explorer_takes_it_and_its_python_rebuilds_it():
     assert_same(scope["prog"]()[1], U[2:3] + 1.5)
     assert_same(u, U)
     explorer.close()
+
+
+def test_a_negative_integer_exponent_raises_as_in_numpy():
+    @cf.jit
+    def raised(x, n):
+        x **= n - 1
+
+    x = np.array([2, 3, 4])
+    with pytest.raises(ValueError, match=r"(?s)no negative powers.*x \*\*= n - 1"):
+        raised(x, np.array([1, 0, 3]))
+    assert x.tolist() == [2, 3, 4]
+    raised(x, np.array([1, 2, 3]))
+    assert x.tolist() == [1, 3, 16]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.errors import DTypeError, ShapeError, at_user_line
-from clfuse.core.layout import DType
+from clfuse.core.layout import Array, DType
 from clfuse.graph import roots
 from clfuse.graph.assignment import overwrite
 from clfuse.graph.nodes import Literal
@@ -23,6 +23,8 @@ from clfuse.graph.scalars import Scalar, is_number, weak_kind
 from clfuse.graph.selection import selection_among
 from clfuse.graph.stand_in import BINARY, FUNCTIONS, METHODS, refused
 from clfuse.graph.symbolic import SymbolicArray, tensor
+
+_NO_NEGATIVE_POWERS = "Integers have no negative powers. Convert with .astype()."
 
 
 def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -51,7 +53,7 @@ def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -
 
 def _not_negative(exponent: Any) -> Any:
     if exponent < 0:
-        raise ValueError("Integers have no negative powers. Convert with .astype().")
+        raise ValueError(_NO_NEGATIVE_POWERS)
     return exponent
 
 
@@ -74,7 +76,15 @@ def _power(base: Any, exponent: Any) -> SymbolicArray:
     elif isinstance(exponent, Scalar):
         return elementwise(OPERATORS["power"], base, Scalar.of(_not_negative, [exponent]))
     elif isinstance(power, Literal) and power.value < 0:
-        raise DTypeError(at_user_line("Integers have no negative powers. Convert with .astype()."))
+        raise DTypeError(at_user_line(_NO_NEGATIVE_POWERS))
+    elif power.dtype.kind == "i" and result.recording.may_mutate and not isinstance(power, Literal):
+        message = at_user_line(_NO_NEGATIVE_POWERS)
+
+        def judge(exponents: Array) -> None:
+            if (exponents < 0).any():
+                raise ValueError(message)
+
+        result.recording.require(power, judge)
     return result
 
 
