@@ -124,10 +124,11 @@ class Recording:
         if len(self.lines) > MAX_OPERATORS:
             self.refuse_loop(f"has over {MAX_OPERATORS:,} operators")
 
-    def refuse_loop(self, excess: str) -> NoReturn:
+    def refuse_loop(self, excess: str, evidence: str = "") -> NoReturn:
         message = (
-            f"With its loops unrolled, the function {excess}, which is the limit. Give it fewer "
-            "steps and call it in a loop, or work on whole arrays in place of an inner loop."
+            f"With its loops unrolled, the function {excess}, which is the limit.{evidence} Give "
+            "it fewer steps and call it in a loop, or work on whole arrays in place of an inner "
+            "loop."
         )
         raise self.refuse(LimitError(at_user_line(message)))
 

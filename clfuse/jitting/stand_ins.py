@@ -22,6 +22,7 @@ from clfuse.graph.numpy_api import makers
 from clfuse.graph.scalars import Scalar, is_number
 from clfuse.graph.stand_in import BINARY
 from clfuse.jitting.code import is_library, package_of
+from clfuse.jitting.long_loops import looped_over
 from clfuse.jitting.structure import REAL_CODES
 
 _DRAW = "Draw the numbers before the call, and pass them as an argument"
@@ -129,11 +130,13 @@ def refusing_draws(stand_ins: "StandIns") -> Iterator[None]:
 
 
 class _Like(type):
-    """The class of a stand-in for one of NumPy's types. Only calling it differs."""
+    """The class of a stand-in for `range`, or one of NumPy's types. Only calling it differs."""
 
     __wrapped__: type
 
     def __call__(cls, /, *args: Any, **options: Any) -> Any:
+        if cls.__wrapped__ is range:
+            return looped_over(range(*args, **options), sys._getframe(1))
         if recording.current() is None:
             return (np.zeros if cls == np.ndarray else cls.__wrapped__)(*args, **options)
         return makers.call_type(cls.__wrapped__, *args, **options)
@@ -156,7 +159,8 @@ class _Like(type):
 
 @functools.cache
 def _like(cls: type) -> type:
-    return _Like(cls.__name__, (cls,), {"__wrapped__": cls, "__module__": cls.__module__})
+    bases = () if cls is range else (cls,)  # Python allows no subclass of it.
+    return _Like(cls.__name__, bases, {"__wrapped__": cls, "__module__": cls.__module__})
 
 
 def _never_raising(setter: Callable[..., Any], /, *args: Any, **modes: Any) -> Any:
@@ -234,7 +238,7 @@ class StandIns:
         if value is np.errstate or value is np.seterr:
             return functools.partial(_never_raising, value)
         if isinstance(value, type):
-            is_maker = value is np.ndarray or value in _NUMBERS
+            is_maker = value is np.ndarray or value is range or value in _NUMBERS
             return _like(value) if is_maker and not self._keeps_types else value
         if owner is math:
             return _on_scalars(value)
@@ -252,5 +256,5 @@ class StandIns:
     def built_ins(self) -> dict[str, Any]:
         real = vars(sys.modules["builtins"])
         frozen = (name for name in real if f"builtins.{name}" in _FROZEN)
-        own = {name: self.of(real[name], "builtins", name) for name in frozen}
+        own = {name: self.of(real[name], "builtins", name) for name in (*frozen, "range")}
         return real | own

@@ -10,10 +10,12 @@ from time import perf_counter
 
 import numpy as np
 import pytest
-from like_numpy import numbers, refusal
+from like_numpy import like_numpy, numbers, refusal
 from numpy.random import rand
 
 import clfuse as cf
+from clfuse.graph import recording
+from clfuse.jitting import long_loops
 
 pytestmark = pytest.mark.usefixtures("no_device")
 
@@ -150,3 +152,42 @@ def test_the_decorator_checks_its_options_at_once():
             cf.jit(**options)
     with pytest.raises(cf.ClfuseError, match="takes a function"):
         cf.jit((4, 4))
+
+
+def test_a_loop_that_is_far_too_long_is_refused_after_its_first_steps():
+    def relax(u):
+        for step in range(10**30):
+            u[1:-1] = 0.5 * (u[:-2] + u[2:])
+            assert step < 1000
+
+    def sweep(a):
+        for i in range(len(a)):
+            a[i] += sum(a[i, j] for j in range(i, len(a)))
+
+    assert "heading for over 100,000" in refusal(relax, X[0], at="in range")
+    assert "steps are left" in refusal(sweep, numbers(900, 900), at="in range(len")
+
+
+def test_a_loop_that_will_stay_under_the_limit_is_not_refused(monkeypatch):
+    def leaves(x):
+        for step in range(10**9):
+            x = x + 1
+            if step == 40:
+                break
+        return x
+
+    def shrinks(x):
+        for count in range(13, 0, -1):
+            for _ in range(count):
+                x = x + 1
+        return x
+
+    def rests(x):
+        for step in range(300):
+            x = x + 1 if step < 20 else x
+        return x, isinstance(range(3), range), [*range(3)], range(4)
+
+    monkeypatch.setattr(recording, "MAX_OPERATORS", 100)
+    monkeypatch.setattr(long_loops, "_EVIDENCE", 10)
+    for fn in (leaves, shrinks, rests):
+        like_numpy(fn, X)
