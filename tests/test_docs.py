@@ -32,6 +32,13 @@ def test_a_pages_links_lead_somewhere(page):
     assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_to_headings_find_them(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", TEXT[page]):
+        headings = re.findall(r"^#+ (.*)", TEXT[Path(target).name or page], re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
 def test_the_operator_reference_matches_the_table():
     documented = {}
     for row in re.findall(r"^\| (`.*) \| ([\d.]+)[^|]* \|$", TEXT["operators.md"], re.M):
