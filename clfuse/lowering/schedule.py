@@ -11,6 +11,8 @@ from clfuse.graph.fusion import Group
 
 Pair = tuple[int, int]
 
+WARP = 32  # the work-items that a GPU runs in step
+
 
 @dataclass(frozen=True)
 class Wanted(Options):
@@ -49,6 +51,11 @@ def fitted(tile: Pair, tiling: Tiling) -> Pair:
     lengths = (tiling.rows.length, tiling.columns.length)
     rows, columns = (max(min(*sizes), 1) for sizes in zip(tile, lengths, MAX_TILE, strict=True))
     return rows, columns
+
+
+def power_of_two_within(most: float) -> int:
+    """The largest that is no more than `most`, or else 1."""
+    return 1 << max(int(most), 1).bit_length() - 1
 
 
 def group_side(wanted: int, items: int) -> int:

@@ -12,6 +12,7 @@ from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots.entry import Root
 from clfuse.lowering.roots.transposes import StagingFrame, TurningFrame, can_stage, is_transposed
 from clfuse.lowering.schedule import (
+    WARP,
     Pair,
     Schedule,
     Wanted,
@@ -26,7 +27,6 @@ from clfuse.lowering.workspace import Workspace
 
 # Under this size a tensor keeps its rows and columns, which make a better picture.
 _LARGE = 2**16
-_WARP = 32
 
 
 def _layouts(group: Group) -> list[Layout]:
@@ -79,7 +79,7 @@ def _staged(group: Group, domain: Tiling, options: Wanted, target: Target) -> Sc
     """Each warp stores a run of one row, and loads a run of one column."""
     for height in (8, 4, 2):
         tiling = retiled(domain, options.tile or fitted((height, 1), domain))
-        work_group = options.work_group or _block_group(tiling, _WARP, 256, target)
+        work_group = options.work_group or _block_group(tiling, WARP, 256, target)
         if can_stage(group, found := Schedule(tiling, work_group, gemm="local"), target):
             return found
     return None

@@ -50,7 +50,7 @@ def fold_group(
     """Fold the variable `own` over the items of a group that differ only in this OpenCL dimension.
 
     Each of them ends with the result in `own`. Every item of the group must get here, so one with
-    no terms brings `neutral`. Each call has a local array of its own, named after `name`.
+    no terms brings a neutral value. Each call has a local array of its own, named after `name`.
     `me` is the item's local id in that dimension, if the kernel has a name for it.
     """
     count = w.work_group[1 - dimension]

@@ -31,8 +31,10 @@ from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
 
+HEAVY = 2**18  # terms in all; a smaller product keeps the simplest kernel
 _LONG = 64  # times as many terms as in the blocks of a reduction
 FEW = 8  # rows or columns, which one tile can hold all of
+ITEMS_PER_UNIT = 1024  # of a product, to keep one of a GPU's compute units busy
 
 
 class Sizes(NamedTuple):
@@ -193,7 +195,7 @@ def schedule(
     assert group.root
     size, depth = register_bytes(group), roots.terms(group.root)
     lanes, tile, k0 = target.vector_bytes // size, (4, 4), 4
-    is_heavy = math.prod(group.shape) * depth >= 2**18
+    is_heavy = math.prod(group.shape) * depth >= HEAVY
     if target.kind == "cpu":
         # Six rows fill the vector registers but for a few: 12 of 16, or with AVX-512 24 of 32.
         vectors = 8 if domain.rows.length == 1 else 4 if target.vector_bytes >= 64 else 2

@@ -13,18 +13,24 @@ from clfuse.graph.nodes import Node
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.fold import combiner, fold_lanes
+from clfuse.lowering.roots.gemm.sharers import find_sharers
 from clfuse.lowering.roots.product import Part, Sizes
-from clfuse.lowering.roots.sharing import find_sharers
-from clfuse.lowering.schedule import Pair, Schedule, Wanted, fitted, retiled
+from clfuse.lowering.schedule import (
+    WARP,
+    Pair,
+    Schedule,
+    Wanted,
+    fitted,
+    power_of_two_within,
+    retiled,
+)
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
 _MAX_VECTORS = 64  # A larger tile would spill its partial sums, so it takes its terms singly.
-_WARP = 32
 _MAX_SHARERS = 256
-_ITEMS_PER_UNIT = 1024
 _LINES = 4
 
 
@@ -55,10 +61,12 @@ def _work_group(tiling: Tiling, steps: int, target: Target) -> Pair:
         # The rows of a group take their turns while their columns of B are in the cache.
         return (min(rows, 16), 1) if 1 < rows <= columns else (1, 1)
     if min(rows, columns) > 1:
-        return 1, min(columns, _WARP)
-    wanted = _ITEMS_PER_UNIT * target.compute_units // max(tiling.batches * rows * columns, 1)
+        return 1, min(columns, WARP)
+    wanted = (
+        product.ITEMS_PER_UNIT * target.compute_units // max(tiling.batches * rows * columns, 1)
+    )
     most = min(steps // 2, _MAX_SHARERS, target.max_work_group)
-    sharers = 1 << max(min(max(wanted, _WARP), most), 1).bit_length() - 1
+    sharers = power_of_two_within(min(max(wanted, WARP), most))
     if columns > 1:
         return sharers, 1
     return max(min(min(128, target.max_work_group) // sharers, rows), 1), sharers

@@ -10,8 +10,8 @@ from clfuse.core.layout import DType
 from clfuse.graph import folds
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots.fold import Combine, combiner, fold_group, fold_lanes
-from clfuse.lowering.roots.reduction_frame import SharedFrame
-from clfuse.lowering.roots.reduction_terms import Reduction, TermRange, Terms
+from clfuse.lowering.roots.reduction.frame import SharedFrame
+from clfuse.lowering.roots.reduction.terms import Reduction, TermRange, Terms
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 

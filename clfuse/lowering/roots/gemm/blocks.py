@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from clfuse.core.target import Target
 from clfuse.lowering.roots.product import Sizes
-from clfuse.lowering.schedule import Pair
+from clfuse.lowering.schedule import WARP, Pair
 
-_WARP = 32
 _WARPS_AT_ONCE = 4  # on one unit
 _LOAD_LATENCY = 700
 _SECOND_KERNEL = 5000
@@ -43,7 +42,7 @@ def _cycles(blocks: Blocks, sizes: Sizes, target: Target) -> float:
     # For each k, an item multiplies, reads local memory, and copies its share of both blocks.
     per_term = m0 * n0 + 1.1 * (m0 + n0) + 4 + 4 * (m0 / columns + n0 / rows)
     groups = -(-_groups(blocks, sizes) * parts // target.compute_units)
-    warps = groups * -(-rows * columns // _WARP) / _WARPS_AT_ONCE
+    warps = groups * -(-rows * columns // WARP) / _WARPS_AT_ONCE
     # A warp with no others to take turns with waits for its own loads.
     per_step = max((max(warps, 1) + 0.3) * per_term * blocks.k0, _LOAD_LATENCY)
     cycles = (-(-sizes.depth // (parts * blocks.k0)) + 1) * per_step

@@ -13,8 +13,8 @@ from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes
-from clfuse.lowering.roots.reduction_frame import SharedFrame
-from clfuse.lowering.roots.reduction_order import Order
+from clfuse.lowering.roots.reduction.frame import SharedFrame
+from clfuse.lowering.roots.reduction.order import Order
 from clfuse.lowering.sums import add_in_blocks
 from clfuse.writer import internal
 from clfuse.writer.control import Index

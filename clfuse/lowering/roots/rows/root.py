@@ -20,8 +20,8 @@ from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.entry import Root
 from clfuse.lowering.roots.fold import combiner, fold_group, fold_lanes
-from clfuse.lowering.roots.rows_frame import RowFrame
-from clfuse.lowering.roots.rows_passes import Pass, bytes_kept, passes_of, steps_to
+from clfuse.lowering.roots.rows.frame import RowFrame
+from clfuse.lowering.roots.rows.passes import Pass, bytes_kept, passes_of, steps_to
 from clfuse.lowering.schedule import (
     Pair,
     Schedule,
@@ -223,7 +223,7 @@ def _kernel(group: Group, schedule: Schedule, workspace: Workspace, name: str) -
     kernel.frame.finish(name, kernel.summary(), Role.COMPUTE, group=group, is_tiled=False)
 
 
-def _power_of_two(least: float) -> int:
+def _power_of_two_from(least: float) -> int:
     return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
@@ -233,7 +233,7 @@ def _work_group(count: int, length: int, width: int, target: Target) -> Pair:
         most = min(_CELLS_PER_GROUP // length, count // (4 * target.compute_units), 64)
         return max(min(most, target.max_work_group), 1), 1
     # Even in a short row, neighbours should read neighbouring memory.
-    sharers = _power_of_two(max(length / _CELLS_PER_ITEM, min(length / width, 8)))
+    sharers = _power_of_two_from(max(length / _CELLS_PER_ITEM, min(length / width, 8)))
     sharers = min(sharers, target.max_work_group)
     return max(min(min(_GROUP, target.max_work_group) // sharers, count), 1), sharers
 

@@ -12,11 +12,11 @@ from clfuse.graph.nodes import Node, memory_layout
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.entry import STEPS, Root
-from clfuse.lowering.roots.gemm_blocks import blocks_for
-from clfuse.lowering.roots.gemm_dot import dot_schedule, gemm_dot
-from clfuse.lowering.roots.gemm_global import gemm
-from clfuse.lowering.roots.gemm_local import gemm_local, local_schedule
-from clfuse.lowering.roots.gemm_split import gemm_split, split_schedule
+from clfuse.lowering.roots.gemm.blocks import blocks_for
+from clfuse.lowering.roots.gemm.dot import dot_schedule, gemm_dot
+from clfuse.lowering.roots.gemm.global_memory import gemm
+from clfuse.lowering.roots.gemm.local import gemm_local, local_schedule
+from clfuse.lowering.roots.gemm.split import gemm_split, split_schedule
 from clfuse.lowering.roots.product import Sizes
 from clfuse.lowering.schedule import (
     Schedule,
@@ -25,8 +25,6 @@ from clfuse.lowering.schedule import (
     register_bytes,
 )
 from clfuse.writer.tile import Tile
-
-_HEAVY = 2**18  # terms in all; a smaller product keeps the simplest kernel
 
 
 def _domain(group: Group, root: Node, options: Wanted) -> Tiling:
@@ -43,7 +41,7 @@ def _domain(group: Group, root: Node, options: Wanted) -> Tiling:
 def _is_open(sizes: Sizes, options: Wanted) -> bool:
     """Whether the product is large enough to be worth a special form, and nothing forbids one."""
     work = sizes.batches * sizes.rows * sizes.columns * sizes.depth
-    return work >= _HEAVY and not (options.tile or options.work_group or options.mistake)
+    return work >= product.HEAVY and not (options.tile or options.work_group or options.mistake)
 
 
 def _cpu_form(sizes: Sizes, target: Target) -> str | None:
@@ -78,7 +76,7 @@ def _gpu_form(sizes: Sizes, target: Target) -> str | None:
         is_idle = batches * (long if long > product.FEW else 1) < 2 * target.compute_units
         return "split" if is_idle and depth >= 2**15 else "dot"
     if short == 1:
-        is_idle = batches * long < 1024 * target.compute_units
+        is_idle = batches * long < product.ITEMS_PER_UNIT * target.compute_units
         return "split" if is_idle and depth >= 128 else "native"
     is_split = blocks_for(sizes, target, range(1, depth)).parts > 1
     return "local_split" if is_split else "local"

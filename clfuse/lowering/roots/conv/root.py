@@ -14,10 +14,10 @@ from clfuse.graph.nodes import Node, Window
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.conv_local import conv_local, conv_local_split, staged_schedule
-from clfuse.lowering.roots.conv_packed import conv_packed, packed_schedule
+from clfuse.lowering.roots.conv.local import conv_local, conv_local_split, staged_schedule
+from clfuse.lowering.roots.conv.packed import conv_packed, packed_schedule
 from clfuse.lowering.roots.entry import STEPS, Root
-from clfuse.lowering.roots.gemm_blocks import blocks_for
+from clfuse.lowering.roots.gemm.blocks import blocks_for
 from clfuse.lowering.roots.window import Image
 from clfuse.lowering.schedule import Schedule, Wanted, domain_of
 from clfuse.writer.tile import Tile

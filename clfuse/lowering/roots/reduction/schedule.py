@@ -7,8 +7,8 @@ from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.graph import folds
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Reduce
-from clfuse.lowering.roots import reduction_order as order
-from clfuse.lowering.roots.reduction_frame import most_items, shared_dimension
+from clfuse.lowering.roots.reduction import order
+from clfuse.lowering.roots.reduction.frame import most_items, shared_dimension
 from clfuse.lowering.schedule import (
     Pair,
     Schedule,
@@ -17,6 +17,7 @@ from clfuse.lowering.schedule import (
     fitted,
     group_side,
     looping,
+    power_of_two_within,
     register_bytes,
     retiled,
     vector_width,
@@ -51,10 +52,6 @@ def _term_bytes(group: Group, node: Reduce) -> int:
     return next((x.dtype.itemsize for x in order.operands(group, node)), 4)
 
 
-def _power_of_two(most: float) -> int:
-    return 1 << max(int(most), 1).bit_length() - 1
-
-
 def _gpu_group(
     group: Group, node: Reduce, tiling: Tiling, steps: int, target: Target, line: int = _LINE_BYTES
 ) -> Pair:
@@ -64,13 +61,13 @@ def _gpu_group(
     to_fill = _ITEMS_PER_UNIT * target.compute_units / _tiles(tiling)
     if dimension == 0:
         wanted = max(min(to_fill, steps / 2), steps / _FEW_STEPS)
-        sharers = _power_of_two(min(wanted, size))
+        sharers = power_of_two_within(min(wanted, size))
         return min(size // sharers, rows), sharers
     in_line = max(line // (tiling.tile[1] * _term_bytes(group, node)), 1)
     # A short row is taken whole, so that the next row's items go on where its own end.
     across = min(columns if columns <= 4 * in_line else in_line, size)
     wanted = min(max(to_fill, 64 / columns), steps / _FEW_STEPS, size // across)
-    sharers = _power_of_two(wanted) if dimension else 1
+    sharers = power_of_two_within(wanted) if dimension else 1
     width = columns if columns * sharers <= size else max(size // sharers, 1)
     return (sharers, width) if dimension else (group_side(size // width, rows), width)
 

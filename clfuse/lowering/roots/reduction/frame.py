@@ -18,7 +18,7 @@ from clfuse.graph.nodes import Reduce
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
-from clfuse.lowering.roots.reduction_order import in_lanes
+from clfuse.lowering.roots.reduction.order import in_lanes
 from clfuse.lowering.schedule import Schedule
 from clfuse.lowering.workspace import Workspace
 from clfuse.writer.tile import Tile

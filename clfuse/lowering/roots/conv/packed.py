@@ -14,7 +14,8 @@ from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Input, Window, base_of, memory_layout
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
-from clfuse.lowering.roots import gemm_global, product
+from clfuse.lowering.roots import product
+from clfuse.lowering.roots.gemm import global_memory
 from clfuse.lowering.roots.window import Image
 from clfuse.lowering.schedule import (
     Pair,
@@ -127,8 +128,8 @@ def _weights(frame: Frame, node: Window, depth: int) -> Callable[[Tile], Tile]:
     if h0 >= columns.items and place.layout.is_dense and not columns.overhangs:
         tensor, at, offset = frame.tensor(place, (None, depth, columns)), (0,), frame.col
     else:
-        tensor = gemm_global.packed_tensor(frame, place, False, h0, depth)
-        strip, offset = gemm_global.find_strip(w, False, h0, "")
+        tensor = global_memory.packed_tensor(frame, place, False, h0, depth)
+        strip, offset = global_memory.find_strip(w, False, h0, "")
         at = (0, strip)
     return lambda row: w.load(tensor, (*at, row, offset), (1, columns.tile), name="weights_tile")
 

@@ -17,11 +17,11 @@ from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.entry import STEPS, Root
-from clfuse.lowering.roots.reduction_frame import SharedFrame, frame_for
-from clfuse.lowering.roots.reduction_order import in_lanes, order_of, reduces_last_axis
-from clfuse.lowering.roots.reduction_schedule import first_stage, lanes_of, schedule, steps_per_part
-from clfuse.lowering.roots.reduction_search import ArgReduction
-from clfuse.lowering.roots.reduction_terms import Reduction, TermRange, Terms
+from clfuse.lowering.roots.reduction.frame import SharedFrame, frame_for
+from clfuse.lowering.roots.reduction.order import in_lanes, order_of, reduces_last_axis
+from clfuse.lowering.roots.reduction.schedule import first_stage, lanes_of, schedule, steps_per_part
+from clfuse.lowering.roots.reduction.search import ArgReduction
+from clfuse.lowering.roots.reduction.terms import Reduction, TermRange, Terms
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile

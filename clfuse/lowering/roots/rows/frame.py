@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from clfuse.lowering.frame import Frame
-from clfuse.lowering.roots.reduction_frame import SharedEdge
+from clfuse.lowering.roots.reduction.frame import SharedEdge
 from clfuse.lowering.schedule import Schedule
 from clfuse.lowering.workspace import Place, Workspace
 from clfuse.writer import internal

@@ -17,18 +17,25 @@ from clfuse.graph.nodes import Node
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.gemm_blocks import blocks_for
-from clfuse.lowering.roots.gemm_dot import dot_schedule, multiply_dot
-from clfuse.lowering.roots.gemm_local import local_schedule, multiply_local
+from clfuse.lowering.roots.gemm.blocks import blocks_for
+from clfuse.lowering.roots.gemm.dot import dot_schedule, multiply_dot
+from clfuse.lowering.roots.gemm.local import local_schedule, multiply_local
+from clfuse.lowering.roots.gemm.sharers import find_sharers
 from clfuse.lowering.roots.product import Sizes
-from clfuse.lowering.roots.sharing import find_sharers
-from clfuse.lowering.schedule import Pair, Schedule, Wanted, fitted, retiled, streaming_group
+from clfuse.lowering.schedule import (
+    Pair,
+    Schedule,
+    Wanted,
+    fitted,
+    power_of_two_within,
+    retiled,
+    streaming_group,
+)
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
-_ITEMS_PER_UNIT = 1024
 _MAX_TERMS = 4096  # for one running sum, whose rounding error grows with its length
 _LEAST_DOT = 256  # terms in a part, to pay for folding the lanes
 
@@ -43,7 +50,7 @@ def _adding_group(tiling: Tiling, parts: int, target: Target) -> Pair:
         return streaming_group(tiling, target)
     size = min(512, target.max_work_group)
     results = min(max(rows, columns), 16, size)
-    sharers = 1 << min(size // results, parts // 4).bit_length() - 1
+    sharers = power_of_two_within(min(size // results, parts // 4))
     return (sharers, results) if rows == 1 < columns else (results, sharers)
 
 
@@ -100,7 +107,7 @@ def _first_kernel(last: Schedule, sizes: Sizes, target: Target) -> tuple[Schedul
     rows, columns = streaming_group(tiling, target)
     if not is_cpu:
         items = max(sizes.batches * math.prod(tiling.grid), 1)
-        terms = _terms(sizes, _ITEMS_PER_UNIT * target.compute_units // items, k0)
+        terms = _terms(sizes, product.ITEMS_PER_UNIT * target.compute_units // items, k0)
     elif tiling.grid[0] == 1 or sizes.columns == 1:
         terms = k0  # Each term is a stream of its own, and a core can prefetch only so many.
     else:  # Every tile reads the same part, which should stay in a core's own cache.

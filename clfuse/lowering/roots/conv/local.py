@@ -16,9 +16,9 @@ from clfuse.graph.nodes import Node, Window
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.gemm_blocks import blocks_for
-from clfuse.lowering.roots.gemm_local import StagedOperand, local_schedule, multiply_local
-from clfuse.lowering.roots.gemm_split import gemm_split, split_schedule
+from clfuse.lowering.roots.gemm.blocks import blocks_for
+from clfuse.lowering.roots.gemm.local import StagedOperand, local_schedule, multiply_local
+from clfuse.lowering.roots.gemm.split import gemm_split, split_schedule
 from clfuse.lowering.roots.window import Corner, Image
 from clfuse.lowering.schedule import Schedule, Wanted, register_bytes
 from clfuse.lowering.workspace import Place

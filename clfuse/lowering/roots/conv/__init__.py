@@ -1,0 +1,1 @@
+"""Convolutions. `root.py` chooses a form, and writes the native one."""

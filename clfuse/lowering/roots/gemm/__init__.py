@@ -1,0 +1,1 @@
+"""Matrix products. `root.py` chooses among the forms that the other modules write."""

@@ -1,0 +1,1 @@
+"""Reductions over any axes, with the elementwise steps before and after them."""
