@@ -163,7 +163,9 @@ def assign_where(target: SymbolicArray, value: Any, where: SymbolicArray) -> Non
 
 def check_cast(source: DType, target: DType, casting: Any = "same_kind") -> None:
     if not np.can_cast(source, target, casting):
-        message = f"A {source} result cannot replace a {target} tensor, with casting={casting!r}."
+        message = (
+            f"A result of {source} cannot replace a tensor of {target}, with casting={casting!r}."
+        )
         raise DTypeError(at_user_line(message))
 
 

@@ -85,6 +85,7 @@ class Recording:
         self.views = ViewCounter()
         self.is_open = True
         self.watcher: Any = None  # the trace function that looks at the user's code
+        self.built_ins: Any = None  # those that the copy of a jitted function runs with
         self.may_mutate = False
         self.has_read_size = False
         self.refusal: ClfuseError | None = None

@@ -44,7 +44,7 @@ class Scalar(Symbolic):
         """What `isinstance` and `np.isscalar` go by."""
         return type(self.example)
 
-    def __repr__(self) -> str:
+    def description(self) -> str:
         return f"The scalar {self.name}"
 
     @classmethod

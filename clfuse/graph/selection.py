@@ -63,7 +63,7 @@ class Selection(Symbolic):
         """What `isinstance` goes by."""
         return np.ndarray
 
-    def __repr__(self) -> str:
+    def description(self) -> str:
         return f"The {self.dtype} cells that a mask selects"
 
     @property

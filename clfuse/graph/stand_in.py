@@ -178,6 +178,11 @@ _NUMBER = (
     "Return it as it is and convert it after the call, or use NumPy's functions in place of those "
     "of `math`, and .astype() in place of float() or int()",
 )
+_TEXT = (
+    "it cannot be formatted as a number",
+    "Print the result of the call",
+    "Pass it to print() as it is, or format it after the call",
+)
 _INDEX = (
     "it cannot be a size, an axis, a key, the end of a slice, or an index of a list or plain array",
     "Use a constant rather than an argument, or pass the array that it indexes as an argument too",
@@ -222,15 +227,10 @@ class Symbolic(NDArrayOperatorsMixin):
         "it cannot become a plain array or part of one",
         "np.array, np.asarray, np.float32() and a plain array's methods ask for that. Use it as it "
         "is, or its .copy() or .astype(), or @",
-        "Another library's function or array asks for that. Use NumPy's operators, or do that step "
-        "before or after the call",
+        "A function that is not in docs/operators.md asks for that, or another library's array. "
+        "Do that step before or after the call",
     )
-    _formatted = _needs_value(
-        format,
-        "it cannot be formatted as a number",
-        "Print the result of the call",
-        "Pass it to print() as it is, or format it after the call",
-    )
+    _formatted = _needs_value(format, *_TEXT)
 
     def __format__(self, spec: str) -> str:
         is_wanted = spec or self.recording.may_mutate
@@ -238,6 +238,16 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def __str__(self) -> str:
         return format(self) if self.recording.is_open else repr(self)
+
+    def description(self) -> str:
+        raise NotImplementedError
+
+    _represented = _needs_value(repr, *_TEXT)
+
+    def __repr__(self) -> str:
+        """To a debugger, and to us, it describes itself. A jitted function wants the value."""
+        is_jitted_code = sys._getframe(1).f_builtins is self.recording.built_ins
+        return self._represented() if is_jitted_code else self.description()
 
 
 def recording_of(operands: Sequence[Any]) -> Recording:

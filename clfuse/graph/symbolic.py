@@ -95,7 +95,7 @@ class SymbolicArray(Symbolic):
         """What `isinstance` and `np.isscalar` go by."""
         return self.dtype.type if self.is_scalar else np.ndarray
 
-    def __repr__(self) -> str:
+    def description(self) -> str:
         return f"The {self.dtype} tensor of shape {self.shape}"
 
     @property

@@ -41,8 +41,9 @@ class Copy:
         compares_types = any(code.compares_types for code in codes_in(call.rows))
         self.stand_ins = StandIns(is_recorded, keeps_types=compares_types)
         self.printed: list[Any] = []  # It is shown after each run, when the values are known.
-        built_ins = self.stand_ins.built_ins() | {"__import__": self._import, "print": self._print}
-        builder = ObjectBuilder(call.rows, self._leaf, built_ins)
+        own = {"__import__": self._import, "print": self._print}
+        self.built_ins = self.stand_ins.built_ins() | own
+        builder = ObjectBuilder(call.rows, self._leaf, self.built_ins)
         self.entries, self.made = builder.build(), builder.made
         self.watched = Snapshot(call.rows, self.made)
 

@@ -103,7 +103,7 @@ class Pure:
         recording.taken.update(self.call.names.values())
         copy = self.copy_for(values, recording)
         self.arrays = arrays = {number: copy.made[number] for number in self.call.arrays}
-        self.printed = copy.printed
+        self.printed, recording.built_ins = copy.printed, copy.built_ins
         began = {number: (x, x.node) for number, x in arrays.items()}
         with refusing_draws(copy.stand_ins):
             outcome = CallOutcome(self.call, copy, copy.run(), began)

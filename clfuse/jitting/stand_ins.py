@@ -21,6 +21,7 @@ from clfuse.graph.foreign import has_own_meaning, why_refused
 from clfuse.graph.numpy_api import makers
 from clfuse.graph.scalars import Scalar, is_number
 from clfuse.graph.stand_in import BINARY
+from clfuse.jitting.built_ins import WHILE_RECORDING
 from clfuse.jitting.code import is_library, package_of
 from clfuse.jitting.long_loops import looped_over
 from clfuse.jitting.structure import REAL_CODES
@@ -240,6 +241,8 @@ class StandIns:
         if isinstance(value, type):
             is_maker = value is np.ndarray or value is range or value in _NUMBERS
             return _like(value) if is_maker and not self._keeps_types else value
+        if isinstance(value, np.ufunc) and hasattr(np, value.__name__):
+            return makers.Ufunc(value)
         if owner is math:
             return _on_scalars(value)
         return makers.under_jit(value) if package_of(module) == "numpy" else value
@@ -257,4 +260,4 @@ class StandIns:
         real = vars(sys.modules["builtins"])
         frozen = (name for name in real if f"builtins.{name}" in _FROZEN)
         own = {name: self.of(real[name], "builtins", name) for name in (*frozen, "range")}
-        return real | own
+        return real | own | (WHILE_RECORDING if self._is_recorded else {})

@@ -25,6 +25,7 @@ import numpy as np
 from clfuse.core.errors import LimitError, at_user_line
 from clfuse.core.layout import Spec
 from clfuse.graph.foreign import has_own_meaning
+from clfuse.graph.numpy_api.makers import Ufunc
 from clfuse.graph.stand_in import Symbolic
 from clfuse.jitting import kinds
 from clfuse.jitting.code import is_installed, is_library, package_of
@@ -47,7 +48,7 @@ _SIMPLE = frozenset([int, bool, str, type(None)])
 UNSHARED = frozenset([tuple, float, np.float16, np.float32, np.float64])
 _IMMUTABLE = (
     *(int, str, bytes, complex, range, frozenset, enum.Enum, type(...), re.Pattern),
-    *(np.integer, np.bool_, np.complexfloating, np.dtype, np.ufunc, type(np.sum), np.finfo),
+    *(np.integer, np.bool_, np.complexfloating, np.dtype, np.ufunc, Ufunc, type(np.sum), np.finfo),
     *(fractions.Fraction, decimal.Decimal, datetime.timedelta, logging.Logger),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType),
     *(types.GenericAlias, types.UnionType, types.ClassMethodDescriptorType),

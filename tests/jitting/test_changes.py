@@ -124,7 +124,7 @@ def masks_itself(x):
 
 
 def scatters(x):
-    x[x.astype(int)] = x
+    x.reshape(2, 3)[x[:2].astype(int), x[2:4].astype(int)] = x[4:]
 
 
 def moves_by_masks(x):

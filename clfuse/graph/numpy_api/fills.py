@@ -168,7 +168,7 @@ class _Flat(Symbolic):
     def __init__(self, array: SymbolicArray) -> None:
         self.recording, self._array = array.recording, array[...]
 
-    def __repr__(self) -> str:
+    def description(self) -> str:
         return "The .flat of a tensor"
 
     def source(self) -> Node:

@@ -12,6 +12,8 @@ from clfuse.graph.numpy_api.common import as_tensor
 from clfuse.graph.stand_in import unsupported
 from clfuse.graph.symbolic import SymbolicArray
 
+_MAX_COMPARISONS = 2**28  # which take a CPU about a tenth of a second
+
 
 def _positions(a: SymbolicArray, key: Any) -> Array:
     """Where the cells at `key` are in the array's memory, at the cost of those alone."""
@@ -76,7 +78,8 @@ def _by_one_tensor(a: SymbolicArray, parts: tuple[Any, ...], place: int, value: 
     sources, own_ids = np.full(lines, -1), np.zeros(lines, int)
     sources[key] = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     if np.count_nonzero(sources >= 0) < np.prod(shape):
-        raise _refusal()
+        _by_search(a, before, ids, after, SymbolicArray(a.recording, node, False))
+        return
     if 0 in shape:
         return
     counted = np.arange(ids.size).reshape(-1, *[1] * (a.ndim - 1 - axis))
@@ -89,9 +92,36 @@ def _by_one_tensor(a: SymbolicArray, parts: tuple[Any, ...], place: int, value: 
     assign_where(a, _spread(a, node, shape, sources), is_hit)
 
 
+def _by_search(a: SymbolicArray, before: Any, ids: Any, after: Any, value: Any) -> None:
+    """As in `a[ids] = v`. Each line of cells looks through all the indices for its last mention."""
+    if any(np.ndim(x) or isinstance(x, bool | np.bool_) for x in (*before, *after)):
+        raise _refusal()
+    blank, lines = np.empty(a.shape, []), a[(*before, slice(None), *after)]
+    # Where NumPy puts the indexed axis in the view, and the axes of the indices in the value.
+    axis, first = (blank[(*before, x, *after)].shape.index(0) for x in (slice(0), []))
+    size, shape = lines.shape[axis], blank[(*before, np.zeros(ids.shape, int), *after)].shape
+    if size * ids.size > _MAX_COMPARISONS:
+        what = (
+            f"assignment through {ids.size:,} computed indices into an axis of {size:,}, which "
+            f"takes over {_MAX_COMPARISONS:,} comparisons"
+        )
+        raise unsupported(what, "Assign through a mask, or do that step before or after the call")
+    line, mention = (
+        SymbolicArray(a.recording, moves.coordinate(own, 0)) for own in ((size, 1), (ids.size,))
+    )
+    last: Any = np.where(line == ids.reshape(-1).astype(np.intp) % size, mention, -1).max(1)
+    if value.size > 1:
+        value = np.broadcast_to(value, shape).reshape(
+            *shape[:first], -1, *shape[first + ids.ndim :]
+        )
+        value = np.take(np.moveaxis(value, first, axis), last, axis, mode="clip")
+    is_hit = (last >= 0).reshape(-1, *[1] * (lines.ndim - 1 - axis))
+    assign_where(lines, value if value.size > 1 else value.reshape(()), is_hit)
+
+
 def _refusal() -> Exception:
     return unsupported(
-        "assignment through an index array whose values could send several writes to one cell",
+        "assignment through index arrays whose values could send several writes to one cell",
         "Compare with np.arange for a mask, or do that step in NumPy, before or after the call",
     )
 
