@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clfuse.core.errors import UnsupportedError, at_user_line
+from clfuse.core.layout import Array, Layout
 from clfuse.graph.boxes import may_overlap
 from clfuse.graph.changes import Key, changes
 from clfuse.graph.nodes import Node
@@ -53,6 +54,14 @@ def _view(x: SymbolicArray, base: Source, run: CallRun) -> Any:
     return replay(x, base(run))
 
 
+def _in_order(array: Array, order: Layout | None) -> Array:
+    """Whether a reshape is a view depends on how its array lies in memory."""
+    if order is None:
+        return array
+    axes = np.argsort([-abs(axis[-1][1]) for axis in order.axes], stable=True)
+    return array.transpose(axes).copy().transpose(np.argsort(axes))
+
+
 class WriteBack(NamedTuple):
     number: int  # of the array
     key: Key
@@ -87,6 +96,7 @@ class CallOutcome:
         self.outputs: list[Node] = []  # first those that are returned or kept, then the writes
         self._output_rows: list[tuple[int, bool]] = []  # and whether it is that row's base
         self._leaves: dict[int, Source] = {}
+        self._orders: dict[int, Layout] = {}  # of outputs that are viewed, and are not row-major
         tensors = {
             number: things[number]
             for number in in_written_order(self._rows, paths_of(self._rows))
@@ -152,6 +162,8 @@ class CallOutcome:
             elif _overlap(list(family.values())):
                 number, x = min(family.items(), key=lambda item: item[1].viewed is not None)
                 base = self._new_output(number, whole(x), is_base=whole(x) is not x)
+                if isinstance(x.memory.order, Layout):
+                    self._orders[len(self.outputs) - 1] = x.memory.order
             else:
                 self._leaves |= {n: self._new_output(n, x) for n, x in family.items()}
                 continue
@@ -168,6 +180,9 @@ class CallOutcome:
     def finish(self, run: CallRun) -> Any:
         """Change the user's objects, and give what the function returns."""
         leaves, short = self._leaves, self._only_result
+        if self._orders:
+            results = [_in_order(x, self._orders.get(n)) for n, x in enumerate(run.results)]
+            run = run._replace(results=results)
         # First all that may fail. A view that is taken here sees the changes all the same.
         values = (
             {RESULT: short(run)}

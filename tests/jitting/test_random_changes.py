@@ -80,3 +80,8 @@ def test_the_random_functions_reach_what_can_break():
         r"= np\.(pad|roll|concat|stack)",
     ):
         assert sum(bool(re.search(sign, case.text)) for case in cases) >= 2, sign
+
+
+@pytest.mark.parametrize("seed", [6146, 6521])
+def test_reshapes_of_a_new_column_major_array_share_its_memory(seed, no_device):
+    assert agrees(random_case(seed))
