@@ -68,9 +68,10 @@ class Frame:
         """The result's axes that make up the batch, the rows and the columns."""
         return list(axis_groups(self.tiling))
 
-    def find_batch(self) -> None:
+    def find_batch(self, by_group: bool = False) -> None:
+        """Both ids are equal, but the group's shows that its items reach the same barriers."""
         if self.tiling.batches > 1:
-            self.batch = self.w.let("batch", self.w.global_id(2))
+            self.batch = self.w.let("batch", (self.w.group_id if by_group else self.w.global_id)(2))
 
     def find_tile(self) -> None:
         """End the idle work-items, and give the others their row and column."""
