@@ -133,9 +133,14 @@ def lane_numbers(w: KernelWriter, count: int) -> Tile:
 
 
 def rows_at(tile: Tile, first: Index, count: int) -> Tile:
-    """A view of `count` rows of a variable, from a row that is only known at run time."""
+    """A view of `count` rows of a variable, from a row that may be known only at run time.
+
+    Unlike a slice, it keeps the names of its sizes.
+    """
     whole = tile._value
-    top = first._ready().at() if isinstance(first, Tile) else ir.as_expr(first)
+    if not isinstance(first, Tile):
+        return Tile(tile._ready().window(first, 0, (count, whole.shape[1])))
+    top = first._ready().at()
 
     def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
         return whole.spell(ir.index_op(Opcode.ADD, top, row), start, width)

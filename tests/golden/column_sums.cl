@@ -11,13 +11,14 @@
 #define SHARERS 16
 #define K 5000
 #define PART 128
+#define GROUP_N 16
 
 __attribute__((reqd_work_group_size(16, 16, 1)))
 __kernel void partial_sum(
     __global const float *restrict x,
     __global float *restrict parts)
 {
-    __local float part_sum_shared[SHARERS * M0 * 16 * N0];
+    __local float part_sum_shared[SHARERS * M0 * GROUP_N * N0];
 
     // Find the tile that this work-item shares, and its own number among the sharers.
     const int col = (int)get_global_id(0) * N0;
@@ -38,13 +39,13 @@ __kernel void partial_sum(
 
     // Fold the part_sum of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    vstore4(part_sum, 0, part_sum_shared + sharer * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+    vstore4(part_sum, 0, part_sum_shared + sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
         if (sharer < stride) {
-            const float4 other = vload4(0, part_sum_shared + (sharer + stride) * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+            const float4 other = vload4(0, part_sum_shared + (sharer + stride) * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
             part_sum += other;
-            vstore4(part_sum, 0, part_sum_shared + sharer * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+            vstore4(part_sum, 0, part_sum_shared + sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -64,6 +65,7 @@ __kernel void partial_sum(
 #undef SHARERS
 #undef K
 #undef PART
+#undef GROUP_N
 
 // Each team of SHARERS work-items computes one M0 x N0 tile of out (column_sum), of shape (64,).
 // It combines the PARTS partial results that parts holds.
@@ -76,13 +78,14 @@ __kernel void partial_sum(
 #define N 64
 #define SHARERS 8
 #define PARTS 40
+#define GROUP_N 16
 
 __attribute__((reqd_work_group_size(16, 8, 1)))
 __kernel void multiply_sum(
     __global const float *restrict parts,
     __global float *restrict out)
 {
-    __local float column_sum_shared[SHARERS * M0 * 16 * N0];
+    __local float column_sum_shared[SHARERS * M0 * GROUP_N * N0];
 
     // Find the tile that this work-item shares, and its own number among the sharers.
     const int col = (int)get_global_id(0) * N0;
@@ -97,13 +100,13 @@ __kernel void multiply_sum(
 
     // Fold the column_sum of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    vstore4(column_sum, 0, column_sum_shared + sharer * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+    vstore4(column_sum, 0, column_sum_shared + sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
         if (sharer < stride) {
-            const float4 other = vload4(0, column_sum_shared + (sharer + stride) * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+            const float4 other = vload4(0, column_sum_shared + (sharer + stride) * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
             column_sum += other;
-            vstore4(column_sum, 0, column_sum_shared + sharer * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+            vstore4(column_sum, 0, column_sum_shared + sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

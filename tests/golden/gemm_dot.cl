@@ -36,10 +36,13 @@ __kernel void gemm_dot(
         UNROLL for (int i = 0; i < M0; i++) a_tile[i] = vload8(0, a + (row + i) * K + k);
         float8 b_tile[N0];
         UNROLL for (int i = 0; i < N0; i++) b_tile[i] = vload8(0, b + (col + i) * K + k);
-        UNROLL for (int i = 0; i < 3; i++) lanes[i] = fma(a_tile[0], b_tile[i], lanes[i]);
-        UNROLL for (int i = 0; i < 3; i++) lanes[3 + i] = fma(a_tile[1], b_tile[i], lanes[3 + i]);
-        UNROLL for (int i = 0; i < 3; i++) lanes[6 + i] = fma(a_tile[2], b_tile[i], lanes[6 + i]);
-        UNROLL for (int i = 0; i < 3; i++) lanes[9 + i] = fma(a_tile[3], b_tile[i], lanes[9 + i]);
+        UNROLL for (int i = 0; i < N0; i++) lanes[i] = fma(a_tile[0], b_tile[i], lanes[i]);
+        UNROLL for (int i = 0; i < N0; i++)
+            lanes[N0 + i] = fma(a_tile[1], b_tile[i], lanes[N0 + i]);
+        UNROLL for (int i = 0; i < N0; i++)
+            lanes[2 * N0 + i] = fma(a_tile[2], b_tile[i], lanes[2 * N0 + i]);
+        UNROLL for (int i = 0; i < N0; i++)
+            lanes[3 * N0 + i] = fma(a_tile[3], b_tile[i], lanes[3 * N0 + i]);
     }
 
     // Fold the lanes into one.

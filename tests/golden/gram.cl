@@ -184,13 +184,14 @@ __kernel void partial_sums(
 #define N 64
 #define SHARERS 8
 #define PARTS 63
+#define GROUP_N 16
 
 __attribute__((reqd_work_group_size(16, 8, 1)))
 __kernel void gemm_local_split(
     __global const float *restrict parts,
     __global float *restrict out)
 {
-    __local float acc_shared[SHARERS * M0 * 16 * N0];
+    __local float acc_shared[SHARERS * M0 * GROUP_N * N0];
 
     // Find the tile that this work-item helps with.
     const int sharer = (int)get_local_id(1);
@@ -206,13 +207,13 @@ __kernel void gemm_local_split(
 
     // Fold the acc of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    vstore4(acc, 0, acc_shared + (int)get_local_id(1) * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+    vstore4(acc, 0, acc_shared + sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(1) < stride) {
-            const float4 other = vload4(0, acc_shared + ((int)get_local_id(1) + stride) * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+        if (sharer < stride) {
+            const float4 other = vload4(0, acc_shared + (sharer + stride) * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
             acc += other;
-            vstore4(acc, 0, acc_shared + (int)get_local_id(1) * M0 * 16 * N0 + (int)get_local_id(0) * N0);
+            vstore4(acc, 0, acc_shared + sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -12,6 +12,7 @@
 #define K 1024
 #define LAST_TILE 124
 #define SHARERS 64
+#define GROUP_M 2
 
 __attribute__((reqd_work_group_size(64, 2, 1)))
 __kernel void gemm_dot(
@@ -19,7 +20,7 @@ __kernel void gemm_dot(
     __global const float *restrict x,
     __global float *restrict out)
 {
-    __local float acc_shared[2 * M0 * N0 * SHARERS];
+    __local float acc_shared[GROUP_M * M0 * N0 * SHARERS];
 
     // Find the tile that this work-item helps with.
     const int sharer = (int)get_local_id(0);
@@ -46,16 +47,16 @@ __kernel void gemm_dot(
     // Fold the acc of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
     UNROLL for (int i = 0; i < M0 * N0; i++)
-        acc_shared[((int)get_local_id(1) * M0 * N0 + i) * SHARERS + (int)get_local_id(0)] = acc[i];
+        acc_shared[((int)get_local_id(1) * M0 * N0 + i) * SHARERS + sharer] = acc[i];
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
+        if (sharer < stride) {
             float other[M0 * N0];
             UNROLL for (int i = 0; i < M0 * N0; i++)
-                other[i] = acc_shared[((int)get_local_id(1) * M0 * N0 + i) * SHARERS + (int)get_local_id(0) + stride];
+                other[i] = acc_shared[((int)get_local_id(1) * M0 * N0 + i) * SHARERS + sharer + stride];
             UNROLL for (int i = 0; i < M0 * N0; i++) acc[i] += other[i];
             UNROLL for (int i = 0; i < M0 * N0; i++)
-                acc_shared[((int)get_local_id(1) * M0 * N0 + i) * SHARERS + (int)get_local_id(0)] = acc[i];
+                acc_shared[((int)get_local_id(1) * M0 * N0 + i) * SHARERS + sharer] = acc[i];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

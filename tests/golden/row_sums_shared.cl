@@ -7,6 +7,7 @@
 #define M0 1
 #define SHARERS 16
 #define K0 4
+#define GROUP_M 16
 #ifndef M
 #define M 500
 #endif
@@ -25,7 +26,7 @@ __kernel void sum_kernel(
     __global const float *restrict x,
     __global float *restrict out)
 {
-    __local float row_sum_shared[16 * M0 * SHARERS];
+    __local float row_sum_shared[GROUP_M * M0 * SHARERS];
 
     // Find the tile that this work-item shares, and its own number among the sharers.
     // Idle items must reach the barriers too, so they repeat the last tile.

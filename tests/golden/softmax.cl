@@ -10,14 +10,15 @@
 #define N 256
 #define SHARERS 16
 #define STEPS 4
+#define GROUP_M 8
 
 __attribute__((reqd_work_group_size(16, 8, 1)))
 __kernel void max_subtract_exp_sum_divide(
     __global const float *restrict x,
     __global float *restrict out)
 {
-    __local float row_max_shared[8 * M0 * SHARERS];
-    __local float row_sum_shared[8 * M0 * SHARERS];
+    __local float row_max_shared[GROUP_M * M0 * SHARERS];
+    __local float row_sum_shared[GROUP_M * M0 * SHARERS];
 
     // Find this work-item's row.
     const int row = (int)get_global_id(1) * M0;
@@ -44,13 +45,13 @@ __kernel void max_subtract_exp_sum_divide(
 
     // Fold the row_max of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    row_max_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_max;
+    row_max_shared[(int)get_local_id(1) * M0 * SHARERS + sharer] = row_max;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
-            float other = row_max_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0) + stride];
+        if (sharer < stride) {
+            float other = row_max_shared[(int)get_local_id(1) * M0 * SHARERS + sharer + stride];
             row_max = other > row_max ? other : row_max;
-            row_max_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_max;
+            row_max_shared[(int)get_local_id(1) * M0 * SHARERS + sharer] = row_max;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -75,13 +76,13 @@ __kernel void max_subtract_exp_sum_divide(
 
     // Fold the row_sum of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_sum;
+    row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + sharer] = row_sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
-            float other = row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0) + stride];
+        if (sharer < stride) {
+            float other = row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + sharer + stride];
             row_sum += other;
-            row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + (int)get_local_id(0)] = row_sum;
+            row_sum_shared[(int)get_local_id(1) * M0 * SHARERS + sharer] = row_sum;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -10,13 +10,14 @@
 #define K_INNER 67
 #define RUNS 20
 #define RUN_STEPS 17
+#define GROUP_M 2
 
 __attribute__((reqd_work_group_size(128, 2, 1)))
 __kernel void sum_kernel(
     __global const float *restrict x,
     __global float *restrict out)
 {
-    __local float row_sum_shared[2 * M0 * SHARERS];
+    __local float row_sum_shared[GROUP_M * M0 * SHARERS];
 
     // Find the tile that this work-item shares, and its own number among the sharers.
     const int row = (int)get_global_id(1) * M0;

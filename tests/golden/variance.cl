@@ -11,14 +11,15 @@
 #define SHARERS 8
 #define TILES 37
 #define STEPS 5
+#define GROUP_M 8
 
 __attribute__((reqd_work_group_size(8, 8, 1)))
 __kernel void mean_subtract_square_mean(
     __global const float *restrict x,
     __global float *restrict out)
 {
-    __local float row_mean_shared[8 * M0 * SHARERS * N0];
-    __local float row_mean_of_square_shared[8 * M0 * SHARERS * N0];
+    __local float row_mean_shared[GROUP_M * M0 * SHARERS * N0];
+    __local float row_mean_of_square_shared[GROUP_M * M0 * SHARERS * N0];
 
     // Find this work-item's row.
     const int row = (int)get_global_id(1) * M0;
@@ -44,13 +45,13 @@ __kernel void mean_subtract_square_mean(
 
     // Fold the row_mean of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean;
+    row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + sharer * N0] = row_mean;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
-            float other = row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + ((int)get_local_id(0) + stride) * N0];
+        if (sharer < stride) {
+            float other = row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (sharer + stride) * N0];
             row_mean += other;
-            row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean;
+            row_mean_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + sharer * N0] = row_mean;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -73,13 +74,13 @@ __kernel void mean_subtract_square_mean(
 
     // Fold the row_mean_of_square of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean_of_square;
+    row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + sharer * N0] = row_mean_of_square;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(0) < stride) {
-            float other = row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + ((int)get_local_id(0) + stride) * N0];
+        if (sharer < stride) {
+            float other = row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (sharer + stride) * N0];
             row_mean_of_square += other;
-            row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + (int)get_local_id(0) * N0] = row_mean_of_square;
+            row_mean_of_square_shared[(int)get_local_id(1) * M0 * SHARERS * N0 + sharer * N0] = row_mean_of_square;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -53,13 +53,14 @@ __kernel void partial_sums(
 #define N 256
 #define SHARERS 8
 #define PARTS 32
+#define GROUP_N 16
 
 __attribute__((reqd_work_group_size(16, 8, 1)))
 __kernel void gemm_split(
     __global const float *restrict parts,
     __global float *restrict out)
 {
-    __local float acc_shared[SHARERS * M0 * 16 * N0];
+    __local float acc_shared[SHARERS * M0 * GROUP_N * N0];
 
     // Find the tile that this work-item helps with.
     const int sharer = (int)get_local_id(1);
@@ -74,13 +75,13 @@ __kernel void gemm_split(
 
     // Fold the acc of the SHARERS items that share it. In each round the first half of
     // those that are left take in the second half.
-    acc_shared[(int)get_local_id(1) * M0 * 16 * N0 + (int)get_local_id(0) * N0] = acc;
+    acc_shared[sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0] = acc;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int stride = SHARERS / 2; stride > 0; stride /= 2) {
-        if ((int)get_local_id(1) < stride) {
-            const float other = acc_shared[((int)get_local_id(1) + stride) * M0 * 16 * N0 + (int)get_local_id(0) * N0];
+        if (sharer < stride) {
+            const float other = acc_shared[(sharer + stride) * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0];
             acc += other;
-            acc_shared[(int)get_local_id(1) * M0 * 16 * N0 + (int)get_local_id(0) * N0] = acc;
+            acc_shared[sharer * M0 * GROUP_N * N0 + (int)get_local_id(0) * N0] = acc;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

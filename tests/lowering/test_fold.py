@@ -17,7 +17,9 @@ def test_every_sharer_gets_each_fold(work_group: tuple[int, int], dimension: int
         for name in ("sum", "max"):
             lanes = w.tile(f"{name}_lanes", w.tile_shape, x.dtype, w.load(x, (row, col), (1, 3)))
             own = fold_lanes(w, lanes, combiner(w, name), name)
-            folds.append(fold_group(w, own, combiner(w, name), name, dimension))
+            folds.append(
+                fold_group(w, own, combiner(w, name), name, dimension, w.local_id(dimension))
+            )
         w.store(out, (row, col), w.tile("both", w.tile_shape, x.dtype, folds[0] - folds[1]))
 
     def reference(x):

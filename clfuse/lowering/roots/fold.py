@@ -44,21 +44,24 @@ def fold_group(
     own: Tile,
     combine: Combine,
     name: str,
-    dimension: int = 0,
-    me: Tile | None = None,
+    dimension: int,
+    me: Index,
 ) -> Tile:
     """Fold the variable `own` over the items of a group that differ only in this OpenCL dimension.
 
     Each of them ends with the result in `own`. Every item of the group must get here, so one with
     no terms brings a neutral value. Each call has a local array of its own, named after `name`.
-    `me` is the item's local id in that dimension, if the kernel has a name for it.
+    `me` is the item's local id in that dimension.
     """
     count = w.work_group[1 - dimension]
     if count == 1:
         return own
     sharers = w.define("SHARERS", count)
     (height, width), (rows, columns) = own.shape, w.work_group
-    rows, columns = (rows, sharers) if dimension == 0 else (sharers, columns)
+    if dimension == 0:
+        rows, columns = constant(w, "GROUP_M", rows), sharers
+    else:
+        rows, columns = sharers, constant(w, "GROUP_N", columns)
     shared = w.local(f"{name}_shared", (rows * height, columns * width), own.dtype)
 
     def slot(sharer: Index) -> tuple[Index, Index]:
@@ -66,7 +69,6 @@ def fold_group(
         row, column = (other, sharer) if dimension == 0 else (sharer, other)
         return row * height, column * width
 
-    me = w.local_id(dimension) if me is None else me
     w.comment(
         f"Fold the {name} of the SHARERS items that share it. In each round the first half of\n"
         "those that are left take in the second half."

@@ -111,6 +111,11 @@ def spelt(frame: Frame, node: Node) -> str:
     return f"{a} @ {b}" if node.name == "matmul" else f"{node.name}({a}, {b})"
 
 
+def right_name(a: Place, b: Place) -> str | None:
+    """For B's tile, if the usual name would be that of A's too, as in `a.T @ a`."""
+    return f"{b.tensor.rstrip('_')}_right_tile" if a.tensor == b.tensor else None
+
+
 def constant(w: KernelWriter, name: str, value: int) -> int:
     """A named constant; but 1 stays a number, so that index arithmetic can drop it."""
     return w.define(name, value) if value != 1 else 1

@@ -88,7 +88,7 @@ def _add_lanes(frame: Frame, lanes: Tile, a: Tile, b: Tile) -> None:
     """`a` is M0 x K0 and `b` is N0 x K0. Each pair of their rows has a row of `lanes`."""
     a, b = (product.converted(frame, n, t, lanes.dtype) for n, t in (("a_wide", a), ("b_wide", b)))
     height, width = a.shape[0], b.shape[0]
-    pairs = [(a[i], lanes[i * width : (i + 1) * width]) for i in range(height)]
+    pairs = [(a[i], internal.rows_at(lanes, i * width, width)) for i in range(height)]
     for row, sums in pairs if width > 1 else [(a, lanes)]:
         sums[:] = frame.w.fma(row, b, sums) if sums.dtype.kind == "f" else sums + row * b
 
@@ -111,11 +111,17 @@ def multiply_dot(
         with w.for_("k", first + sharers.own * count, last, sharers.count * count) as k:
             x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, count))
             if count == 1:
-                y = w.load(right.sampler(cols=cols), (frame.batch, k, frame.col), (1, n0))
+                at = (frame.batch, k, frame.col)
+                y = w.load(right.sampler(cols=cols), at, (1, n0), name=product.right_name(a, b))
                 product.add_product(frame, into, x, y)
             else:
                 by_column = internal.with_axes(right, (0, 2, 1)).sampler(rows=cols)
-                y = w.load(by_column, (frame.batch, frame.col, k), (n0, count))
+                y = w.load(
+                    by_column,
+                    (frame.batch, frame.col, k),
+                    (n0, count),
+                    name=product.right_name(a, b),
+                )
                 _add_lanes(frame, into, x, y)
 
     def add_all(into: Tile, last: Index, tested: bool) -> None:

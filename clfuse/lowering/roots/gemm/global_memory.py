@@ -159,7 +159,8 @@ def gemm(frame: Frame, node: Node) -> Tile:
             if packs[1]:
                 at = (frame.batch, b_strip, k, b_offset)
                 return x, w.load(right, at, (count, n0), name="b_tile")
-            return x, w.load(right.sampler(cols=cols), (frame.batch, k, frame.col), (count, n0))
+            cell, name = (frame.batch, k, frame.col), product.right_name(a, b)
+            return x, w.load(right.sampler(cols=cols), cell, (count, n0), name=name)
 
         product.multiply(frame, acc, depth, load)
 

@@ -28,7 +28,7 @@ class Sharers:
     def add_up(self, acc: Tile) -> None:
         """Leave the whole sum with the tile's owner, and end the other items."""
         if self.count > 1:
-            fold_group(self.frame.w, acc, operator.add, "acc", self.dimension)
+            fold_group(self.frame.w, acc, operator.add, "acc", self.dimension, self.own)
             self.frame.find_tile()
 
 

@@ -133,7 +133,8 @@ def _multiply_singly(
             rows, cols = frame.load_modes(tested)
             with w.for_("k", *part) as k:
                 x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, 1))
-                y = w.load(right.sampler(cols=cols), (frame.batch, k, frame.col), (1, n0))
+                at = (frame.batch, k, frame.col)
+                y = w.load(right.sampler(cols=cols), at, (1, n0), name=product.right_name(a, b))
                 product.add_product(frame, acc, x, y)
 
         frame.inside_or_at_edge([frame.rows, frame.columns], write)

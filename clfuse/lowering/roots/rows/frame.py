@@ -29,7 +29,7 @@ class RowFrame(Frame):
             self.resizable = False
         self._step: Tile
         self._found: Tile | None = None
-        self._sharer: Tile
+        self.sharer: Index = 0  # this item's number among them
         self._lanes: Tile
         self._is_idle: Tile | None = None
 
@@ -49,7 +49,7 @@ class RowFrame(Frame):
             self.row = w.let("row", rows.start(item))
             self.find_batch()
             if self.sharers > 1:
-                self._sharer = w.let("sharer", w.local_id(0))
+                self.sharer = w.let("sharer", w.local_id(0))
                 if rows.items % height:
                     w.comment("Past the last row an item has no tiles, but waits at each barrier.")
                     self._is_idle = w.let("is_idle", rows.is_idle(item))
@@ -74,7 +74,7 @@ class RowFrame(Frame):
     def _tile(self) -> Tile:
         """The number of this step's tile, worked out only if the step needs it."""
         if self._found is None:
-            self._found = self.w.let("tile", self._step * self.sharers + self._sharer)
+            self._found = self.w.let("tile", self._step * self.sharers + self.sharer)
         return self._found
 
     def find_column(self) -> None:
@@ -102,7 +102,7 @@ class RowFrame(Frame):
         tensor = self.tensor(place._replace(layout=layout), (None, self.rows, None), "out")
         sampler = tensor.sampler(rows=self.rows.store_mode)
         with ExitStack() as stack:
-            self._only_if(stack, self._sharer == 0 if self.sharers > 1 else None)
+            self._only_if(stack, self.sharer == 0 if isinstance(self.sharer, Tile) else None)
             shape = (self.w.tile_shape[0], 1)
             internal.store_tile(self.w, sampler, (self.batch, self.row, 0), column, shape)
 

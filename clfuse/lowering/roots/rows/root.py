@@ -169,7 +169,8 @@ class _Kernel:
                 add_in_blocks(w, total, frame.steps, 1, run)
             else:
                 run(total, 0, frame.steps)
-            total = fold_group(w, fold_lanes(w, total, combine, label), combine, label)
+            total = fold_lanes(w, total, combine, label)
+            total = fold_group(w, total, combine, label, 0, frame.sharer)
             if node.name == "mean":
                 total /= w.cast(frame.columns.length, dtype)
         chain = self.chain([], [node], self.load, label)
