@@ -98,7 +98,7 @@ def _by_search(a: SymbolicArray, before: Any, ids: Any, after: Any, value: Any) 
         raise _refusal()
     blank, lines = np.empty(a.shape, []), a[(*before, slice(None), *after)]
     # Where NumPy puts the indexed axis in the view, and the axes of the indices in the value.
-    axis, first = (blank[(*before, x, *after)].shape.index(0) for x in (slice(0), []))
+    axis, first = (blank[(*before, x, *after)].shape.index(0) for x in (slice(0), np.arange(0)))
     size, shape = lines.shape[axis], blank[(*before, np.zeros(ids.shape, int), *after)].shape
     if size * ids.size > _MAX_COMPARISONS:
         what = (
