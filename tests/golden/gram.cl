@@ -42,7 +42,7 @@ __kernel void partial_sums(
 
     // Number the items of the work-group.
     const int item = (int)get_local_id(1) * GROUP_N + (int)get_local_id(0);
-    const int batch = (int)get_global_id(2);
+    const int batch = (int)get_group_id(2);
     const int k_start = batch * PART_K;
     const int k_stop = min(k_start + PART_K, K);
 

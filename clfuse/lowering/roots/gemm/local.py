@@ -360,7 +360,7 @@ def multiply_local(
 
     with frame.section(frame.workspace.tags[node], "Number the items of the work-group."):
         item = w.let("item", w.local_id(1) * stages[1].items + w.local_id(0))
-        frame.find_batch()
+        frame.find_batch(by_group=in_parts > 0)
         part = product.find_part(frame, in_parts, end) if in_parts else None
         for stage, place in zip(stages, (a, b), strict=True):
             stage.share_out(item, place.tensor)
