@@ -28,7 +28,8 @@ from clfuse.graph.functions import (
     swish,
 )
 from clfuse.jitting import jit
-from clfuse.program import Program, compare, fuse, kernel
+from clfuse.making import fuse, kernel
+from clfuse.program import Program, compare
 from clfuse.runtime.devices import devices
 from clfuse.text import opencl, sweep
 from clfuse.writer.writer import KernelWriter

@@ -24,8 +24,9 @@ from clfuse.explorer.state.presets import DEFAULT, PRESETS
 from clfuse.explorer.state.scene import Scene, next_scene, program_of
 from clfuse.jitting import Jitted
 from clfuse.jitting.program import JitProgram, with_examples
+from clfuse.making import fuse
 from clfuse.plots import to_png
-from clfuse.program import Program, arguments_for, fuse, plan_of, with_plan
+from clfuse.program import Program, arguments_for, plan_of, with_plan
 
 _SELECTION = ("kernel", "view", "batch", "work_item")  # Each may limit those after it.
 _OPTIONS = tuple(Options())

@@ -31,7 +31,8 @@ from clfuse.jitting.pure import Pure
 from clfuse.jitting.stand_ins import unfit
 from clfuse.jitting.structure import is_value, take_apart
 from clfuse.jitting.write_back import Staging
-from clfuse.program import Program, call_into, generated, plan_of
+from clfuse.making import generated
+from clfuse.program import Program, call_into, plan_of
 
 
 def bits_of(things: Sequence[Any], numbers: Sequence[int]) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ from clfuse.explorer.maps.canvas import Canvas, Drawing, MapKind, TensorMap, cel
 from clfuse.explorer.maps.owners import owners_of, revealing_unstored
 from clfuse.explorer.maps.planes import Plane
 from clfuse.explorer.state import measures
-from clfuse.explorer.state.memory import remembered
+from clfuse.explorer.state.remembering import remembered
 from clfuse.explorer.state.touching import as_seen_by, group_of, local_specs
 from clfuse.plots.draw.layers import count_scale, paint_counts
 from clfuse.plots.draw.viewport import Viewport

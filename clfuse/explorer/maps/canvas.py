@@ -17,8 +17,8 @@ from clfuse.core.layout import Array
 from clfuse.explorer.maps.planes import Plane, planes_of
 from clfuse.explorer.maps.windows import Room, cells_in, tiled_band, with_cells, zoomed
 from clfuse.explorer.state.focus import Focus
-from clfuse.explorer.state.memory import remembered
 from clfuse.explorer.state.model import Model, Task
+from clfuse.explorer.state.remembering import remembered
 from clfuse.explorer.state.scene import Scene
 from clfuse.explorer.state.touching import group_of, is_in_group, local_specs
 from clfuse.plots.draw.board import Diagram

@@ -10,7 +10,7 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.explorer.maps.canvas import Canvas, MapKind
 from clfuse.explorer.maps.warps import BASIS, nothing
 from clfuse.explorer.state import measures
-from clfuse.explorer.state.memory import remembered
+from clfuse.explorer.state.remembering import remembered
 from clfuse.explorer.state.touching import group_of, groups_in
 from clfuse.plots.divergence import divergence_sheet
 from clfuse.plots.draw.board import Diagram

@@ -13,16 +13,17 @@ from clfuse.core.errors import ClfuseError
 from clfuse.core.tiling import Axis, Tiling
 from clfuse.explorer.state.choices import Anchor, Given, State, kernel_options_of
 from clfuse.explorer.state.launching import origin_of, relaunched
-from clfuse.explorer.state.memory import remembered
 from clfuse.explorer.state.path import ItemPath, path_of
 from clfuse.explorer.state.recipe import Recipe
+from clfuse.explorer.state.remembering import remembered
 from clfuse.graph.capture import capture
 from clfuse.graph.nodes import COMPUTED
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.launched import with_includes
 from clfuse.lowering.plan import Generated, Plan
 from clfuse.lowering.replan import edit
-from clfuse.program import Program, fuse, plan_of, with_plan
+from clfuse.making import fuse
+from clfuse.program import Program, plan_of, with_plan
 
 _MAX_CHIPS = 24
 _NEAR_LAUNCHES = 2

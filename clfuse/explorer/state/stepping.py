@@ -14,8 +14,8 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.touches import Touches
 from clfuse.core.layout import Array, cells_at
 from clfuse.explorer.state import measures
-from clfuse.explorer.state.memory import remembered
 from clfuse.explorer.state.model import Model, Task
+from clfuse.explorer.state.remembering import remembered
 from clfuse.explorer.state.touching import group_of, is_in_group, item_of
 
 _STEPS = "steps of "

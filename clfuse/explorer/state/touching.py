@@ -14,7 +14,7 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.warps import Groups
 from clfuse.core.layout import Array, Spec, cells_at, layout_of
-from clfuse.explorer.state.memory import remembered
+from clfuse.explorer.state.remembering import remembered
 from clfuse.explorer.state.scene import Scene
 
 Cell = tuple[str, tuple[int, ...]]
