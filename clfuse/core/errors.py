@@ -16,6 +16,12 @@ class _Located(str):
 
     cause: str
 
+    def __radd__(self, before: str) -> "_Located":
+        """So that a line noted earlier, by `at_user_line("")`, can be added to a message."""
+        joined = _Located(f"{before}{self}")
+        joined.cause = before + self.cause
+        return joined
+
 
 class ClfuseError(Exception):
     """The base of all clfuse errors."""
@@ -45,10 +51,7 @@ class IndexingError(ShapeError, IndexError):
     @classmethod
     def out_of_range(cls, index: int, axis: int, size: int, where: str) -> "IndexingError":
         """In NumPy's words. `where` is what `at_user_line` added where the index was used."""
-        cause = f"index {index} is out of bounds for axis {axis} with size {size}"
-        message = _Located(cause + where)
-        message.cause = cause
-        error = cls(message)
+        error = cls(f"index {index} is out of bounds for axis {axis} with size {size}" + where)
         error.index, error.axis, error.size = index, axis, size
         return error
 

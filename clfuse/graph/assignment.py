@@ -77,7 +77,7 @@ def _gathered(recording: Recording, items: Sequence[Any], dtype: DType) -> Symbo
     shape = _shape_of(items)
     nodes = (converted(recording, item, shape[1:], dtype) for item in items)
     stacked: Any = np.stack([SymbolicArray(recording, node) for node in nodes])
-    return stacked  # type: ignore[no-any-return]
+    return stacked  # type: ignore[no-any-return, unused-ignore]
 
 
 def converted(recording: Recording, value: Any, shape: Shape, dtype: DType) -> Node:

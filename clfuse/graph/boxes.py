@@ -68,7 +68,7 @@ def _addresses(layout: Layout) -> Array:
 def may_overlap(a: Layout, b: Layout) -> bool:
     """Exact, unless that would take long to work out."""
     try:
-        return np.shares_memory(_addresses(a), _addresses(b), max_work=_MAX_WORK)  # type: ignore[arg-type]
+        return np.shares_memory(_addresses(a), _addresses(b), max_work=_MAX_WORK)  # type: ignore[arg-type, unused-ignore]
     except np.exceptions.TooHardError:
         return True
 

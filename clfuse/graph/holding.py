@@ -49,7 +49,7 @@ class Held(NamedTuple):
 
 def _overlap(a: Array, b: Array) -> bool:
     try:
-        return np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type]
+        return np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type, unused-ignore]
     except np.exceptions.TooHardError:
         return True
 

@@ -157,6 +157,13 @@ def reference(node: Node, *operands: Array) -> Array:
     return np.asarray(np.matmul(*operands))
 
 
+def folded_axes(node: Node) -> tuple[int, ...] | None:
+    """The axes of its operand along which a reduction or a running total goes, if it is one."""
+    if isinstance(node, Scan):
+        return (node.axis,)
+    return node.axes if isinstance(node, Reduce) else None
+
+
 def terms(node: Node) -> int:
     """How many values a root combines into each of its cells."""
     shape = node.inputs[0].shape

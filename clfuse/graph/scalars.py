@@ -86,7 +86,7 @@ class Scalar(Symbolic):
                     f"A number worked out from {name.removeprefix('from_')} was the "
                     f"{type(example).__name__} {example} when the function was fused, but is now "
                     f"the {type(value).__name__} {value}, for which NumPy uses other dtypes. Call "
-                    f"cf.fuse again with these arguments.{where}"
+                    "cf.fuse again with these arguments." + where
                 )
             return typed(value, dtype, name)
 

@@ -3,7 +3,6 @@ then part of the key."""
 
 from __future__ import annotations
 
-import linecache
 import math
 import traceback
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import ClfuseError, LimitError, UnsupportedError, at_user_line
+from clfuse.core.errors import ClfuseError, LimitError, UnsupportedError, at_line, at_user_line
 from clfuse.core.layout import Spec
 from clfuse.core.options import Options
 from clfuse.graph.capture import capture
@@ -140,12 +139,11 @@ def _more_to_fix(pure: Pure, error: Exception) -> set[int]:
 
 def _located(error: Exception) -> Exception:
     """An error of ours that has no line of the user's gets the last that it passed through."""
-    if isinstance(error, ClfuseError) and "\n  at " not in str(error):
+    if isinstance(error, ClfuseError) and error.cause == str(error):
         for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
             is_ours = package_of(frame.f_globals.get("__name__")) == "clfuse"
             if not is_installed(path := frame.f_code.co_filename) and not is_ours:
-                text = linecache.getline(path, line).strip()
-                error.args = (f"{error}\n  at {path}, line {line}: {text}",)
+                error.args = (at_line((path, line), error.cause),)
                 break
     return error
 

@@ -19,7 +19,7 @@ from clfuse.lowering.kernel import lower
 from clfuse.lowering.launch import Launch, Role
 from clfuse.lowering.outline import Outline
 from clfuse.lowering.schedule import Schedule
-from clfuse.lowering.workspace import MAX_ARGUMENTS, Start, Workspace
+from clfuse.lowering.workspace import MAX_ARGUMENTS, Start, Workspace, claim
 
 _SPARE_ARGUMENTS = 4  # for the packed operands and partial sums that lowering may add
 _NUMBER_NAMES = {
@@ -55,12 +55,7 @@ class Shared:
         self._made_once: dict[str, str] = {}
 
     def _claim(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while name in self._names:
-            number += 1
-            name = f"{wanted}_{number}"
-        self._names.add(name)
-        return name
+        return claim(wanted, self._names)
 
     def _name_tensors(self) -> None:
         first, own = self._outlines[0], self._own

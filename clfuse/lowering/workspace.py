@@ -46,6 +46,16 @@ class Place(NamedTuple):
     move: Move | None = None  # If set, there is no such tensor: the cells are fetched by formula.
 
 
+def claim(wanted: str, taken: set[str]) -> str:
+    """Add `wanted` to the names that are `taken`, with a number if it is there already."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    taken.add(name)
+    return name
+
+
 @dataclass
 class Workspace:
     target: Target
@@ -135,12 +145,7 @@ class Workspace:
         return self.tensor_labels.get(tensor)
 
     def kernel_name(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while name in self._kernel_names:
-            number += 1
-            name = f"{wanted}_{number}"
-        self._kernel_names.add(name)
-        return name
+        return claim(wanted, self._kernel_names)
 
     def _repeats(self, function: ir.Function) -> list[str]:
         own = [a for a in function.arguments if a.buffer in self.varying]

@@ -13,7 +13,7 @@ import numpy as np
 from clfuse.core.layout import Array
 from clfuse.graph import folds, roots
 from clfuse.graph.evaluate import evaluate
-from clfuse.graph.nodes import Node, Reduce, Scan
+from clfuse.graph.nodes import Node
 
 # Given a tensor's shape, makes its values. They are floats, to be fitted to its dtype.
 Fill = Callable[[np.random.Generator, tuple[int, ...]], Array]
@@ -21,10 +21,13 @@ Fill = Callable[[np.random.Generator, tuple[int, ...]], Array]
 _TURNS = 4  # A needle is the first term, the last, any one, or missing.
 
 
+def _terms(node: Node) -> int:
+    return math.prod(node.inputs[0].shape[axis] for axis in roots.folded_axes(node) or ())
+
+
 def _places(rng: np.random.Generator, shape: tuple[int, ...], node: Node, turn: int) -> Array:
     """A mask with at most one term of each result, if the tensor has the shape of the terms."""
-    axes = (node.axis,) if isinstance(node, Scan) else getattr(node, "axes", ())
-    terms = math.prod(node.inputs[0].shape[axis] for axis in axes)
+    axes, terms = roots.folded_axes(node) or (), _terms(node)
     if shape != node.inputs[0].shape:
         return np.asarray(rng.random(shape) < 0.5 / terms)
     mask = np.zeros(shape, bool)
@@ -60,14 +63,13 @@ def fills_for(
     nodes: Sequence[Node], marks: Sequence[float], draw: Callable[[Fill], Mapping[str, Any]]
 ) -> Iterator[tuple[str, Fill]]:
     """Named ways to fill the arguments, for the largest root of each kind that needs them."""
-    found = [n for n in nodes if isinstance(n, Reduce | Scan) and 0 not in n.inputs[0].shape]
+    found = [n for n in nodes if roots.folded_axes(n) is not None and 0 not in n.inputs[0].shape]
     by_name = {n.name: n for n in sorted(found, key=lambda n: math.prod(n.inputs[0].shape))}
     far = 16 + 2 * max(map(abs, marks), default=0)
     for name, node in by_name.items():
         turns = range(1 if math.prod(node.shape) >= _TURNS else _TURNS)
         if folds.fold_of(name) == "prod":
-            terms = node.shape[node.axis] if isinstance(node, Scan) else roots.terms(node)
-            yield "values near 1 and -1", _factors(terms)
+            yield "values near 1 and -1", _factors(_terms(node))
         elif name in ("any", "all"):
             pairs = ((a, b) for b in (far, -far, np.nan, np.inf, 0) for a in (0, far, -far, *marks))
             needles = (functools.partial(_needles, node, usual=a, odd=b) for a, b in pairs)

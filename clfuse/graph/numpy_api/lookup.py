@@ -55,7 +55,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 
 def _within(size: int, where: str, indices: Any) -> None:
     if (wrong := indices[(indices < 0) | (indices >= size)]).size:
-        raise ShapeError(f"index {wrong[0]} is out of bounds for array with size {size}{where}")
+        raise ShapeError(f"index {wrong[0]} is out of bounds for array with size {size}" + where)
 
 
 @implements("unravel_index")

@@ -232,7 +232,7 @@ def linspace(
     num = operator.index(num)
     if not _varies([start, stop]) or num < 2 or (dtype is not None and _element(dtype).kind != "f"):
         ends = (x if np.isscalar(x) and not _varies(x) else np.asarray(x) for x in (start, stop))
-        return constant(np.linspace(*ends, num, endpoint, retstep, dtype, axis))  # type: ignore[call-overload]
+        return constant(np.linspace(*ends, num, endpoint, retstep, dtype, axis))  # type: ignore[call-overload, unused-ignore]
     step = (stop - start) / (num - bool(endpoint))
     rank = max(getattr(step, "ndim", 0), 0)
     place: Any = coordinate(_recording(), (num, *[1] * rank), 0)
@@ -275,7 +275,7 @@ def _coordinates(shape: Any, dtype: Any) -> list[SymbolicArray]:
 @_makes("indices")
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     if sparse or math.prod(_shape(dimensions)) <= FEW_CELLS:
-        return constant(np.indices(_shape(dimensions), dtype, sparse))  # type: ignore[call-overload]
+        return constant(np.indices(_shape(dimensions), dtype, sparse))  # type: ignore[call-overload, unused-ignore]
     return np.stack(_coordinates(dimensions, dtype))
 
 

@@ -90,7 +90,7 @@ class Mesh(Artist):
         self.colours = colours  # (rows, columns, RGBA)
         self.set_rasterized(True)
 
-    @allow_rasterization  # type: ignore[untyped-decorator]
+    @allow_rasterization  # type: ignore[untyped-decorator, unused-ignore]
     def draw(self, renderer: Any) -> None:
         rows, columns, _ = self.colours.shape
         corners = np.empty((rows + 1, columns + 1, 2))
