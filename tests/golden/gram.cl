@@ -1,4 +1,4 @@
-// Each work-item sums PART_K terms of a @ a for one M0 x N0 tile, and stores them in parts.
+// Each work-item sums PART_K terms of a.T @ a for one M0 x N0 tile, and stores them in parts.
 // K is cut into PARTS such parts, which lie along the batch, and the next kernel adds them up.
 // A work-group of 8 x 8 items computes one BLOCK_M x BLOCK_N block of the result.
 // It walks along K in steps of K0. At each step its items together copy a block of each operand to
@@ -70,7 +70,7 @@ __kernel void partial_sums(
     const int a_start = (int)get_local_id(1) * M0;
     const int b_start = (int)get_local_id(0) * VECTOR;
 
-    // a @ a, as a pipeline: copy one block of K while multiplying the one before.
+    // a.T @ a, as a pipeline: copy one block of K while multiplying the one before.
     // FILL only copies the first block, STEADY does both, and DRAIN only multiplies the last.
     // The compiler unrolls the phases, so no test of the phase is left when the kernel runs.
     float8 acc[M0];
@@ -198,7 +198,7 @@ __kernel void gemm_local_split(
     const int shared_col = (int)get_global_id(0) * N0;
     const int batch = (int)get_global_id(2);
 
-    // a @ a: add up its parts.
+    // a.T @ a: add up its parts.
     float4 acc = 0.0f;
     for (int part = sharer; part < PARTS; part += SHARERS) {
         const float4 parts_tile = vload4(0, parts + batch * N + part * 64 * N + shared_col);

@@ -33,7 +33,7 @@ __kernel void sum_kernel(
         const int k_inside = min(k, K_INNER - K0);
         const float4 x_tile = vload4(0, x + run * M * K_INNER + row * K_INNER + k_inside);
 
-        // Terms before k must not count twice. The table numbers the lanes.
+        // Terms before k must not count twice.
         const int4 lane = (int4)(0, 1, 2, 3);
         row_sum_lanes += k_inside + lane >= k ? x_tile : 0.0f;
     }

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clfuse.analysis.check.draws import Draw, Move, domains, extras, fitted, magnitudes
-from clfuse.analysis.check.needles import Fill, fills_for
+from clfuse.analysis.check.rare_terms import Fill, fills_for
 from clfuse.analysis.check.reference import run_numpy
 from clfuse.core.errors import IndexingError
 from clfuse.core.layout import Array, Spec, overlaps_itself

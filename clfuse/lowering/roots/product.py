@@ -12,7 +12,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
 from clfuse.graph.fusion import Group
 from clfuse.graph.interval import register_type
-from clfuse.graph.nodes import Node, memory_layout
+from clfuse.graph.nodes import Node, View, memory_layout
 from clfuse.ir import nodes as ir
 from clfuse.lowering.chain import as_type
 from clfuse.lowering.frame import Frame
@@ -105,10 +105,18 @@ def operands(frame: Frame, node: Node) -> tuple[Place, Place]:
     )
 
 
+def _is_transposed(node: Node) -> bool:
+    return isinstance(node, View) and node.inputs[0] is node.base and node.sources == (1, 0)
+
+
 def spelt(frame: Frame, node: Node) -> str:
     """The product as a comment names it."""
     a, b = (frame.workspace.place(operand).tensor for operand in node.inputs)
-    return f"{a} @ {b}" if node.name == "matmul" else f"{node.name}({a}, {b})"
+    if node.name != "matmul":
+        return f"{node.name}({a}, {b})"
+    if a == b:  # `a @ a` would be another product than `a.T @ a`.
+        a, b = (a + ".T" * _is_transposed(operand) for operand in node.inputs)
+    return f"{a} @ {b}"
 
 
 def right_name(a: Place, b: Place) -> str | None:

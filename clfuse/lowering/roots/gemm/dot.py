@@ -131,7 +131,7 @@ def multiply_dot(
         else:
             run(into, first, last)
 
-    tag, name = frame.workspace.tags[node], f"{a.tensor} @ {b.tensor}"
+    tag, name = frame.workspace.tags[node], product.spelt(frame, node)
     way = ". Each result has a row of lanes, with a sum for each of K0 neighbouring terms."
     with frame.section(tag, name + way * (width > 1)):
         first, last = product.find_part(frame, in_parts, end) if in_parts else Part(0, end)

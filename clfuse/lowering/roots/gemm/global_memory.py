@@ -169,7 +169,7 @@ def gemm(frame: Frame, node: Node) -> Tile:
         a_strip, a_offset = find_strip(w, True, v0, "a_") if packs[0] else (0, 0)
         b_strip, b_offset = find_strip(w, False, h0, "b_") if packs[1] else (0, 0)
     steps = "K0 terms at a time" + ", then the rest singly" * bool(depth[0] % depth[1])
-    description = f"{a.tensor} @ {b.tensor}" + f", {steps}." * (depth[1] > 1)
+    description = product.spelt(frame, node) + f", {steps}." * (depth[1] > 1)
     with frame.section(frame.workspace.tags[node], description):
         acc = w.tile("acc", w.tile_shape, product.accumulator_type(frame, node))
         edges = [

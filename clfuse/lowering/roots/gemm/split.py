@@ -125,7 +125,7 @@ def _multiply_singly(
     left = frame.tensor(a, (None, frame.rows, length))
     right = frame.tensor(b, (None, length, frame.columns))
     frame.find_tile()
-    with frame.section(frame.workspace.tags[node], f"One part of {a.tensor} @ {b.tensor}."):
+    with frame.section(frame.workspace.tags[node], f"One part of {product.spelt(frame, node)}."):
         part = product.find_part(frame, terms, product.end_of(frame, length, step))
         acc = w.tile("acc", w.tile_shape, dtype)
 

@@ -47,7 +47,9 @@ class ArgReduction(Reduction):
         def first_best(
             best: Tile, place: Tile, fold: Callable[[Tile, Combine, str], Tile]
         ) -> list[Tile]:
-            top = fold(w.tile("rivals", best.shape, best.dtype, best), combiner(w, extreme), "best")
+            top = fold(
+                w.tile("candidates", best.shape, best.dtype, best), combiner(w, extreme), "best"
+            )
             w.comment("Of those that have the best, the first place wins.")
             is_best = (best == top) | (best != best) if has_nan else best == top
             place[:] = w.select(is_best, place, np.iinfo(index).max)

@@ -128,7 +128,7 @@ class Reduction:
             terms = at(moved, width, run)
             if self.node.name in folds.PICKS:
                 return terms
-            w.comment("Terms before k must not count twice. The table numbers the lanes.")
+            w.comment("Terms before k must not count twice.")
             lane = internal.lane_numbers(w, width)
             return w.select(moved + lane >= k, terms, folds.neutral(self.node.name, self.dtype))
 

@@ -18,7 +18,7 @@ from clfuse.graph.nodes import Node
 # Given a tensor's shape, makes its values. They are floats, to be fitted to its dtype.
 Fill = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
-_TURNS = 4  # A needle is the first term, the last, any one, or missing.
+_TURNS = 4  # The odd term is the first term, the last, any one, or missing.
 
 
 def _terms(node: Node) -> int:
@@ -39,7 +39,7 @@ def _places(rng: np.random.Generator, shape: tuple[int, ...], node: Node, turn: 
     return mask
 
 
-def _needles(node: Node, turn: int, usual: float | None, odd: float) -> Fill:
+def _with_odd_term(node: Node, turn: int, usual: float | None, odd: float) -> Fill:
     def fill(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         others = rng.normal(0, 3, shape) if usual is None else usual
         own = odd * rng.uniform(1, 1.5)  # Two tensors that are compared must differ there.
@@ -72,8 +72,10 @@ def fills_for(
             yield "values near 1 and -1", _factors(_terms(node))
         elif name in ("any", "all"):
             pairs = ((a, b) for b in (far, -far, np.nan, np.inf, 0) for a in (0, far, -far, *marks))
-            needles = (functools.partial(_needles, node, usual=a, odd=b) for a, b in pairs)
-            if best := next((n for n in needles if _is_rare(node, draw(n(turn=0)))), None):
+            fills = (functools.partial(_with_odd_term, node, usual=a, odd=b) for a, b in pairs)
+            if best := next((f for f in fills if _is_rare(node, draw(f(turn=0)))), None):
                 yield from (("values of which a few differ", best(turn=turn)) for turn in turns)
         elif name in (*folds.SEARCHES, "nanmax", "nanmin"):
-            yield from (("values with a few NaNs", _needles(node, n, None, np.nan)) for n in turns)
+            yield from (
+                ("values with a few NaNs", _with_odd_term(node, n, None, np.nan)) for n in turns
+            )
