@@ -9,6 +9,7 @@ from clfuse.core.errors import OptionError
 
 # Called with the share of the work done, and a short note. It may raise KeyboardInterrupt to stop.
 Progress = Callable[[float, str], None]
+_MAX_REWRITES = 100  # of a line that nobody asked for. A log file keeps them all.
 
 
 @contextmanager
@@ -36,4 +37,12 @@ def counting(total: int, what: str, is_shown: bool) -> Iterator[Callable[[int], 
     Nobody asked for this line, so it stays out of a script's output. A notebook paints stderr red.
     """
     with progress_line(is_shown, None if "ipykernel" in sys.modules else sys.stderr) as show:
-        yield lambda done: show(done / max(total, 1), f"{what}: {done:,} of {total:,}")
+        next_shown = 0.0
+
+        def count(done: int) -> None:
+            nonlocal next_shown
+            if done >= min(next_shown, total):
+                next_shown = done + total / _MAX_REWRITES
+                show(done / max(total, 1), f"{what}: {done:,} of {total:,}")
+
+        yield count
