@@ -124,7 +124,7 @@ def masks_itself(x):
 
 
 def scatters(x):
-    x.reshape(2, 3)[x[:2].astype(int), x[2:4].astype(int)] = x[4:]
+    x.reshape(2, 3)[[True, True], x[:4].astype(int).reshape(2, 2)] = 0
 
 
 def moves_by_masks(x):
@@ -138,7 +138,7 @@ def moves_by_masks(x):
         (fills_from_itself, "fill_diagonal", "has just written"),
         (may_be_a_view, "ravel", "a view or a copy"),
         (masks_itself, "[::-1]", "changes as it reads"),
-        (scatters, "astype", "several writes to one cell"),
+        (scatters, "astype", "a mask and computed indices"),
         (moves_by_masks, "x < 0", "two masks"),
         (lambda x: x[x > 0].size, "size", "depends on the values"),
         (lambda x: x[x > 0][0], "[0]", "depends on the values"),

@@ -99,6 +99,10 @@ def test_an_extreme_whose_type_follows_the_values_is_refused(no_device):
         lambda ids: np.s_[1, :, ids],
         lambda ids: np.s_[None, 1:, ids, 0],
         lambda ids: np.s_[0, 1, ids],
+        lambda ids: (ids, ids - 1),
+        lambda ids: np.s_[ids[..., None], :, [4, 4, 0]],
+        lambda ids: np.s_[:, ids.sum() % 4, ids.sum() % 3],
+        lambda ids: np.s_[None, ids, ..., -ids],
     ],
 )
 def test_assignment_through_passed_indices(key, ids, no_device):

@@ -40,7 +40,7 @@ METHODS["copy"] = lambda a, order="C": like(a, ordered(same(a), order, a))
 def where(condition: Any, x: Any = None, y: Any = None) -> SymbolicArray:
     if x is None or y is None:
         what = "np.where(condition), whose shape depends on the values"
-        raise unsupported(what, "Use np.where(condition, a, b)")
+        raise unsupported(what, "Use np.where(condition, a, b), or index by the condition itself")
     result = elementwise(OPERATORS["where"], condition, x, y)
     result.is_scalar = False
     return result

@@ -1,5 +1,6 @@
-"""Assignment through index arrays, where it is known which value each cell may get."""
+"""Assignment through index arrays, in which each cell finds the value that it gets."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from clfuse.core.layout import Array, Layout
 from clfuse.graph import moves
 from clfuse.graph.assignment import assign_where, converted, holds_a_stand_in
+from clfuse.graph.keys import is_basic
 from clfuse.graph.nodes import Node, Shape
 from clfuse.graph.numpy_api.common import as_tensor
-from clfuse.graph.stand_in import unsupported
+from clfuse.graph.stand_in import Symbolic, unsupported
 from clfuse.graph.symbolic import SymbolicArray
 
 _MAX_COMPARISONS = 2**28  # which take a CPU about a tenth of a second
+_REMEDY = "Assign through a mask alone, or do that step in NumPy, before or after the call"
 
 
 def _positions(a: SymbolicArray, key: Any) -> Array:
@@ -78,7 +81,7 @@ def _by_one_tensor(a: SymbolicArray, parts: tuple[Any, ...], place: int, value: 
     sources, own_ids = np.full(lines, -1), np.zeros(lines, int)
     sources[key] = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     if np.count_nonzero(sources >= 0) < np.prod(shape):
-        _by_search(a, before, ids, after, SymbolicArray(a.recording, node, False))
+        _by_search(a, parts, value)
         return
     if 0 in shape:
         return
@@ -92,46 +95,60 @@ def _by_one_tensor(a: SymbolicArray, parts: tuple[Any, ...], place: int, value: 
     assign_where(a, _spread(a, node, shape, sources), is_hit)
 
 
-def _by_search(a: SymbolicArray, before: Any, ids: Any, after: Any, value: Any) -> None:
-    """As in `a[ids] = v`. Each line of cells looks through all the indices for its last mention."""
-    if any(np.ndim(x) or isinstance(x, bool | np.bool_) for x in (*before, *after)):
-        raise _refusal()
-    blank, lines = np.empty(a.shape, []), a[(*before, slice(None), *after)]
-    # Where NumPy puts the indexed axis in the view, and the axes of the indices in the value.
-    axis, first = (blank[(*before, x, *after)].shape.index(0) for x in (slice(0), np.arange(0)))
-    size, shape = lines.shape[axis], blank[(*before, np.zeros(ids.shape, int), *after)].shape
-    if size * ids.size > _MAX_COMPARISONS:
+def _by_search(a: SymbolicArray, parts: tuple[Any, ...], value: Any) -> None:
+    """As in `a[rows, columns] = v`. Each place looks through the indices for its last mention."""
+    shape = a[parts].shape  # That read checks the range of the indices.
+    value = SymbolicArray(a.recording, converted(a.recording, value, shape, a.dtype), False)
+    arrays = {
+        n: as_tensor(a.recording, part)
+        for n, part in enumerate(parts)
+        if isinstance(part, Symbolic) or not is_basic(part)
+    }
+    if any(x.dtype == bool for x in arrays.values()):
+        raise unsupported("assignment through a mask and computed indices at once", _REMEDY)
+    if 0 in shape:
+        return
+
+    def empty_axis(replaced: dict[int, Any]) -> int:
+        key = tuple(replaced.get(n, part) for n, part in enumerate(parts))
+        return int(np.empty(a.shape, [])[key].shape.index(0))
+
+    whole = dict.fromkeys(arrays, slice(None))
+    axes = [empty_axis(whole | {n: slice(0)}) for n in arrays]
+    cells = a[tuple(whole.get(n, part) for n, part in enumerate(parts))]
+    cells = np.moveaxis(cells, axes, range(len(axes)))
+    sizes, rest = cells.shape[: len(axes)], cells.shape[len(axes) :]
+    flat: Any = 0
+    for ids, size in zip(arrays.values(), sizes, strict=True):
+        flat = flat * size + ids.astype(np.intp) % size
+    if (places := math.prod(sizes)) * flat.size > _MAX_COMPARISONS:
         what = (
-            f"assignment through {ids.size:,} computed indices into an axis of {size:,}, which "
+            f"assignment through {flat.size:,} computed indices among {places:,} places, which "
             f"takes over {_MAX_COMPARISONS:,} comparisons"
         )
-        raise unsupported(what, "Assign through a mask, or do that step before or after the call")
-    line, mention = (
-        SymbolicArray(a.recording, moves.coordinate(own, 0)) for own in ((size, 1), (ids.size,))
+        raise unsupported(what, _REMEDY)
+    place, mention = (
+        SymbolicArray(a.recording, moves.coordinate(own, 0)) for own in ((places, 1), (flat.size,))
     )
-    last: Any = np.where(line == ids.reshape(-1).astype(np.intp) % size, mention, -1).max(1)
+    last: Any = np.where(place == flat.reshape(-1), mention, -1).max(1).reshape(sizes)
     if value.size > 1:
-        value = np.broadcast_to(value, shape).reshape(
-            *shape[:first], -1, *shape[first + ids.ndim :]
+        first = empty_axis(dict.fromkeys(arrays, np.arange(0)))  # of the indices' axes in the value
+        value = np.broadcast_to(value, shape)
+        value = np.moveaxis(
+            value.reshape(*shape[:first], -1, *shape[first + flat.ndim :]), first, 0
         )
-        value = np.take(np.moveaxis(value, first, axis), last, axis, mode="clip")
-    is_hit = (last >= 0).reshape(-1, *[1] * (lines.ndim - 1 - axis))
-    assign_where(lines, value if value.size > 1 else value.reshape(()), is_hit)
-
-
-def _refusal() -> Exception:
-    return unsupported(
-        "assignment through index arrays whose values could send several writes to one cell",
-        "Compare with np.arange for a mask, or do that step in NumPy, before or after the call",
-    )
+        value = np.take(value, last, 0, mode="clip")
+    else:
+        value = value.reshape(())
+    assign_where(cells, value, (last >= 0)[(..., *[None] * len(rest))])
 
 
 def scatter(a: SymbolicArray, parts: tuple[Any, ...], value: Any) -> None:
     """`a[parts] = value`. A part that is a stand-in depends on the arguments."""
     varying = [n for n, part in enumerate(parts) if holds_a_stand_in(part)]
     if len(varying) > 1:
-        raise _refusal()
-    if varying:
+        _by_search(a, parts, value)
+    elif varying:
         _by_one_tensor(a, parts, varying[0], value)
     else:
         _by_constants(a, parts, value)
