@@ -11,7 +11,7 @@ import numpy as np
 
 from clfuse.core.errors import UnsupportedError, at_user_line
 from clfuse.core.layout import DType
-from clfuse.graph.keys import parts_of
+from clfuse.graph.keys import is_basic, parts_of
 from clfuse.graph.nodes import HostValue, Input, Literal, Node, View
 from clfuse.graph.stand_in import METHODS, Symbolic, forwarded
 from clfuse.graph.symbolic import SymbolicArray, indexed
@@ -133,6 +133,8 @@ class Selection(Symbolic):
     __getitem__ = forwarded("part of a selection")
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if not is_basic(key):
+            self.refuse("assignment through an index array or a mask on a selection")
         part = self[key]
         part.full[...] = part.aligned(value)
 

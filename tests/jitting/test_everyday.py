@@ -124,3 +124,19 @@ def test_the_kernels_of_such_an_assignment_are_right():
     assert "comparisons" in refusal(fix, np.ones(2**15), np.zeros(2**14, int), 0, at="u[ids]")
     with pytest.raises(IndexError):
         cf.jit(fix)(X, np.array([3, 4, 0]), given[2])
+
+
+def test_the_columns_of_a_selection_can_be_reordered(no_device):
+    def bounce_back(f, solid):
+        back = f[solid, :][:, [0, 3, 4, 1, 2]]
+        f *= 0.5
+        f[solid, :] = back
+        return f.T[:, solid.T][[4, 0]].sum(1)
+
+    def reorder(f, solid):
+        f[solid][:, [1, 0]] = 1
+
+    f, solid = numbers(4, 6, 5), X > 0
+    like_numpy(bounce_back, f, solid)
+    assert "on a selection" in refusal(reorder, f, solid, at="[1, 0]")
+    assert "selected cells" in refusal(lambda f, m: f[m][[1, 0]].sum(), f, solid, at="[1, 0]")

@@ -13,6 +13,7 @@ from clfuse.graph.assignment import assign_where, holds_a_stand_in, overlap
 from clfuse.graph.interval import limits
 from clfuse.graph.keys import is_basic, is_int, is_range, parts_of
 from clfuse.graph.nodes import Node
+from clfuse.graph.numpy_api.common import as_tensor
 from clfuse.graph.scalars import weak_kind
 from clfuse.graph.selection import Selection, cell_by_cell
 from clfuse.graph.stand_in import FUNCTIONS, METHODS, known, unsupported
@@ -96,19 +97,24 @@ def assign_selected(a: SymbolicArray, key: Any, value: Any) -> None:
 
 
 def _part(selection: Selection, key: Any) -> Selection:
-    """A view that keeps the selected axis whole, such as `x[mask][:, 0]`."""
+    """One that keeps the selected axis whole, such as `x[mask][:, 0]` or `x[mask][:, [2, 0]]`."""
     parts = list(parts_of(key))
-    if not is_basic(key):
-        selection.refuse("an index array or a mask on a selection")
+    picks = [part for part in parts if not is_range(part)]
+    is_gather = not is_basic(key)
+    if is_gather:  # One vector of indices leaves its axis where it is.
+        ids = as_tensor(selection.recording, picks[0])
+        if len(picks) > 1 or ids.ndim != 1 or ids.dtype == bool:
+            selection.refuse("several index arrays, or a mask, on a selection")
     named = sum(part is not None and part is not ... for part in parts)
     gap = next((n for n, part in enumerate(parts) if part is ...), len(parts))
     parts[gap : gap + 1] = [slice(None)] * (selection.ndim - named)
     place = [n for n, part in enumerate(parts) if part is not None][selection.axis]
-    if parts[place] != slice(None):
+    if not isinstance(parts[place], slice) or parts[place] != slice(None):
         selection.refuse("an index into the selected cells")
     parts[place : place + 1] = [slice(None)] * len(selection.mask.shape)
-    trailing = sum(map(is_range, parts[place + len(selection.mask.shape) :]))
-    return selection.holding(view(views.index, selection.full, tuple(parts)), trailing)
+    trailing = sum(not is_int(part) for part in parts[place + len(selection.mask.shape) :])
+    full, key = selection.full, tuple(parts)
+    return selection.holding(full[key] if is_gather else view(views.index, full, key), trailing)
 
 
 def _start_of(function: Callable[..., Any], a: Selection) -> Any:
