@@ -239,8 +239,8 @@ def is_contiguous(x: SymbolicArray) -> bool:
 
 _UNKNOWN_LAYOUT = (
     "Whether this gives a view or a copy depends on how NumPy lays out the array's memory, and the "
-    "answer depends on that, as one of the two is changed later. Take the array's .copy() first, "
-    "which is row-major."
+    "answer depends on that, as one of the two is changed later, or both are returned. Take the "
+    "array's .copy() first, which is row-major."
 )
 
 

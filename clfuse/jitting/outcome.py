@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +72,14 @@ def _overlap(views: Sequence[SymbolicArray]) -> bool:
     cells = [x.cells for x in views]
     pairs = itertools.combinations(cells, 2)
     return any(a is None or b is None or may_overlap(a, b) for a, b in pairs)
+
+
+def _refuse_doubts(results: Iterable[SymbolicArray]) -> None:
+    """Of results with memories of their own, NumPy may have two in one."""
+    doubts = [x.memory.doubt for x in results if x.memory.doubt and not x.memory.origin]
+    for one, other in itertools.combinations(doubts, 2):
+        if one is other:
+            raise UnsupportedError(one.refusal)
 
 
 class CallOutcome:
@@ -156,6 +164,7 @@ class CallOutcome:
         families: dict[int, dict[int, SymbolicArray]] = {}
         for number, x in tensors.items():
             families.setdefault(id(whole(x)), {})[number] = x
+        _refuse_doubts(next(iter(family.values())) for family in families.values())
         for owner, family in families.items():
             if owner in numbers:
                 base: Source = functools.partial(_thing, numbers[owner])

@@ -19,6 +19,7 @@ ON_DEVICE = range(*map(int, os.environ.get("CLFUSE_CHANGES", "24").split(":")))
 RECORDED = range(*map(int, os.environ.get("CLFUSE_GRAPHS", "200").split(":")))
 # What these functions may be refused for. In each, NumPy's answer depends on its inner workings.
 REFUSALS = "a view or a copy|reads cells that it has just|changes as it reads|not cell for cell"
+REFUSALS += "|it is a scalar"  # np.put changes a copy of one.
 
 
 def sharing(arrays):
@@ -85,3 +86,8 @@ def test_the_random_functions_reach_what_can_break():
 @pytest.mark.parametrize("seed", [6146, 6521])
 def test_reshapes_of_a_new_column_major_array_share_its_memory(seed, no_device):
     assert agrees(random_case(seed))
+
+
+@pytest.mark.parametrize("seed", [1762, 1892, 2276])
+def test_results_that_numpy_may_or_may_not_share_are_refused(seed, no_device):
+    assert not agrees(random_case(seed))

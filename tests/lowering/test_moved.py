@@ -196,7 +196,13 @@ def test_a_row_at_a_computed_index_is_never_silently_a_copy():
         row = x[ids[0, 0]]
         row += 1
 
-    assert "view" in refusal(changed, TABLE.copy(), IDS, at="row = x[ids[0, 0]]")
+    def read_late(x, ids):
+        row = x[ids[0, 0]]
+        x += 1
+        return row * 2
+
+    like_numpy(changed, TABLE.copy(), IDS)
+    assert "view" in refusal(read_late, TABLE.copy(), IDS, at="row = x[ids[0, 0]]")
     like_numpy(lambda x, ids: x[ids[0, 0]].copy().__iadd__(1), TABLE, IDS)
 
 

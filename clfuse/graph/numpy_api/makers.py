@@ -25,7 +25,7 @@ from clfuse.graph.stand_in import (
     recording_of,
     unsupported,
 )
-from clfuse.graph.symbolic import SymbolicArray, is_contiguous
+from clfuse.graph.symbolic import SymbolicArray, doubt_sharing, is_contiguous
 
 MAKERS: dict[Any, Function] = {}
 # These take a list of arrays, where all others would make one array of it.
@@ -169,10 +169,14 @@ def array(
     is_array = isinstance(object, SymbolicArray) and not object.is_scalar
     result = object if is_array else as_tensor(recording_of(list(leaves(object))), object)
     dtype = result.dtype if dtype is None else _element(dtype)
-    if copy or not is_array or dtype != result.dtype or not _lies_in(result, order):
+    is_new = copy or not is_array or dtype != result.dtype
+    if is_new or not _lies_in(result, order):
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
-        result = ordered(FUNCTIONS[np.copy](cast(result, dtype)), order or "K", result)
+        made = FUNCTIONS[np.copy](cast(result, dtype))
+        if not is_new and result.recording.may_mutate and result.memory.order is None:
+            doubt_sharing(made, result)
+        result = ordered(made, order or "K", result)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
