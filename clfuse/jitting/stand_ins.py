@@ -24,6 +24,7 @@ from clfuse.graph.stand_in import BINARY
 from clfuse.jitting.built_ins import WHILE_RECORDING
 from clfuse.jitting.code import is_library, package_of
 from clfuse.jitting.long_loops import looped_over
+from clfuse.jitting.numpy_names import Ufunc, under_jit
 from clfuse.jitting.structure import REAL_CODES
 
 _DRAW = "Draw the numbers before the call, and pass them as an argument"
@@ -242,10 +243,10 @@ class StandIns:
             is_maker = value is np.ndarray or value is range or value in _NUMBERS
             return _like(value) if is_maker and not self._keeps_types else value
         if isinstance(value, np.ufunc) and hasattr(np, value.__name__):
-            return makers.Ufunc(value)
+            return Ufunc(value)
         if owner is math:
             return _on_scalars(value)
-        return makers.under_jit(value) if package_of(module) == "numpy" else value
+        return under_jit(value) if package_of(module) == "numpy" else value
 
     def _module(self, real: ModuleType) -> ModuleType:
         def attribute(name: str) -> Any:

@@ -25,13 +25,13 @@ import numpy as np
 from clfuse.core.errors import LimitError, at_user_line
 from clfuse.core.layout import Spec
 from clfuse.graph.foreign import has_own_meaning
-from clfuse.graph.numpy_api.makers import Ufunc
 from clfuse.graph.stand_in import Symbolic
 from clfuse.jitting import kinds
 from clfuse.jitting.code import is_installed, is_library, package_of
 from clfuse.jitting.kinds import ARRAY, BY_TYPE, CONSTANT, KNOWN, UNKNOWN
 from clfuse.jitting.kinds.base import Holder, Kind, Leaf
 from clfuse.jitting.kinds.objects import is_in_python
+from clfuse.jitting.numpy_names import Ufunc
 
 MAX_OBJECTS = 200_000
 REAL_CODES = "?bBhHiIlLqQefd"  # of the dtypes that kernels take

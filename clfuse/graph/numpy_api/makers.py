@@ -1,6 +1,5 @@
 """Functions that make an array. All but the `_like`s are reached only through `cf.jit`."""
 
-import functools
 import inspect
 import math
 import operator
@@ -28,25 +27,6 @@ from clfuse.graph.stand_in import (
 from clfuse.graph.symbolic import SymbolicArray, doubt_sharing, is_contiguous
 
 MAKERS: dict[Any, Function] = {}
-# These take a list of arrays, where all others would make one array of it.
-_TAKE_LISTS = frozenset(
-    [
-        "concatenate",
-        "concat",
-        "stack",
-        "hstack",
-        "vstack",
-        "dstack",
-        "column_stack",
-        "block",
-        "select",
-        "choose",
-        "piecewise",
-        "multi_dot",
-        "lexsort",
-        "ravel_multi_index",
-    ]
-)
 
 
 def _makes(*names: str) -> Function:
@@ -105,12 +85,12 @@ def constant(value: Any) -> Any:
 MAKE["constant"] = constant
 
 
-def _varies(value: Any) -> bool:
+def varies(value: Any) -> bool:
     return any(isinstance(x, Symbolic) and known(x) is None for x in leaves(value))
 
 
 def _full(recording: Recording, shape: Any, value: Any, dtype: Any) -> SymbolicArray:
-    if not isinstance(value, Symbolic) and not _varies(value) and not np.ndim(value):
+    if not isinstance(value, Symbolic) and not varies(value) and not np.ndim(value):
         value = np.full((), value, dtype)
         return filled(recording, _shape(shape), _element(value.dtype), value[()])
     value = asarray(value)
@@ -162,7 +142,7 @@ def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None)
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
-    if not isinstance(object, Symbolic) and not _varies(object):
+    if not isinstance(object, Symbolic) and not varies(object):
         made = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
         is_shared = isinstance(object, np.ndarray) and np.may_share_memory(made, object)
         return made if is_shared else constant(made)
@@ -234,8 +214,8 @@ def linspace(
     axis: int = 0,
 ) -> Any:
     num = operator.index(num)
-    if not _varies([start, stop]) or num < 2 or (dtype is not None and _element(dtype).kind != "f"):
-        ends = (x if np.isscalar(x) and not _varies(x) else np.asarray(x) for x in (start, stop))
+    if not varies([start, stop]) or num < 2 or (dtype is not None and _element(dtype).kind != "f"):
+        ends = (x if np.isscalar(x) and not varies(x) else np.asarray(x) for x in (start, stop))
         return constant(np.linspace(*ends, num, endpoint, retstep, dtype, axis))  # type: ignore[call-overload, unused-ignore]
     step = (stop - start) / (num - bool(endpoint))
     rank = max(getattr(step, "ndim", 0), 0)
@@ -292,82 +272,9 @@ def call_type(cls: type, /, *args: Any, **options: Any) -> Any:
     """`np.ndarray(shape)`, or a conversion such as `np.float32(x)`."""
     if cls is np.ndarray:
         return MAKERS[cls](*args, **options)
-    if len(args) != 1 or not (isinstance(args[0], Symbolic) or _varies(args[0])):
+    if len(args) != 1 or not (isinstance(args[0], Symbolic) or varies(args[0])):
         return constant(cls(*args, **options))
     if isinstance(args[0], Scalar):
         return Scalar.of(cls, args)
     made = asarray(args[0], cls)
     return made if made.ndim else made[()]
-
-
-class _Grid:
-    """`np.mgrid` and its kin."""
-
-    def __init__(self, real: Any) -> None:
-        self._real = real
-
-    def __getitem__(self, key: Any) -> Any:
-        parts: Any = key if isinstance(key, tuple) else (key,)
-        is_join = self._real is np.r_ or self._real is np.c_
-        if is_join and _varies(parts) and not any(type(x) is str for x in parts):
-            parts = (np.r_[x] if type(x) is slice else x for x in parts)
-            parts = [x if type(x) in (int, float) else array(x, ndmin=1) for x in parts]
-            dtype = np.result_type(*(getattr(x, "dtype", x) for x in parts))
-            parts = [array(x, dtype, ndmin=1) for x in parts]
-            if self._real is np.r_:
-                return np.concatenate(parts)
-            return np.concatenate([x[:, None] if x.ndim == 1 else x for x in parts], -1)
-        return constant(self._real[key])
-
-
-def _as_array(x: Any) -> Any:
-    """NumPy would look for a list's values before it asks the tensors in it."""
-    return array(x) if type(x) in (list, tuple) and _varies(x) else x
-
-
-class Ufunc:
-    """One of NumPy's, which also takes lists of tensors, as in `np.maximum.reduce([a, b, c])`."""
-
-    def __init__(self, real: Any) -> None:
-        self._real = real
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._real)
-
-    def __call__(self, /, *args: Any, **options: Any) -> Any:
-        return self._real(*map(_as_array, args), **options)
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._real, name)
-        return Ufunc(found) if name in ("reduce", "accumulate", "outer") else found
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self._real
-
-    def __hash__(self) -> int:
-        return hash(self._real)
-
-    def __repr__(self) -> str:
-        return repr(self._real)
-
-
-def under_jit(thing: Any) -> Any:
-    """One of NumPy's names, as a function that is being recorded by `cf.jit` sees it."""
-    if any(thing is grid for grid in (np.mgrid, np.ogrid, np.r_, np.c_)):
-        return _Grid(thing)
-    if not inspect.isroutine(thing) and type(thing) is not type(np.sum):
-        return thing
-    if thing in MAKERS:
-        return MAKERS[thing]
-
-    @functools.wraps(thing)
-    def call(*args: Any, **options: Any) -> Any:
-        if thing.__name__ not in _TAKE_LISTS:
-            # A later tuple is a shape, or axes.
-            args = tuple(x if n and type(x) is tuple else _as_array(x) for n, x in enumerate(args))
-        result, given = thing(*args, **options), list(leaves([args, [*options.values()]]))
-        # It may be a view of a plain array, or that array itself.
-        return result if any(type(x) is np.ndarray for x in given) else constant(result)
-
-    return call
