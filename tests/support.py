@@ -103,6 +103,7 @@ def shared_schedules():
         "local convolution": case(
             convolve, image, "a_block", gemm="local", work_group=(1, 2), **pair
         ),
+        "turned transpose": case(lambda x: x.T + 1, [(7, 5)], "x_columns", tile=(2, 2)),
         "staged transpose": case(
             lambda x: x.T + 1, [(7, 5)], "x_block", gemm="local", tile=(2, 1), work_group=(1, 2)
         ),

@@ -101,9 +101,3 @@ def test_a_small_tensor_keeps_the_plain_form(kind):
     source = cf.fuse(transposed_add, cf.Spec((37, 53)), cf.Spec((53, 37))).source
     assert "x_columns" not in source
     assert "x_block" not in source
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_a_sweep_keeps_the_form(form):
-    program = cf.fuse(transposed_add, cf.Spec((19, 29)), cf.Spec((29, 19)), **FORMS[form])
-    assert program.sweep(progress=False).ok
