@@ -43,11 +43,13 @@ PROGRAMS = {
     "row sum": _fused(lambda x: (x * x).sum(1), (5, 11), tile=(2, 1), k0=4),
     "column mean": _fused(lambda x: x.mean(1), (2, 5, 11), tile=(1, 4), boundary="overlap"),
     "softmax": _fused(cf.softmax, (5, 11), tile=(1, 4), k0=4),
+    "running sum": _fused(lambda x: np.cumsum(2 * x, 0), (5, 11), tile=(1, 4)),
     "native": _product("native", boundary="partial_last"),
     "reshaped": _product("reshaped", v0=2, h0=2),
     "packed": _product("packed"),
     "local": _product("local", tile=(2, 2), work_group=(2, 2)),
     "split": _product("split"),
+    "dot": _fused(lambda a, b: a @ b.T, (3, 9), (5, 9), gemm="dot", tile=(1, 2), k0=2),
     "conv2d": _fused(
         lambda x, w: cf.conv2d(x, w, padding=1), _IMAGES, (3, 2, 3, 5), tile=(2, 2), k0=2
     ),
@@ -105,6 +107,7 @@ HARMLESS = {
     "The index has the same value wherever that branch runs": [
         (r"\bout\b.*\(row \+ i\)", r"\(col \+ i\)|\) \* M \+|out - |[-+] row\)|N - col"),
         (r"\(row \+ i\)", r"\(row - i\)"),
+        (r"vstore3.*out \+ k \* N \+ col", r"N - col|N \+ row"),
     ],
     "The bound moves past no value that its variable takes": [
         (r"if \(col( \+ \w+)? (<|>=) N\)", r"<= N\)|> N\)|\(col \+ 1\)"),
@@ -127,7 +130,9 @@ HARMLESS = {
     ],
     "The launch has one work-group on that axis, and the text is for that size alone": [
         (r"get_global_id", r"get_local_id"),
+        (r"row = \(int\)get_global_id\(1\);", r"get_global_id\(2\)"),
     ],
+    "A private array grows": [(r"_kept\[N / N0", r"_kept\[N \* N0")],
 }
 
 
