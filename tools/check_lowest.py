@@ -8,7 +8,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from check_install import CHECKOUT, User, readme_example
+from check_install import CHECKOUT, User, readme_examples
 
 CHECKS = """
 import numpy as np
@@ -45,7 +45,7 @@ def lowest_versions() -> list[str]:
 
 
 def try_out(user: User) -> None:
-    user.run("the README's example", "python", "-c", readme_example())
+    user.run("the README's examples", "python", "-c", readme_examples())
     user.run("checks and a trace", "python", "-c", CHECKS)
     user.run("the explorer in JupyterLab", "python", "-c", EXPLORER)
 
