@@ -10,8 +10,9 @@ import clfuse
 
 PACKAGE = Path(clfuse.__file__).parent
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
-# Those of named tuples, and the protocols of IPython and ipywidgets.
+# Those of named tuples and sys, and the protocols of IPython and ipywidgets.
 FOREIGN = {"_replace", "_asdict", "_fields", "_make", "_repr_html_", "_repr_png_", "_dom_classes"}
+FOREIGN |= {"_getframe"}
 
 
 def is_private(name):
