@@ -38,7 +38,8 @@ def arguments(count):
     parts = [near, -near, rng.integers(2**32, size=count, dtype="u4").view("f4")]
     parts += [rng.uniform(-limit, limit, count).astype("f4") for limit in (1, 11, 110)]
     parts.append(np.float32(np.arange(20_861) * np.pi / 2))
-    return np.concatenate([part.ravel() for part in parts])
+    found = np.concatenate([part.ravel() for part in parts])
+    return np.pad(found, (0, -len(found) % 48))  # Whole tiles, at each width.
 
 
 def each_function(x, width):
