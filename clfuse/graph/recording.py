@@ -139,6 +139,18 @@ class Recording:
         tensor = None if is_given else free_name(f"checked{len(self.checks)}", self.taken)
         self.checks.append(Check(node, judge, tensor, size))
 
+    def raise_unless(
+        self, node: Node, holds: Callable[[Array], Any], error: type[Exception], message: str
+    ) -> None:
+        """Where NumPy raises for some values, so does each call, at the user's line."""
+        located = at_user_line(message)
+
+        def judge(values: Array) -> None:
+            if not holds(values):
+                raise error(located)
+
+        self.require(node, judge)
+
     def refuse(self, error: ClfuseError, wanted: Sequence[Any] = ()) -> ClfuseError:
         """Keep the first refusal, since NumPy or the function may catch it, or raise another."""
         self.refusal = self.refusal or error

@@ -76,7 +76,7 @@ class Scene:
 
     def edited(self, text: str, **limit: float) -> Plan:
         """With `text` in place of the shown kernel, in every launch of it."""
-        is_shared = sum(each.name == self.launch.name for each in self.plan.kernels) > 1
+        is_shared = len(self.plan.distinct[self.launch.name]) > 1
         kernel = -1 if is_shared and self.launch.name in text else self.kernel
         return plan_of(self.program.with_source(text, kernel, **limit))
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.errors import DTypeError, IndexingError, ShapeError, at_user_line
-from clfuse.core.layout import Array
 from clfuse.graph import views
 from clfuse.graph.assignment import assign_where, holds_a_stand_in, overlap
 from clfuse.graph.interval import limits
@@ -120,16 +119,11 @@ def _part(selection: Selection, key: Any) -> Selection:
 def _start_of(function: Callable[..., Any], a: Selection) -> Any:
     """The value that a max or min starts from. As in NumPy, that of no cells is an error."""
     is_max = function in (np.max, np.amax)
-    message = at_user_line(
+    message = (
         f"zero-size array to reduction operation {'maximum' if is_max else 'minimum'} which has no "
         "identity: the mask selects nothing."
     )
-
-    def judge(has_any: Array) -> None:
-        if not has_any:
-            raise ShapeError(message)
-
-    a.recording.require(a.where.any().node, judge)
+    a.recording.raise_unless(a.where.any().node, bool, ShapeError, message)
     return limits(a.dtype)[not is_max]
 
 

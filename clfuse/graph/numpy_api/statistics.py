@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line
-from clfuse.core.layout import Array, element_type
+from clfuse.core.layout import element_type
 from clfuse.graph import folds, views
 from clfuse.graph.numpy_api.common import Function, cast, implements, into_same_shape, tensors
 from clfuse.graph.numpy_api.reductions import count, fold, masked, root, scan
@@ -139,14 +139,7 @@ def nanmean(
 
 
 def _require_nonzero(x: SymbolicArray, error: type[Exception], message: str) -> None:
-    """NumPy raises here, and so does each call."""
-    located = at_user_line(message)
-
-    def judge(values: Array) -> None:
-        if not values.all():
-            raise error(located)
-
-    x.recording.require(x.node, judge)
+    x.recording.raise_unless(x.node, np.all, error, message)
 
 
 def _search_numbers(

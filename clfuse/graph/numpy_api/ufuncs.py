@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.errors import DTypeError, ShapeError, at_user_line
-from clfuse.core.layout import Array, DType
+from clfuse.core.layout import DType
 from clfuse.graph import roots
 from clfuse.graph.assignment import overwrite
 from clfuse.graph.nodes import Literal
@@ -78,13 +78,9 @@ def _power(base: Any, exponent: Any) -> SymbolicArray:
     elif isinstance(power, Literal) and power.value < 0:
         raise DTypeError(at_user_line(_NO_NEGATIVE_POWERS))
     elif power.dtype.kind == "i" and result.recording.may_mutate and not isinstance(power, Literal):
-        message = at_user_line(_NO_NEGATIVE_POWERS)
-
-        def judge(exponents: Array) -> None:
-            if (exponents < 0).any():
-                raise ValueError(message)
-
-        result.recording.require(power, judge)
+        result.recording.raise_unless(
+            power, lambda exponents: (exponents >= 0).all(), ValueError, _NO_NEGATIVE_POWERS
+        )
     return result
 
 
