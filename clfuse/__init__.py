@@ -8,6 +8,7 @@ from clfuse.core.errors import ClfuseError
 from clfuse.core.layout import Spec
 from clfuse.core.tiling import Tiling
 from clfuse.graph.functions import (
+    attention,
     avg_pool2d,
     bounded_relu,
     cast,
@@ -45,6 +46,7 @@ __all__ = [
     "Program",
     "Spec",
     "Tiling",
+    "attention",
     "avg_pool2d",
     "bounded_relu",
     "cast",

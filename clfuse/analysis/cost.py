@@ -57,8 +57,7 @@ def cost_rows(cost: Cost) -> dict[str, str]:
 
 def flops(plan: Plan) -> int:
     return sum(
-        math.prod(node.shape)
-        * (1 if isinstance(node, Elementwise) else roots.terms(node) * len(node.inputs))
+        math.prod(node.shape) if isinstance(node, Elementwise) else roots.flops(node)
         for node in (plan.graph.nodes if plan.graph else ())
         if isinstance(node, COMPUTED) and getattr(node, "operator", node).name != "copy"
     )

@@ -5,7 +5,18 @@ from collections.abc import Iterator
 
 from clfuse.graph.cells import Choice, Read, axes_in, parts_of
 from clfuse.graph.indices import Coordinate, Folded, Index, atoms_in
-from clfuse.graph.nodes import Elementwise, Graph, Matmul, Move, Node, Reduce, Scan, View, Window
+from clfuse.graph.nodes import (
+    Attention,
+    Elementwise,
+    Graph,
+    Matmul,
+    Move,
+    Node,
+    Reduce,
+    Scan,
+    View,
+    Window,
+)
 
 # An axis of a node, counted from the left. None stands for a size that cannot change.
 Place = tuple[Node, int] | None
@@ -75,6 +86,17 @@ def _links(node: Node) -> Iterator[tuple[Place, Place]]:
             yield from _aligned(node, batch, operand, len(operand.shape) - 2)
         yield from [((node, batch), (a, ra - 2))] * (ra > 1)
         yield from [((node, rank - 1), (b, rb - 1))] * (rb > 1)
+    elif isinstance(node, Attention):
+        q, k, v, _ = node.inputs
+        for operand in (q, k, v):
+            yield from _aligned(node, rank - 2, operand, len(operand.shape) - 2)
+        for (a, i), (b, j) in [
+            ((node, 2), (q, 2)),
+            ((node, 1), (v, 1)),
+            ((q, 1), (k, 1)),
+            ((k, 2), (v, 2)),
+        ]:
+            yield (a, len(a.shape) - i), (b, len(b.shape) - j)
     elif isinstance(node, Window):
         x, *weights = node.inputs
         yield (node, 0), (x, 0)

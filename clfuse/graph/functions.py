@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clfuse.core.errors import DTypeError, ShapeError, at_user_line
+from clfuse.core.errors import DTypeError, OptionError, ShapeError, at_user_line
 from clfuse.core.layout import element_type
+from clfuse.graph import attention as attending
 from clfuse.graph import roots, views
 from clfuse.graph.foreign import values_of
-from clfuse.graph.nodes import Sliding
+from clfuse.graph.interval import register_type
+from clfuse.graph.nodes import Literal, Node, Sliding
 from clfuse.graph.operators import OPERATORS, Operator, cast_to
 from clfuse.graph.promotion import elementwise, promoted
-from clfuse.graph.scalars import Scalar, typed, weak_kind
+from clfuse.graph.scalars import Scalar, is_number, typed, weak_kind
 from clfuse.graph.stand_in import Symbolic
 from clfuse.graph.symbolic import tensor
 
@@ -138,6 +140,33 @@ def log_softmax(x: Any, axis: Any = -1) -> Any:
     """log(softmax(x)), without underflow."""
     shifted = _shifted(x, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
+
+
+def attention(q: Any, k: Any, v: Any, *, causal: bool = False, scale: Any = None) -> Any:
+    """softmax(q @ k.mT × scale) @ v, as one kernel that stores no scores.
+
+    The last two axes are (length, width), and the others broadcast. `scale` defaults to 1 / √width.
+    With `causal`, query i sees the keys 0 to i, and no later key or value has any effect on it.
+    """
+    q, k, v, causal = _operand(q), _operand(k), _operand(v), attending.check_causal(causal)
+    attending.result_shape(q.shape, k.shape, v.shape)
+    dtype = register_type(attending.result_type(q.dtype, k.dtype, v.dtype))
+    if scale is None:
+        scale = q.shape[-1] ** -0.5
+    elif not is_number(scale):
+        message = f"scale is {scale!r:.60}, but must be a number. Multiply q by an array of scales."
+        raise OptionError(at_user_line(message))
+    if not _is_symbolic(q, k, v, scale):
+        return attending.reference(q, k, v, scale, causal)
+    if isinstance(scale, Scalar):
+        factor = scale.node(dtype, (int, float))
+    else:
+        factor = Literal("scale", (), dtype, (), typed(scale, dtype), may_hold_size=True)
+
+    def build(q: Node, k: Node, v: Node, *_: Node) -> Node:
+        return attending.node(q, k, v, factor, causal)
+
+    return tensor(build, q, k, v, *[scale] * isinstance(scale, Scalar))
 
 
 def _window(name: str, how: Sliding, *operands: Any) -> Any:

@@ -90,6 +90,13 @@ class Matmul(Node):
     pass
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Attention(Node):
+    """Its inputs are q, k, v and the scale, which is a number."""
+
+    causal: bool
+
+
 @dataclass(frozen=True)
 class Sliding:
     """How a window moves over the height and width of an image."""
@@ -131,7 +138,7 @@ class Rows(Node):
     """The root of a group that reduces rows and then uses the results. It is in no graph."""
 
 
-COMPUTED = Elementwise | Matmul | Window | Reduce | Scan
+COMPUTED = Elementwise | Matmul | Attention | Window | Reduce | Scan
 
 
 def is_fill(node: Node) -> bool:

@@ -12,9 +12,10 @@ from clfuse.core import blocks
 from clfuse.core.blocks import Region, operand_region, shape_of
 from clfuse.core.layout import Array, DType
 from clfuse.graph import fold_bounds, folds, roots
+from clfuse.graph.attention_bounds import attention_bounds
 from clfuse.graph.fold_bounds import TermBounds
 from clfuse.graph.interval import NOWHERE, Interval, register_type
-from clfuse.graph.nodes import Node, Reduce, Scan, Window
+from clfuse.graph.nodes import Attention, Node, Reduce, Scan, Window
 
 Fetch = Callable[[Node, Region], Interval]
 
@@ -179,6 +180,8 @@ def _integer_sum(node: Node, chunks: Iterator[_Chunk]) -> Interval:
 def root_bounds(
     node: Node, region: Region, fetch: Fetch, accumulator: DType, flushes: bool
 ) -> Interval:
+    if isinstance(node, Attention):
+        return attention_bounds(node, region, fetch, accumulator)
     name, is_float = folds.fold_of(node.name), node.dtype.kind == "f"
     terms, chunks = functools.partial(_terms, node, region, fetch), _chunks(node, region, fetch)
     if isinstance(node, Reduce) and node.name in folds.SEARCHES:

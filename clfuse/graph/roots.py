@@ -8,9 +8,9 @@ import numpy as np
 
 from clfuse.core.errors import OptionError, ShapeError, at_user_line, whole_number, whole_pair
 from clfuse.core.layout import Array, DType
-from clfuse.graph import folds, views
+from clfuse.graph import attention, folds, views
 from clfuse.graph.interval import limits
-from clfuse.graph.nodes import Matmul, Node, Reduce, Scan, Shape, Sliding, Window
+from clfuse.graph.nodes import Attention, Matmul, Node, Reduce, Scan, Shape, Sliding, Window
 
 
 def matmul_shape(a: Shape, b: Shape) -> Shape:
@@ -142,6 +142,9 @@ def window_reference(name: str, how: Sliding, x: Array, *weights: Array) -> Arra
 
 def reference(node: Node, *operands: Array) -> Array:
     """What NumPy gives for a root."""
+    if isinstance(node, Attention):
+        q, k, v, scale = operands
+        return attention.reference(q, k, v, scale, node.causal)
     if isinstance(node, Window):
         return window_reference(node.name, node.sliding, *operands)
     if isinstance(node, Reduce):
@@ -169,6 +172,14 @@ def terms(node: Node) -> int:
     shape = node.inputs[0].shape
     if isinstance(node, Scan):  # It takes one more into the cell before.
         return 1
+    if isinstance(node, Attention):
+        return node.inputs[1].shape[-2]
     if isinstance(node, Window):
         return math.prod(node.sliding.size) * (shape[3] if node.name == "conv2d" else 1)
     return math.prod(shape[axis] for axis in node.axes) if isinstance(node, Reduce) else shape[-1]
+
+
+def flops(node: Node) -> int:
+    if isinstance(node, Attention):
+        return attention.flops(node)
+    return math.prod(node.shape) * terms(node) * len(node.inputs)

@@ -40,6 +40,8 @@ class Schedule:
     # Test for idle work-items even if there are none. Where no branch comes before a loop, PoCL
     # runs a group's items in lockstep, and so spills every accumulator at every step.
     always_tests_idle: bool = False
+    # For attention: the queries and the keys of one block of scores.
+    block: Pair = (1, 1)
 
 
 def register_bytes(group: Group) -> int:

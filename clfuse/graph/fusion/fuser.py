@@ -20,13 +20,13 @@ from clfuse.graph.nodes import (
     Graph,
     HostValue,
     Literal,
-    Matmul,
     Move,
     Node,
     Reduce,
     Scan,
     Update,
     View,
+    Window,
     ancestry,
     base_of,
     buffers_of,
@@ -134,12 +134,13 @@ class _Fuser(Grouping):
     def root(self, node: Node) -> None:
         for operand in node.inputs:
             self.settle(operand)
-        reach = "whole rows and columns" if isinstance(node, Matmul) else "a window of neighbours"
+        reach = "a window of neighbours" if isinstance(node, Window) else "whole rows and columns"
         reason = (
             f"Each cell of {node.name} reads {reach}, which must be in memory, so it starts a "
             "kernel."
         )
-        self.add(self.start(node.shape, node, reason), [node], list(node.inputs))
+        reads = [x for x in node.inputs if not isinstance(x, Literal)]
+        self.add(self.start(node.shape, node, reason), [node], reads)
 
     def read_in_time(self, node: Update) -> None:
         """Settle what reads the old value and is used later, unless a second buffer costs less."""

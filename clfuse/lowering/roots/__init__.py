@@ -2,13 +2,14 @@
 
 from clfuse.graph.nodes import Node
 from clfuse.lowering.roots import elementwise, scan, window
+from clfuse.lowering.roots.attention.root import ROOT as ATTENTION
 from clfuse.lowering.roots.conv.root import ROOT as CONV
 from clfuse.lowering.roots.entry import Root
 from clfuse.lowering.roots.gemm.root import ROOT as GEMM
 from clfuse.lowering.roots.reduction.root import ROOT as REDUCTION
 from clfuse.lowering.roots.rows.root import ROOT as ROWS
 
-_ROOTS = (GEMM, REDUCTION, ROWS, scan.ROOT, CONV, window.PER_CHANNEL)
+_ROOTS = (GEMM, ATTENTION, REDUCTION, ROWS, scan.ROOT, CONV, window.PER_CHANNEL)
 _BY_OPERATOR = {name: root for root in _ROOTS for name in root.operators}
 
 

@@ -1,0 +1,1 @@
+"""Attention, with a running softmax. Each form is a module, and `root.py` chooses among them."""

@@ -1,0 +1,32 @@
+"""What the forms of attention share: their sizes and their operands."""
+
+import math
+from typing import NamedTuple
+
+from clfuse.graph.nodes import Attention, Node
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.workspace import Place
+
+
+class AttentionSizes(NamedTuple):
+    batches: int  # heads too
+    queries: int
+    keys: int
+    depth: int  # the width of q and k
+    width: int  # of v and the result
+    causal: bool
+
+
+def sizes_of(node: Node) -> AttentionSizes:
+    assert isinstance(node, Attention)
+    (*batch, queries, width), (keys, depth) = node.shape, node.inputs[1].shape[-2:]
+    return AttentionSizes(math.prod(batch), queries, keys, depth, width, node.causal)
+
+
+def places(frame: Frame, node: Node) -> list[Place]:
+    """q, k and v, each as (batch, length, width)."""
+    rank, found = len(node.shape) - 2, []
+    for place in map(frame.workspace.place, node.inputs[:3]):
+        layout = place.layout.broadcast(node.shape[:-2] + place.layout.shape[-2:])
+        found.append(place._replace(layout=layout.grouped([range(rank), [rank], [rank + 1]])))
+    return found
