@@ -4,12 +4,13 @@ import argparse
 
 import psutil
 
-from benchmarks import kernels, memory, overheads, traces
+from benchmarks import kernels, matrix, memory, overheads, traces
 
 SECTIONS = {
     "gemm": kernels.products,
     "elementwise": kernels.chains,
     "others": kernels.others,
+    "float16": matrix.half_products,
     "calls": overheads.calls,
     "tools": overheads.tools,
     "loops": overheads.loops,

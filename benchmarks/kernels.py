@@ -28,20 +28,20 @@ def machine() -> str:
     )
 
 
-def _race(contenders: Mapping[str, Stopwatch | None]) -> dict[str, Result]:
+def race_of(contenders: Mapping[str, Stopwatch | None]) -> dict[str, Result]:
     present = {name: run for name, run in contenders.items() if run}
     # OpenBLAS's threads spin for a tenth of a second after each product.
     return race(present, rounds=25, rest=0.15 if KIND == "cpu" else 0)
 
 
-def _lines(results: Mapping[str, Result], work: float, unit: str) -> Iterator[str]:
+def result_lines(results: Mapping[str, Result], work: float, unit: str) -> Iterator[str]:
     for name, result in results.items():
         line = f"  {name:<22}{result!s:>16}{work / result.median / 1e9:>10,.0f} {unit}"
         ratio = speedup(results["clfuse"], result)
         yield line if "clfuse" in name else f"{line}   clfuse is {ratio:.2f}× as fast"
 
 
-def _schedule(program: cf.Program) -> str:
+def schedule_of(program: cf.Program) -> str:
     return ", ".join(f"{n}={program.options[n]}" for n in ("gemm", "tile", "work_group", "k0"))
 
 
@@ -62,14 +62,14 @@ def products() -> Iterator[str]:
             "clfuse, host to host": on_host(program, arrays, expected),
             "CLBlast, a @ b alone": None if number else clblast(DEVICE, *arrays[:2]),
         }
-        results, terms[number] = _race(contenders), expected.size * sizes[3]
+        results, terms[number] = race_of(contenders), expected.size * sizes[3]
         ratios.append(speedup(results["clfuse"], results[PEER]))
         if number < 2:
             cubes[str(number)] = contenders["clfuse"]
-        yield f"{load.label(sizes)}: {_schedule(program)}"
-        yield from _lines(results, 2 * terms[number], "GFLOP/s")
+        yield f"{load.label(sizes)}: {schedule_of(program)}"
+        yield from result_lines(results, 2 * terms[number], "GFLOP/s")
     yield f"Geometric mean against {PEER}: {statistics.geometric_mean(ratios):.2f}×"
-    aligned, ragged = _race(cubes).values()
+    aligned, ragged = race_of(cubes).values()
     yield f"Ragged cube against aligned: {speedup(ragged, aligned) * terms[1] / terms[0]:.2f}×"
 
 
@@ -94,28 +94,20 @@ def chains() -> Iterator[str]:
         else:
             contenders["NumPy"] = on_host(load.chain, arrays, expected)
         contenders["clfuse, host to host"] = on_host(program, arrays, expected)
-        results = _race(contenders)
-        yield f"{'×'.join(map(str, shapes[0]))}: {_schedule(program)}"
-        yield from _lines(results, 4 * elements, "GB/s")
+        results = race_of(contenders)
+        yield f"{'×'.join(map(str, shapes[0]))}: {schedule_of(program)}"
+        yield from result_lines(results, 4 * elements, "GB/s")
         if KIND == "cpu":
             ratio = speedup(results["clfuse, host to host"], results["NumPy"])
             yield f"  Host to host, clfuse is {ratio:.2f}× as fast as NumPy"
 
 
 def others() -> Iterator[str]:
-    """float16 GEMM and convolution, beside PyTorch."""
+    """A convolution, beside PyTorch."""
     if KIND != "gpu":
         yield "These need a GPU."
         return
     import torch
-
-    sizes = load.PRODUCTS[KIND][0]
-    arrays = load.product_arrays(sizes, np.float16)
-    program, expected = cf.fuse(load.layer, *arrays), load.in_float64(load.layer, arrays)
-    ours = on_device(program, arrays, expected)
-    yield f"float16 {load.label(sizes)}: {_schedule(program)}"
-    results = _race({"clfuse": ours, PEER: _product_peer(arrays, expected)})
-    yield from _lines(results, 2 * expected.size * sizes[3], "GFLOP/s")
 
     def convolve(x, w, bias):
         images, weights = x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1)
@@ -125,9 +117,9 @@ def others() -> Iterator[str]:
     program = cf.fuse(load.convolution, *arrays)
     expected = load.in_float64(load.convolution, arrays)
     ours = on_device(program, arrays, expected)
-    yield f"conv2d 3×3 on {arrays[0].shape}: {_schedule(program)}"
-    results = _race({"clfuse": ours, PEER: pytorch(convolve, arrays, expected)})
-    yield from _lines(results, 2 * expected.size * 9 * 64, "GFLOP/s")
+    yield f"conv2d 3×3 on {arrays[0].shape}: {schedule_of(program)}"
+    results = race_of({"clfuse": ours, PEER: pytorch(convolve, arrays, expected)})
+    yield from result_lines(results, 2 * expected.size * 9 * 64, "GFLOP/s")
 
 
 def tuning() -> Iterator[str]:
@@ -139,8 +131,10 @@ def tuning() -> Iterator[str]:
         program, expected = cf.fuse(fn, *arrays), fn(*arrays)
         found = program.tune(*arrays, budget=20, progress=False)
         both = {"default": program, "best": found.best}
-        default, best = _race({n: on_device(p, arrays, expected) for n, p in both.items()}).values()
+        default, best = race_of(
+            {n: on_device(p, arrays, expected) for n, p in both.items()}
+        ).values()
         yield (
             f"{fn.__name__} {expected.shape}: the default has {speedup(default, best):.2f}× the "
-            f"speed of the best of {len(found.trials)}, {_schedule(found.best)}"
+            f"speed of the best of {len(found.trials)}, {schedule_of(found.best)}"
         )
