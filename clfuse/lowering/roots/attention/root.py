@@ -1,18 +1,40 @@
 """The root of an attention: which of its forms to take."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from clfuse.core.errors import OptionError
 from clfuse.core.target import Target
 from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
-from clfuse.lowering.roots.attention import by_key
-from clfuse.lowering.roots.attention.operands import sizes_of
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.roots.attention import by_key, packed
+from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of
 from clfuse.lowering.roots.entry import STEPS, Root
+from clfuse.lowering.roots.product import HEAVY
 from clfuse.lowering.schedule import Schedule, Wanted, domain_of
+from clfuse.lowering.workspace import Workspace
 from clfuse.writer.tile import Tile
 
-# Each form's code, by the name that its schedule has as `gemm`.
-_FORMS = {"native": by_key.lower}
+_FEW = 4  # With fewer queries than this, most lanes of the packed form would be idle.
+
+
+class _Form(NamedTuple):
+    lower: Callable[[Chain, Node], Tile]
+    frame: Callable[[Workspace, Schedule], Frame] = Frame
+
+
+# By the name that a schedule has as `gemm`.
+_FORMS = {"native": _Form(by_key.lower), "packed": _Form(packed.lower, packed.BlockFrame)}
+
+
+def _wants_packing(sizes: AttentionSizes, options: Wanted, target: Target) -> bool:
+    work = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
+    is_open = not (
+        options.tile or options.work_group or options.mistake or options.gemm == "native"
+    )
+    return target.kind == "cpu" and is_open and work >= HEAVY and sizes.queries >= _FEW
 
 
 def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
@@ -23,11 +45,17 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
             "head counts its own queries. Use collapse=1 for that kernel."
         )
     sizes, domain = sizes_of(group.root), domain_of(group, options)
+    if options.gemm == "packed":
+        return packed.schedule(group.root, domain, options, target)
+    if _wants_packing(sizes, options, target) and (
+        found := packed.fitting(group.root, domain, options, target)
+    ):
+        return found
     return by_key.schedule(domain, sizes, options, target)
 
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
-    return _FORMS[chain.frame.schedule.gemm](chain, node)
+    return _FORMS[chain.frame.schedule.gemm].lower(chain, node)
 
 
 def _label(schedule: Schedule) -> str:
@@ -41,5 +69,6 @@ ROOT = Root(
     rank=3,
     depth_axis=lambda node: len(node.inputs[0].shape) - 1,
     choices={"k0": STEPS},
+    frame=lambda workspace, schedule, group: _FORMS[schedule.gemm].frame(workspace, schedule),
     label=_label,
 )

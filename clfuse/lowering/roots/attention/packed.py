@@ -1,0 +1,331 @@
+"""Attention for a CPU: a work-item takes a block of queries, with one query in each lane.
+
+It keeps the queries, their scores and their results transposed. Both products then multiply whole
+vectors by single cells of k and v, which need no packing, and the softmax never crosses lanes.
+"""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clfuse.core.errors import LimitError, OptionError
+from clfuse.core.target import Target
+from clfuse.core.tiling import Tiling
+from clfuse.graph.interval import register_type
+from clfuse.graph.nodes import Node, memory_layout
+from clfuse.lowering.chain import Chain
+from clfuse.lowering.edges import Edge
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.launch import Role
+from clfuse.lowering.roots.attention.operands import places, sizes_of
+from clfuse.lowering.schedule import Schedule, Wanted, fitted, retiled
+from clfuse.lowering.workspace import Workspace
+from clfuse.writer import internal
+from clfuse.writer.control import Index
+from clfuse.writer.sampler import Tensor
+from clfuse.writer.tile import Tile
+
+_SIDE = 16  # of the squares that are transposed
+_MAX_LANES = 64
+_KEYS = 64  # in a block
+
+
+def _rounded_up(length: int, step: int) -> int:
+    return (length + step - 1) // step * step if length % step else length
+
+
+def _is_staged(operand: Node, node: Node) -> bool:
+    """Single cells of float16 are slow to load, and rows that lie far apart evict each other."""
+    rows = memory_layout(operand).picked([-2, -1])
+    is_dense = replace(rows, offset=0).is_dense
+    return operand.dtype != register_type(node.dtype) or not is_dense
+
+
+def _result_rows(width: int, tile: int, step: int) -> int:
+    return max(_rounded_up(width, tile), _rounded_up(width, step))
+
+
+def _local_bytes(node: Node, found: Schedule) -> int:
+    sizes, (queries, keys) = sizes_of(node), found.block
+    results = _result_rows(sizes.width, found.tiling.tile[1], found.k0)
+    cells = queries * (_rounded_up(sizes.depth, _SIDE) + keys + results)
+    cells += sum(keys * x.shape[-1] for x in node.inputs[1:3] if _is_staged(x, node))
+    return cells * register_type(node.dtype).itemsize
+
+
+def fitting(node: Node, domain: Tiling, options: Wanted, target: Target) -> Schedule | None:
+    """The largest blocks that local memory has room for, if it has for any."""
+    sizes, size = sizes_of(node), register_type(node.dtype).itemsize
+    # A step's sums fill half of the vector registers: 16 of 32 with AVX-512, or else 8 of 16.
+    sums = (16 if target.vector_bytes >= 64 else 8) * max(target.vector_bytes // size, 1)
+    lanes = min(max(sums // 4, 8), _MAX_LANES)
+    side = min(_SIDE, lanes)
+    tile = options.tile or fitted((side, side), domain)
+    if not options.boundary:  # The blocks of queries then start where those of the keys do.
+        domain = Tiling(domain.shape, tile, "partial_last")
+    tiling = retiled(domain, tile)
+    most, tiles = max(lanes // tile[0], 1), max(tiling.grid[0], 1)
+    even = -(-tiles // -(-tiles // most))
+    for v0 in [options.v0] if options.v0 else range(even, 0, -1):
+        queries = _rounded_up(
+            v0 * tile[0], 4 if v0 * tile[0] < 4 else 8 if v0 * tile[0] < 8 else side
+        )
+        if queries > _MAX_LANES:
+            raise OptionError(
+                f"v0={v0} tiles of {tile[0]} rows are {v0 * tile[0]} queries, but a block of "
+                f"attention has {_MAX_LANES} at most. Use v0={_MAX_LANES // tile[0]}."
+            )
+        k0 = options.k0 or (8 if sums >= 8 * queries else 4)
+        steps = max(-(-min(_KEYS, sizes.keys) // k0), 1)
+        for h0 in [options.h0] if options.h0 else (steps, -(-steps // 2), -(-steps // 4)):
+            found = Schedule(tiling, (1, 1), k0, "packed", v0, h0, block=(queries, h0 * k0))
+            if _local_bytes(node, found) <= target.local_bytes:
+                return found
+    return None
+
+
+def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Schedule:
+    """For when the form was asked for by name."""
+    if options.work_group not in (None, (1, 1)):
+        raise OptionError(
+            f'With gemm="packed" each work-item of an attention has the local memory to itself, '
+            f'but work_group is {options.work_group}. Use work_group=(1, 1), or gemm="native".'
+        )
+    if found := fitting(node, domain, options, target):
+        return found
+    sizes = sizes_of(node)
+    raise LimitError(
+        f'With gemm="packed", an attention with widths {sizes.depth} and {sizes.width} needs more '
+        f"than the {target.local_bytes:,} bytes of local memory that {target.name} has. Use "
+        'gemm="native", which takes any width.'
+    )
+
+
+@dataclass(frozen=True)
+class _Shared(Edge):
+    """An axis along which one work-item has several tiles."""
+
+    each: int = 1
+
+    @property
+    def tiles(self) -> int:
+        return super().items
+
+    @property
+    def items(self) -> int:
+        return -(-self.tiles // self.each)
+
+
+class BlockFrame(Frame):
+    """The fused tail and the stores stand in a loop over the tiles of the item's block."""
+
+    rows: _Shared
+    columns: _Shared
+
+    def __init__(self, workspace: Workspace, schedule: Schedule) -> None:
+        super().__init__(workspace, schedule)
+        self.rows = _Shared(**vars(self.rows), each=schedule.v0)
+        self.columns = _Shared(**vars(self.columns), each=max(self.columns.items, 1))
+        self.resizable, self._loops = False, ExitStack()
+
+    def find_block(self) -> Tile:
+        """The number of the item's first query."""
+        w = self.w
+        with self.section("place", "Find this work-item's block of queries: V0 rows of tiles."):
+            self._first = w.let("first_tile", w.global_id(1) * w.define("V0", self.rows.each))
+            first_query = w.let("first_query", self.rows.start(self._first))
+            self.find_batch()
+        return first_query
+
+    def enter_tiles(self) -> None:
+        w, rows, columns = self.w, self.rows, self.columns
+        with self.section("place", "Take the block's tiles in turn."):
+            last = self._first + w.define("V0", rows.each)
+            if rows.tiles % rows.each:
+                last = w.min(last, w.define("TILES_M", rows.tiles))
+            tile = self._loops.enter_context(w.for_("tile_row", self._first, last))
+            self.row = w.let("row", rows.start(tile))
+            across = w.define("TILES_N", columns.tiles)
+            tile = self._loops.enter_context(w.for_("tile_col", 0, across))
+            self.col = w.let("col", columns.start(tile))
+
+    def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
+        with self.tagged("place"):
+            self._loops.close()
+        summary = summary.replace("one M0 x N0 tile of", "BLOCK_Q whole rows of", 1)
+        super().finish(name, summary, role, is_tiled=False, **facts)
+
+
+class _Kernel:
+    def __init__(self, chain: Chain, node: Node) -> None:
+        frame, w, sizes = chain.frame, chain.w, sizes_of(node)
+        assert isinstance(frame, BlockFrame)
+        self.chain, self.frame, self.w, self.node, self.sizes = chain, frame, w, node, sizes
+        self.dtype, schedule = register_type(node.dtype), frame.schedule
+        self.keys, self.depth = w.define("KEYS", sizes.keys), w.define("K", sizes.depth)
+        self.width, self.step = frame.columns.length, w.define("K0", schedule.k0)
+        self.lanes = w.define("BLOCK_Q", schedule.block[0])
+        self.block = w.define("BLOCK_KEYS", schedule.block[1])
+        q, k, v = places(frame, node)
+        self.q = frame.tensor(q, (None, frame.rows.length, self.depth))
+        self.k = frame.tensor(k, (None, self.keys, self.depth))
+        self.v = frame.tensor(v, (None, self.keys, self.width))
+        self.side = w.define("SIDE", min(_SIDE, self.lanes & -self.lanes))
+        results = _result_rows(self.width, w.tile_shape[1], self.step)
+        self.q_block, self.weights, self.results = (
+            w.local(name, (rows, self.lanes), self.dtype)
+            for name, rows in [
+                ("q_block", _rounded_up(self.depth, self.side)),
+                ("weights", self.block),
+                ("results", results),
+            ]
+        )
+        self.first_query = frame.find_block()
+
+    def _row(self, name: str, value: Any = 0) -> Tile:
+        return self.w.tile(name, (1, self.lanes), self.dtype, value)
+
+    def pack_queries(self) -> None:
+        w, side, rows = self.w, self.side, self.frame.rows
+        w.comment("Scale the queries, and transpose them into q_block, a square at a time.")
+        is_ragged = rows.length % self.lanes or self.lanes != rows.each * rows.tile
+        q = self.q.sampler(
+            rows="clamp_to_nearest_max" if is_ragged else "none", cols="partial_last"
+        )
+        with w.for_("lane", 0, self.lanes, side) as lane, w.for_("d", 0, self.depth, side) as d:
+            square = w.load(
+                q, (self.frame.batch, self.first_query + lane, d), (side, side), name="square"
+            )
+            scaled = self.chain.convert(square, self.dtype) * self.chain.value(self.node.inputs[3])
+            w.store(self.q_block, (d, lane), internal.turned(w, "turned", w.let("scaled", scaled)))
+
+    def block_of(self, name: str, first: Tile, count: Index) -> tuple[Tensor, tuple[Index, ...]]:
+        """Where to read this block of k or v, and the coordinates of its first row."""
+        w, source, operand = self.w, getattr(self, name), self.node.inputs["qkv".index(name)]
+        if not _is_staged(operand, self.node):
+            return source, (self.frame.batch, first)
+        w.comment(f"Copy the block of {name}, so that its cells are quick to load one by one.")
+        width, side = source.shape[2], min(_SIDE, source.shape[2])
+        block = w.local(f"{name}_block", (self.block, width), self.dtype)
+        with w.for_("j", 0, count) as j, w.for_("d", 0, width, side) as d:
+            at = (self.frame.batch, first + j, d)
+            cells = w.load(source.sampler(cols="partial_last"), at, (1, side), name="cells")
+            w.store(
+                block.sampler(cols="partial_last"), (j, d), self.chain.convert(cells, self.dtype)
+            )
+        return block, (0,)
+
+    def score(self, first: Tile, count: Index, new_max: Tile) -> None:
+        w, step = self.w, self.step
+        k, (*batch, top) = self.block_of("k", first, count)
+        w.comment("Scores: K0 keys at a time, against all the queries.")
+        with w.for_("j", 0, count, step) as j:
+            rows: Tile = top + j
+            if isinstance(count, Tile) and self.has_short_step:
+                w.comment("A step that passes the last key takes it again.")
+                rows = w.let("key_row", top + w.min(j + w.row_numbers(step), count - 1))
+            score = w.tile("score", (step, self.lanes), self.dtype)
+            with w.for_("d", 0, self.depth) as d:
+                cells = w.load(k, (*batch, rows, d), (step, 1), name="k_cell")
+                score += cells @ w.load(self.q_block, (d, 0), (1, self.lanes), name="q_row")
+            if self.sizes.causal:
+                with w.if_(first + j + step - 1 > self.first_query):
+                    w.comment("On the diagonal, some queries come before these keys.")
+                    is_seen = first + j + w.row_numbers(step) <= self.query
+                    score[:] = w.select(is_seen, score, -np.inf)
+            w.store(self.weights, (j, 0), score)
+
+            def keep_highest(row: Tile) -> None:
+                new_max[:] = w.select(row > new_max, row, new_max)
+
+            internal.each_row(w, keep_highest, score)
+
+    @property
+    def has_short_step(self) -> bool:
+        rows = self.frame.rows
+        is_shifted = rows.is_ragged and rows.name in ("partial_first", "overlap")
+        ends_anywhere = is_shifted or rows.each * rows.tile % self.step or self.lanes % self.step
+        return bool(self.keys % self.step or (self.sizes.causal and ends_anywhere))
+
+    def weigh(self, count: Index, new_max: Tile, row_max: Tile, row_sum: Tile) -> Tile:
+        w = self.w
+        w.comment("Weights are relative to the highest score yet. If that rose, the sums shrink.")
+        shrink = w.let("shrink", w.exp(row_max - new_max))
+        row_max[:] = new_max
+        block_sum = self._row("block_sum")
+        with w.for_("j", 0, count) as j:
+            score = w.load(self.weights, (j, 0), (1, self.lanes), name="score")
+            weight = w.let("weight", w.exp(score - row_max))
+            block_sum += weight
+            w.store(self.weights, (j, 0), weight)
+        row_sum[:] = w.fma(row_sum, shrink, block_sum)
+        return shrink
+
+    def add_values(self, first: Tile, count: Index, shrink: Tile) -> None:
+        w, step, shape = self.w, self.step, (self.step, self.lanes)
+        v, (*batch, top) = self.block_of("v", first, count)
+        # As (column, key), a tile has one row for each row of the results.
+        by_column = internal.with_axes(v, (*range(len(batch)), len(batch) + 1, len(batch)))
+        v_cells = by_column.sampler(rows="clamp_to_nearest_max" if self.width % step else "none")
+
+        def factors(col: Tile, j: Tile) -> tuple[Tile, Tile]:
+            cells = w.load(v_cells, (*batch, col, top + j), (step, 1), name="v_cell")
+            return cells, w.load(self.weights, (j, 0), (1, self.lanes), name="weight")
+
+        w.comment("Add the weighted values to the results, K0 columns at a time.")
+        open_keys = count
+        if self.sizes.causal:
+            open_keys = w.let("seen_by_all", w.clamp(self.first_query + 1 - first, 0, count))
+        with w.for_("col", 0, self.width, step) as col:
+            total = w.tile("total", shape, self.dtype)
+            with w.for_("j", 0, open_keys) as j:
+                cells, weight = factors(col, j)
+                total += cells @ weight
+            if self.sizes.causal:
+                w.comment("A masked key is left out, since a weight of 0 would not hide a NaN.")
+                with w.for_("j", open_keys, count) as j:
+                    added = w.fma(*factors(col, j), total)
+                    total[:] = w.select(first + j <= self.query, added, total)
+            before = w.load(self.results, (col, 0), shape, name="before")
+            w.store(self.results, (col, 0), w.fma(before, shrink, total))
+
+    def write(self) -> Tile:
+        w, frame, (m0, n0) = self.w, self.frame, self.w.tile_shape
+        tag = frame.workspace.tags[self.node]
+        frame.notes.append(
+            "Each query has a lane, so q_block, weights and results have a column for each.\n"
+            "It takes BLOCK_KEYS keys at a time, with a running softmax, and stores no scores."
+        )
+        with frame.tagged(tag):
+            self.pack_queries()
+            w.comment("Each query's highest score, sum of weights, and sum of weighted values.")
+            row_max = self._row("row_max", float(np.finfo(self.dtype).min))
+            row_sum = self._row("row_sum")
+            with w.for_("col", 0, self.results.shape[0]) as col:
+                w.store(self.results, (col, 0), row_sum)
+            stop: Index = self.keys
+            if self.sizes.causal:
+                w.comment("A query sees no later key, so the blocks past the diagonal are skipped.")
+                self.query = w.let("query", self.first_query + internal.lane_numbers(w, self.lanes))
+                stop = w.let("key_stop", w.min(self.first_query + self.lanes, self.keys))
+            with w.for_("first_key", 0, stop, self.block) as first:
+                count: Index = self.block
+                if self.sizes.causal or self.keys % self.block:
+                    count = w.let("count", w.min(stop - first, self.block))
+                new_max = self._row("new_max", row_max)
+                self.score(first, count, new_max)
+                self.add_values(first, count, self.weigh(count, new_max, row_max, row_sum))
+            w.comment("Make each query's weights add up to 1.")
+            with w.for_("col", 0, self.width) as col:
+                total = w.load(self.results, (col, 0), (1, self.lanes), name="total")
+                w.store(self.results, (col, 0), total / row_sum)
+        frame.enter_tiles()
+        with frame.section(tag, "Transpose the tile back, so that each query has a row."):
+            at = (frame.col, frame.row - self.first_query)
+            return internal.turned(w, "acc", w.load(self.results, at, (n0, m0), name="result"))
+
+
+def lower(chain: Chain, node: Node) -> Tile:
+    return _Kernel(chain, node).write()
