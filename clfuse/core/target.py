@@ -21,6 +21,9 @@ class Target:
     has_fma: bool = True  # in hardware; emulated, it is many times slower than a * b + c
     keeps_denormals: bool = False  # OpenCL lets a device take a denormal float for zero.
 
+    has_mma: bool = False  # whether the PTX of ir/warps.cl runs on it, and not the twins
+    unreported_local_bytes: int = 0  # how much more than `local_bytes` it is known to give
+
     # Workarounds, each explained in runtime/quirks.py. Most of those for wrong results are on by
     # default, since source made for no device may be run on any.
     separates_huge_angles: bool = True  # in sin, cos and tan of a vector
@@ -37,6 +40,11 @@ class Target:
     slow_functions: frozenset[str] = frozenset()  # to take from ir/elementary.py
     needs_branch_before_loop: bool = False  # a test for idle work-items, even if there are none
     group_stack_bytes: int | None = None  # if a work-group's private variables share one stack
+
+    @property
+    def mma_local_bytes(self) -> int:
+        """The local memory that a kernel for the matrix unit may take."""
+        return self.local_bytes + self.unreported_local_bytes
 
     def with_plain_accesses(self) -> Target:
         """The same device, with every access spelt as a[i], vloadN or vstoreN."""

@@ -10,7 +10,7 @@ from clfuse.ir import nodes as ir
 
 
 def _has_barrier(body: ir.Body) -> bool:
-    return any(isinstance(each, ir.Barrier) for each in ir.statements(body))
+    return any(map(ir.waits, ir.statements(body)))
 
 
 def _without_last_returns(body: ir.Body) -> ir.Body:
@@ -65,7 +65,7 @@ def with_closing_barriers(body: ir.Body) -> ir.Body:
     if not _has_barrier(body):
         return body
     body = _without_last_returns(body)
-    found = [each for each in ir.statements(body) if isinstance(each, ir.Barrier | ir.Return)]
+    found = [each for each in ir.statements(body) if ir.waits(each) or isinstance(each, ir.Return)]
     if isinstance(found[-1], ir.Return):
         return body
     return _closed(body, any(isinstance(each, ir.Return) for each in found))

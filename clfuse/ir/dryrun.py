@@ -138,6 +138,8 @@ class _Walk:
                 self.columns.pop(name, None)
             elif isinstance(statement, ir.For):
                 yield from self._loop(statement, extents, masks)
+            elif isinstance(statement, ir.WarpCall):
+                yield from self.visit(statement.twin, extents, masks)
             elif isinstance(statement, ir.If):
                 rest = masks
                 for condition, inner, _ in statement.branches:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from clfuse.core.layout import DType, Layout
 from clfuse.ir import nodes as ir
 from clfuse.ir.barriers import with_closing_barriers, with_loops_guarded
-from clfuse.ir.opcodes import AtomicOp, Opcode
+from clfuse.ir.opcodes import AtomicOp, Opcode, WarpOp
 from clfuse.ir.record import CURSORS, LOG, VALUES, Cursor, Field, Kind, Memory, Site, Space
 from clfuse.ir.verify import verify
 
@@ -19,6 +19,7 @@ _ITEM, _LOCAL_INTERVAL, _GLOBAL_INTERVAL = (
 )
 _ROW, _BYTE = (ir.Name(_UINT, f"cl_trace_{name}") for name in ("row", "byte"))
 _PATH_FACTOR = 0x9E3779B1
+_MARKS: dict[WarpOp, Kind] = {WarpOp.COMMIT: "commit", WarpOp.WAIT: "wait"}
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,19 @@ class Instrumented:
 
 
 def site_of(statement: ir.Statement, line: int) -> Site:
+    if isinstance(statement, ir.WarpCall):
+        return Site(line, _MARKS[statement.op], "local")
     if (access := ir.access_in(statement)) is None:
         return Site(line, "barrier")
     kinds: dict[type, Kind] = {ir.Load: "load", ir.Store: "store", ir.Atomic: "atomic"}
     space: Space = "local" if access.view.local else "global"
-    return Site(line, kinds[type(access)], space, access.type.width * access.view.dtype.itemsize)
+    size = access.type.width * access.view.dtype.itemsize
+    is_staged = isinstance(access, ir.Store) and access.is_staged
+    return Site(line, kinds[type(access)], space, size, is_staged=is_staged)
+
+
+def _is_mark(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.WarpCall) and statement.op in _MARKS
 
 
 def _memories(function: ir.Function) -> tuple[Memory, ...]:
@@ -76,7 +85,7 @@ def _fits(start: ir.Name, amount: int, room: Cursor) -> ir.Expr:
 
 
 def _offset(access: ir.Access) -> ir.Expr:
-    position, size = ir.address(access.view.layout, access.index), access.view.dtype.itemsize
+    position, size = ir.position(access.view, access.index), access.view.dtype.itemsize
     for op, end in ((Opcode.MIN, (2**31 - 1) // size), (Opcode.MAX, -(2**31 - 1) // size + 1)):
         position = ir.Op(ir.INDEX, op, (position, ir.as_expr(end)))
     return ir.index_op(Opcode.MUL, position, size)
@@ -113,14 +122,16 @@ class _Pass:
         self.statements = [
             each
             for each in ir.statements(function.body)
-            if ir.access_in(each) or isinstance(each, ir.Barrier)
+            if ir.access_in(each) or isinstance(each, ir.Barrier) or _is_mark(each)
         ]
         self.numbers = {statement: number for number, statement in enumerate(self.statements)}
         accesses = list(filter(None, map(ir.access_in, self.statements)))
         self.length = len(Field) + max((len(access.index) for access in accesses), default=0)
         self.log = ir.BufferView(LOG, ir.INT, Layout.dense((2**31 // self.length, self.length)))
         self.stored = list(dict.fromkeys(a.view.dtype for a in accesses if isinstance(a, ir.Store)))
-        self.alignment = max([4, *(dtype.itemsize for dtype in self.stored)])
+        # A driver may take the address of a whole chunk of halves for aligned.
+        chunks = [16 for a in accesses if isinstance(a, ir.Store) and a.type == (ir.HALF, 8)]
+        self.alignment = max([4, *chunks, *(dtype.itemsize for dtype in self.stored)])
 
     def body(self, body: ir.Body, path: ir.Expr) -> ir.Body:
         return tuple(new for statement in body for new in self._statement(statement, path))
@@ -131,6 +142,10 @@ class _Pass:
         if isinstance(statement, ir.If):
             branches = (b._replace(body=self.body(b.body, path)) for b in statement.branches)
             return [ir.If(tuple(branches))]
+        if isinstance(statement, ir.WarpCall) and statement.twin:
+            return [_block(*self.body(statement.twin, path))]
+        if _is_mark(statement):
+            return [self._record(statement, path)] * (self.reach is None)
         if isinstance(statement, ir.Print) and self.reach is None:
             return []
         if isinstance(statement, ir.Barrier) and self.reach is None:
@@ -167,10 +182,11 @@ class _Pass:
         if access:
             site += [memory.name for memory in self.memories].index(access.view.buffer) << 16
         keeps_value = isinstance(statement, ir.Store) and self.reach is None
+        pending = statement.operands if isinstance(statement, ir.WarpCall) else ()
         fields: dict[int, ir.Expr] = {
             Field.ITEM: _ITEM,
             Field.SITE: ir.as_expr(site),
-            Field.OFFSET: _offset(access) if access else ir.ZERO,
+            Field.OFFSET: _offset(access) if access else next(iter(pending), ir.ZERO),
             Field.LOCAL_INTERVAL: _LOCAL_INTERVAL,
             Field.GLOBAL_INTERVAL: _GLOBAL_INTERVAL,
             Field.PATH: _signed(path),

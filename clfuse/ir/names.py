@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
-from clfuse.ir.opcodes import Opcode
+from clfuse.ir.opcodes import Opcode, WarpOp
 
-_FUNCTIONS = frozenset(op.spelling for op in Opcode if op.is_call)
+_FUNCTIONS = frozenset(op.spelling for op in Opcode if op.is_call) | {op.spelling for op in WarpOp}
 _RESERVED = re.compile(
     r"""
     (loose_)?(u?(char|short|int|long)|half|float|double|bool|quad)(\d+(x\d+)?)?
@@ -14,7 +14,7 @@ _RESERVED = re.compile(
     | restrict|return|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while
     | kernel|global|local|constant|private|generic|uniform|pipe|read_only|write_only|read_write
     | complex|imaginary|true|false|main|defined|typeof|asm|linux|unix|vec_step|kernel_exec
-    | barrier|printf|clamp|select|abs|i
+    | barrier|printf|clamp|select|abs|i | item_in_group|first_halves|lane_exchange
     | (sin|cos|tan|wave)_float\d* | (exp|expm1|log|log1p|tanh|erf|erfc|pow)_float\d*
     | (split|atanh_rest|log|long_log|long_exp|pow)_double\d*
     """,
@@ -24,6 +24,7 @@ _RESERVED = re.compile(
 _MACRO = re.compile(
     r"(M|FLT|DBL|HALF|FP|CL|CLK|POCL|LLVM|CLANG|IMG|ATOMIC|MAX|HUGE|HAS)_\w+|\w+_(MAX|MIN|BIT)"
     r"|NAN|NULL|INFINITY|MAXFLOAT|INTTYPE|UNROLL|MAXIMUM|MINIMUM"
+    r"|(USE|NO)_PTX|PTX_UNROLL|INLINED|(UN)?SWIZZLED|AS_STORED|TRANSPOSED|CELL_AT|MMA_16X8"
 )
 
 

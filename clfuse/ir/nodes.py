@@ -12,7 +12,7 @@ import numpy as np
 
 from clfuse.core.layout import DType, Layout
 from clfuse.ir.errors import unknown_node
-from clfuse.ir.opcodes import AtomicOp, Opcode
+from clfuse.ir.opcodes import AtomicOp, Opcode, WarpOp
 
 BOOL, UCHAR, INT, UINT, HALF, FLOAT, DOUBLE = (
     np.dtype(name) for name in ("bool", "uint8", "int32", "uint32", "f2", "f4", "f8")
@@ -39,6 +39,7 @@ class BufferView:
     unpadded: Layout | None = None
     # Names the number that each launch adds to the offset in that tensor, if there is one.
     start: str | None = None
+    swizzled: bool = False  # whether the chunks of 8 cells in each row have traded places
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class Store(Statement):
     view: BufferView
     index: tuple[Expr, ...]
     value: Expr
+    is_staged: bool = False  # In the twin of a staged copy, it stands for one that may land later.
 
     @property
     def type(self) -> Type:
@@ -169,8 +171,38 @@ class Barrier(Statement):
     fences_global: bool = False
 
 
+class Place(NamedTuple):
+    view: BufferView
+    at: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class WarpCall(Statement):
+    """A call of a helper in `warps.cl`.
+
+    If it has `places`, `twin` makes the same accesses, to the same effect, in plain statements.
+    Those are never printed: they are what is recorded, and what a dry run follows.
+    """
+
+    op: WarpOp
+    operands: tuple[Expr, ...] = ()
+    target: Expr | None = None
+    places: tuple[Place, ...] = ()
+    twin: Body = ()
+
+
+def exchanges(statement: Statement) -> bool:
+    """Whether lanes pass values to each other here, for which a twin has barriers of its own."""
+    return isinstance(statement, WarpCall) and statement.op.exchanges
+
+
+def waits(statement: Statement) -> bool:
+    """Whether the whole work-group may meet here."""
+    return isinstance(statement, Barrier) or exchanges(statement)
+
+
 Access = Load | Store | Atomic
-_STATEMENTS = (Declare, Assign, Store, Atomic, If, For, Comment, Print, Return, Barrier)
+_STATEMENTS = (Declare, Assign, Store, Atomic, If, For, Comment, Print, Return, Barrier, WarpCall)
 
 
 class Argument(NamedTuple):
@@ -334,6 +366,19 @@ def address(layout: Layout, index: Iterable[Expr]) -> Expr:
     return total
 
 
+def row_in_block(view: BufferView, index: tuple[Expr, ...]) -> Expr:
+    """Of a local array, with all its axes but the last counted as rows."""
+    return address(Layout.dense(view.layout.shape[:-1]), index[:-1])
+
+
+def position(view: BufferView, index: tuple[Expr, ...]) -> Expr:
+    """As `address`, after the view's swizzle."""
+    if not view.swizzled:
+        return address(view.layout, index)
+    columns = as_expr(view.layout.shape[-1])
+    return Op(INDEX, Opcode.SWIZZLED, (row_in_block(view, index), index[-1], columns))
+
+
 def multiple_of(expr: Expr) -> int:
     """A number that surely divides `expr`; 0 if `expr` is zero."""
     match expr:
@@ -363,13 +408,15 @@ def statements(body: Body) -> Iterator[Statement]:
         elif isinstance(statement, If):
             for branch in statement.branches:
                 yield from statements(branch.body)
+        elif isinstance(statement, WarpCall):
+            yield from statements(statement.twin)
 
 
 def assignments(body: Body) -> Counter[str]:
     """How many statements assign to each variable."""
     names: Counter[str] = Counter()
     for statement in statements(body):
-        if isinstance(statement, Assign | Atomic) and (target := statement.target):
+        if isinstance(statement, Assign | Atomic | WarpCall) and (target := statement.target):
             while isinstance(target, Op):
                 target = target.args[0]
             assert isinstance(target, Name)

@@ -24,6 +24,7 @@ class Typing(Enum):
     HALF = auto()  # (vector), to every other one of its lanes
     PACK = auto()  # the parts of a vector, or one scalar to repeat
     ID = auto()  # (dimension), to an int
+    FRAGMENT = auto()  # (8 floats), to 4 uints
     ATOMIC = auto()  # (buffer), to what its first cell held
 
 
@@ -39,6 +40,11 @@ def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
 
 def _by_magnitude(beats: np.ufunc, tie: np.ufunc) -> Callable[[Array, Array], Array]:
     return lambda a, b: np.select([beats(abs(a), abs(b)), beats(abs(b), abs(a))], [a, b], tie(a, b))
+
+
+def _swizzled(row: Array, column: Array, columns: Array) -> Any:
+    chunks = np.clip(columns // 8, 1, 8)
+    return row * columns + (column ^ (row // (8 // chunks) % chunks * 8))
 
 
 def _round_away(x: Array) -> Any:
@@ -109,6 +115,10 @@ class Opcode(Enum):
     GROUP_ID = "get_group_id", 1, "i", None, Typing.ID
     GLOBAL_SIZE = "get_global_size", 1, "i", None, Typing.ID
     ATOMIC_INC = "atomic_inc", 1, "iu", None, Typing.ATOMIC
+
+    # Helpers of warps.cl that each lane calls for itself
+    SWIZZLED = "swizzled", 3, "i", _swizzled
+    TO_FRAGMENT = "to_fragment", 1, "u", None, Typing.FRAGMENT
 
     # Functions of integers
     MIN = "min", 2, "iu", np.minimum
@@ -195,6 +205,29 @@ class AtomicOp(Enum):
     MAX = "atomic_max", 1, "iu"
     EXCHANGE = "atomic_xchg", 1, "iuf"
     COMPARE_EXCHANGE = "atomic_cmpxchg", 2, "iu"  # (expected, new)
+
+
+@unique
+class WarpOp(Enum):
+    """The helpers of warps.cl that are statements. Each is the arguments of `__init__`."""
+
+    def __init__(
+        self, spelling: str, operands: str, result: str, places: int = 0, turn: str = ""
+    ) -> None:
+        self.spelling = spelling
+        self.operands, self.result = operands.split(), result  # OpenCL's types
+        self.places = places  # in memory, of which the first is local
+        self.turn = turn  # the last argument of a fragment's load
+        self.exchanges = bool(result) and not places  # whether its twin has barriers
+
+    MMA = "mma_16x16", "float8 uint4 uint4", "float8"
+    SHUFFLE_XOR = "shuffle_xor", "float int", "float"
+    LOAD_FRAGMENT = "load_fragment", "", "uint4", 1, "AS_STORED"
+    LOAD_TRANSPOSED = "load_fragment", "", "uint4", 1, "TRANSPOSED"
+    COPY = "copy_chunk", "int", "", 2
+    START_COPY = "start_copy", "int", "", 2
+    COMMIT = "commit_copies", "", ""
+    WAIT = "wait_for_copies", "int", ""
 
 
 FLOAT_FUNCTIONS = {

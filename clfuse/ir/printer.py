@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
+from clfuse.ir import warps
 from clfuse.ir.errors import unknown_node
 from clfuse.ir.names import comment_lines, format_text
 from clfuse.ir.opcodes import Opcode
@@ -14,7 +15,7 @@ _WIDTH = 100
 _INDENT = "    "
 LEFTOVER_GUARD = '#error "This kernel is generated for other leftovers"'
 
-_Pair = tuple[ir.Declare, ir.Assign | ir.Atomic]
+_Pair = tuple[ir.Declare, ir.Assign | ir.Atomic | ir.WarpCall]
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class _Printer:
             if isinstance(statement, tuple):
                 declaration, assignment = statement
                 const = "const " * (self.assignments[declaration.name.name] == 1)
-                value = assignment if isinstance(assignment, ir.Atomic) else assignment.value
-                lines.append(_Line(const + self._declare(declaration, value), [*statement]))
+                value = assignment.value if isinstance(assignment, ir.Assign) else assignment
+                text = const + self._declare(declaration, value)
+                lines.append(_Line(text, [*ir.statements(statement)]))
             elif isinstance(statement, ir.Comment):
                 lines += [_Line("", [])] * bool(lines)
                 lines += [_Line(text, [statement]) for text in comment_lines(statement.text)]
@@ -63,7 +65,7 @@ class _Printer:
             elif isinstance(statement, ir.For):
                 lines += self._for(statement, depth)
             else:
-                lines.append(_Line(self._simple(statement), [statement]))
+                lines.append(_Line(self._simple(statement), [*ir.statements((statement,))]))
         return lines
 
     @staticmethod
@@ -75,7 +77,7 @@ class _Printer:
             if isinstance(statement, ir.Declare) and not (statement.value or statement.rows):
                 bare.append(statement)
             elif (
-                isinstance(statement, ir.Assign | ir.Atomic)
+                isinstance(statement, ir.Assign | ir.Atomic | ir.WarpCall)
                 and bare
                 and bare[0].name == statement.target
             ):
@@ -85,12 +87,16 @@ class _Printer:
                 bare = []
         return [*joined, *bare]
 
-    def _declare(self, statement: ir.Declare, value: ir.Expr | ir.Atomic | None) -> str:
+    def _declare(
+        self, statement: ir.Declare, value: ir.Expr | ir.Atomic | ir.WarpCall | None
+    ) -> str:
         text = f"{register_type(statement.name.type)} {self.spell(statement.name)}"
         if statement.rows:
             return f"{text}[{self.spell(statement.rows)}];"
         if isinstance(value, ir.Atomic):
             return f"{text} = {self.spell.atomic(value)};"
+        if isinstance(value, ir.WarpCall):
+            return f"{text} = {self.spell.warp_call(value)};"
         return f"{text} = {self.spell(narrowed(value))};" if value else f"{text};"
 
     def _simple(self, statement: ir.Statement) -> str:
@@ -106,6 +112,9 @@ class _Printer:
                 return (f"{self.spell.target(old)} = " if old else "") + (
                     self.spell.atomic(statement) + ";"
                 )
+            case ir.WarpCall(target=result):
+                call = self.spell.warp_call(statement)
+                return f"{self.spell.target(result)} = {call};" if result else f"{call};"
             case ir.Print():
                 return self._printf(statement)
             case ir.Barrier():
@@ -159,12 +168,13 @@ class _Printer:
 
     def _for(self, loop: ir.For, depth: int) -> list[_Line]:
         name, unroll = loop.counter.name, loop.unroll and self.may_unroll
-        self.unrolls |= unroll
+        hint = "PTX_UNROLL " if any(map(ir.exchanges, ir.statements(loop.body))) else "UNROLL "
+        self.unrolls |= unroll and hint == "UNROLL "
         test = ir.compare(Opcode.GT if loop.descending else Opcode.LT, loop.counter, loop.stop)
         step = f"{name} {loop.advance.spelling}= {self.spell(loop.step)}"
         step = f"{name}++" if (loop.advance, loop.step) == (Opcode.ADD, ir.ONE) else step
         head = f"for (int {name} = {self.spell(loop.start)}; {self.spell(test)}; {step})"
-        return self._block("UNROLL " * unroll + head, loop, loop.body, depth)
+        return self._block(hint * unroll + head, loop, loop.body, depth)
 
 
 def _signature(function: ir.Function) -> list[str]:
@@ -180,7 +190,7 @@ def _signature(function: ir.Function) -> list[str]:
                 f"__global {const}{memory_type(argument.dtype)} *restrict {argument.name}"
             )
     lines = [f"__kernel void {function.name}("]
-    if function.local_arrays:
+    if function.local_arrays or warps.exchange_bytes(function):
         size = ", ".join(map(str, (*function.local_size, 1)[:3]))
         lines.insert(0, f"__attribute__((reqd_work_group_size({size})))")
     return lines + (_INDENT + f",\n{_INDENT}".join(parameters) + ")").split("\n")
@@ -213,10 +223,10 @@ def _macros(function: ir.Function, spell: Speller) -> tuple[list[str], list[str]
     return lines, [define.name for define in fixed + sizes]
 
 
-def _local_array(view: ir.BufferView, spell: Speller) -> _Line:
+def _local_array(view: ir.BufferView, spell: Speller, has_chunks: bool) -> _Line:
     kind = "ushort" if view.dtype == ir.HALF else memory_type(view.dtype)
     size = spell(ir.as_expr(math.prod(view.layout.shape)))
-    aligned = " __attribute__((aligned(128)))" * spell.wide_casts
+    aligned = " __attribute__((aligned(128)))" * (spell.wide_casts or has_chunks)
     return _Line(f"__local {kind} {view.buffer}[{size}]{aligned};", [])
 
 
@@ -224,7 +234,16 @@ def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Li
     """The kernel as self-contained source."""
     printer = _Printer(function, target, unroll)
     spell = printer.spell
-    body = [_local_array(view, spell) for view in function.local_arrays]
+    calls = [each for each in ir.statements(function.body) if isinstance(each, ir.WarpCall)]
+    # A recorded kernel has the twins of its calls, which move whole chunks as the calls do.
+    chunked = {
+        access.view.buffer
+        for access in map(ir.access_in, ir.statements(function.body))
+        if access and access.type == (ir.HALF, warps.CHUNK)
+    } | {view.buffer for call in calls for view, _ in call.places}
+    body = [_local_array(view, spell, view.buffer in chunked) for view in function.local_arrays]
+    if words := warps.exchange_bytes(function) // 4:
+        body.append(_Line(f"__local uint {warps.EXCHANGE}[{words}];  // for the twins alone", []))
     body += [_Line("", [])] * bool(body) + printer.body(function.body, 1)
     uses_double = spell.uses_double or any(a.dtype == ir.DOUBLE for a in function.arguments)
 
@@ -240,12 +259,12 @@ def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Li
     head += ["", *_signature(function), "{"]
 
     line_of: dict[ir.Statement, int] = {}
-    heads, tags = {}, {}
+    heads, tags = {}, dict[int, str]()
     for number, line in enumerate(body, start=len(head) + 1):
         if line.opens:
             heads[line.opens[0]] = number
         for statement in line.statements:
             line_of.setdefault(statement, number)
-            tags[number] = statement.tag
+            tags[number] = statement.tag or tags.get(number, "")
     text = "\n".join([*head, *(line.text for line in _indented(body)), "}", ""])
     return Listing(text, line_of, heads, tags, tuple(names), uses_double, spell.slow_functions)

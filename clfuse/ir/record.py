@@ -20,7 +20,7 @@ from clfuse.ir.nodes import Statement
 LOG, VALUES, CURSORS = "cl_trace_log", "cl_trace_values", "cl_trace_cursors"
 
 Space = Literal["global", "local"]  # __constant arguments count as global
-Kind = Literal["load", "store", "atomic", "barrier"]
+Kind = Literal["load", "store", "atomic", "barrier", "commit", "wait"]
 
 
 class Cursor(enum.IntEnum):
@@ -71,6 +71,9 @@ class Site:
     # The private array or `__constant` table that it indexes, as the text spells it. Such a site
     # has a row only for an index outside the array, and that is the row's OFFSET.
     array: str = ""
+    # Whether it is the store of a staged copy, which may land at any time until its work-item has
+    # committed it and waited. The OFFSET of a wait's row is how many batches it leaves pending.
+    is_staged: bool = False
 
 
 @dataclass(frozen=True)

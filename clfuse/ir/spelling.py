@@ -6,7 +6,7 @@ import numpy as np
 
 from clfuse.core.layout import DType
 from clfuse.core.target import Target
-from clfuse.ir import elementary
+from clfuse.ir import elementary, warps
 from clfuse.ir import nodes as ir
 from clfuse.ir.errors import unknown_node
 from clfuse.ir.opcodes import AtomicOp, Opcode, Typing
@@ -165,6 +165,8 @@ class Speller:
     def _function(self, call: ir.Op) -> str:
         """The name to call: OpenCL's own, or that of a helper that wraps or replaces it."""
         name, (dtype, width), kind = call.op.spelling, call.type, register_type(call.type)
+        if call.op in (Opcode.SWIZZLED, Opcode.TO_FRAGMENT):
+            self.helpers |= warps.definitions(name)
         if (own := name + "_double" * (dtype == ir.DOUBLE)) in self.slow_functions:
             self.helpers |= elementary.definitions(own, width, self.slow_functions)
             self.uses_double |= any("_double" in helper for helper in self.helpers)
@@ -246,7 +248,7 @@ class Speller:
     def access(self, access: ir.Load | ir.Store) -> str:
         """A load as an expression, or a store as a statement without its semicolon."""
         view, width = access.view, access.type.width
-        position = ir.address(view.layout, access.index)
+        position = ir.position(view, access.index)
         value = self(access.value) if isinstance(access, ir.Store) else None
         space = "__local" if view.local else "__global"
         base = view.buffer
@@ -273,6 +275,19 @@ class Speller:
             self.helpers[name] = _float_add_function(name, space)
         cell = f"&{view.buffer}[{self(ir.address(view.layout, atomic.index))}]"
         return f"{name}({', '.join([cell, *map(self, atomic.operands)])})"
+
+    def warp_call(self, call: ir.WarpCall) -> str:
+        op, given = call.op, []
+        self.helpers |= warps.definitions(op.spelling)
+        for view, at in call.places:
+            if op.turn:
+                columns = self(ir.as_expr(view.layout.shape[-1]))
+                given += [view.buffer, columns, "SWIZZLED" if view.swizzled else "UNSWIZZLED"]
+                given += [self(ir.row_in_block(view, at)), self(at[-1]), op.turn]
+            else:
+                given.append(f"{view.buffer} + {self(ir.position(view, at), _SUM)}")
+        given += [*map(self, call.operands), *[warps.EXCHANGE] * op.exchanges]
+        return f"{op.spelling}({', '.join(given)})"
 
     def _pointee(self, access: ir.Access, position: ir.Expr) -> str | None:
         """The type to cast a vector's address to, where that beats vloadN and vstoreN."""

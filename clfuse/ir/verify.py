@@ -1,5 +1,6 @@
 """The rules that every kernel's IR keeps, each as one function, and the walk that applies them."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from clfuse.core.layout import DType
 from clfuse.ir import nodes as ir
 from clfuse.ir.errors import IRError, unknown_node
 from clfuse.ir.opcodes import Opcode, Typing
+from clfuse.ir.spelling import register_type
+from clfuse.ir.warps import FRAGMENT, LANES, SUMS
 
 _WIDTHS = (1, 2, 3, 4, 8, 16)
 
@@ -78,6 +81,8 @@ def _types_fit(expr: ir.Op, types: list[ir.Type]) -> bool:
         case Typing.PACK:
             is_full = sum(kind.width for kind in types) in (1, result.width)
             return is_full and all(kind.dtype == result.dtype for kind in types)
+        case Typing.FRAGMENT:
+            return (first, result) == (SUMS, FRAGMENT)
         case Typing.ID:
             return result == ir.INDEX and _is_constant_in(expr.args[0], 0, 2)
         case Typing.ATOMIC:
@@ -148,6 +153,21 @@ def check_atomic(atomic: ir.Atomic) -> None:
         raise IRError(f"{op.spelling} takes {op.arity} operands, not {len(atomic.operands)}")
 
 
+def check_warp_call(call: ir.WarpCall) -> None:
+    op, result = call.op, register_type(call.target.type) if call.target else ""
+    operands = [register_type(operand.type) for operand in call.operands]
+    if (operands, result) != (op.operands, op.result):
+        raise IRError(f"{op.spelling} cannot make {result or 'nothing'} of {', '.join(operands)}")
+    wanted = [(ir.HALF, True), (ir.HALF, False)][: op.places]
+    if [(place.view.dtype, place.view.local) for place in call.places] != wanted:
+        raise IRError(f"{op.spelling} takes {op.places} places in float16, of which one is local")
+
+
+def check_whole_warps(call: ir.WarpCall, items: int) -> None:
+    if call.target and items % LANES:
+        raise IRError(f"{call.op.spelling} needs whole warps, but a group has {items} work-items")
+
+
 def check_one_load(statement: ir.Statement, loads: int) -> None:
     """The tracing pass guards and logs a load by wrapping the assignment that holds it."""
     if loads > 1:
@@ -175,7 +195,7 @@ def check_advance(loop: ir.For) -> None:
 
 class _Walk:
     def __init__(self, function: ir.Function, traceable: bool) -> None:
-        self.traceable = traceable
+        self.traceable, self.items = traceable, math.prod(function.local_size)
         self.buffers = {v.buffer: _Buffer(v.dtype, True, True) for v in function.local_arrays}
         self.scope = {define.name: _Binding(ir.INDEX) for define in function.defines}
         for argument in function.arguments:
@@ -268,6 +288,14 @@ class _Walk:
                 if statement.target:
                     loads += self._typed("an atomic's target", statement.target, statement.type)
                     check_assignable(statement.target, self.scope)
+            case ir.WarpCall(target=result):
+                check_warp_call(statement)
+                check_whole_warps(statement, self.items)
+                loads += sum(map(self.expression, statement.operands))
+                if result:
+                    loads += self.expression(result)
+                    check_assignable(result, self.scope)
+                self.block(statement.twin, set())
             case ir.If():
                 check_else_is_last(statement)
                 for branch in statement.branches:

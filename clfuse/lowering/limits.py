@@ -33,7 +33,7 @@ def saved_bytes(function: ir.Function, unroll: bool = True) -> int:
     since the last. It treats the steps of a loop likewise, unless some items have returned.
     """
     changed: set[str] = set()
-    has_barrier = any(isinstance(each, ir.Barrier) for each in ir.statements(function.body))
+    has_barrier = any(map(ir.waits, ir.statements(function.body)))
 
     def save(scope: dict[str, int]) -> int:
         size = sum(scope.get(name, 0) for name in changed)
@@ -46,8 +46,9 @@ def saved_bytes(function: ir.Function, unroll: bool = True) -> int:
             if isinstance(statement, ir.Declare):
                 scope = {**scope, statement.name.name: _bytes(statement, function)}
                 changed.add(statement.name.name)
-            elif isinstance(statement, ir.Assign | ir.Atomic):
+            elif isinstance(statement, ir.Assign | ir.Atomic | ir.WarpCall):
                 changed.update(ir.assignments((statement,)))
+                total += save(scope) if ir.exchanges(statement) else 0
             elif isinstance(statement, ir.Barrier):
                 total += save(scope)
             elif isinstance(statement, ir.If):

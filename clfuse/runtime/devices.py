@@ -129,6 +129,8 @@ def target_of(device: Device | None) -> Target:
         has_float64="cl_khr_fp64" in device.extensions,
         has_int64=device.profile == "FULL_PROFILE" or "cles_khr_int64" in device.extensions,
         has_fma=kind == "simulator" or bool(device.single_fp_config & cl.device_fp_config.FMA),
+        has_mma=quirks.has_mma(device),
+        unreported_local_bytes=quirks.unreported_local_bytes(device),
         group_stack_bytes=quirks.group_stack_bytes(device),
         **quirks.target_fields(device),
     )

@@ -188,6 +188,23 @@ def group_stack_bytes(device: cl.Device) -> int | None:
     return 2**21 if limit == resource.RLIM_INFINITY else limit
 
 
+def _capability(device: cl.Device) -> tuple[int, int]:
+    """NVIDIA's compute capability; zeros under any other driver."""
+    if driver_of(device) is not Driver.NVIDIA:
+        return 0, 0
+    return device.compute_capability_major_nv, device.compute_capability_minor_nv
+
+
+def has_mma(device: cl.Device) -> bool:
+    """mma.m16n8k16 and cp.async came with compute capability 8.0."""
+    return _capability(device) >= (8, 0)
+
+
+def unreported_local_bytes(device: cl.Device) -> int:
+    """An H100 reports 48 KiB, and runs a kernel with 200 KB. Other generations are untried."""
+    return max(200_000 - device.local_mem_size, 0) if _capability(device) == (9, 0) else 0
+
+
 def understates_limits(device: cl.Device) -> bool:
     """NVIDIA runs kernels past the limits that it reports, such as 48 KiB of local memory.
 
@@ -265,6 +282,8 @@ def build_options(device: cl.Device) -> list[str]:
     elif device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         # Unasked, some drivers divide approximately, and floor(x / y) then differs from NumPy's.
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    if driver_of(device) is Driver.NVIDIA and not has_mma(device):
+        options.append("-DNO_PTX")  # Its compiler has no macro for the compute capability.
     return options
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +11,7 @@ from functools import partial
 from clfuse.core.tiling import REGIONS
 from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import AtomicOp, Opcode
+from clfuse.ir.warps import CHUNK
 from clfuse.writer import arithmetic
 from clfuse.writer.builder import Builder, misuse
 from clfuse.writer.sampler import FOLDING, Sampler, folded
@@ -145,6 +147,9 @@ class Transfer:
                 vectors = first_lanes(segments, columns)
         if self.sampler.view.dtype == ir.HALF:
             most = self.builder.target.max_half_lanes
+            if self.sampler.view.swizzled:  # Only within a chunk are neighbours side by side.
+                column = ir.multiple_of(self.at[-1].at(row))
+                most = math.gcd(most, CHUNK, column, *(start for start, _ in vectors))
             vectors = [(s + n, min(w - n, most)) for s, w in vectors for n in range(0, w, most)]
         last = range(max(len(self.at) - 1, 0), max(len(self.at), 1))
         return [self._element(row, start, width, last) for start, width in vectors]

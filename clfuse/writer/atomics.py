@@ -112,6 +112,8 @@ def _reads(statement: ir.Statement) -> object:
             return tuple(part for part in vars(statement).values() if part is not target)
         case ir.If():
             return tuple(branch.condition for branch in statement.branches)
+        case ir.WarpCall():
+            return statement.operands, statement.places
         case ir.For():
             return statement.start, statement.stop
     return statement

@@ -146,14 +146,17 @@ class Control:
 
         With `global_memory`, its stores to results too. Nothing orders two work-groups.
         """
+        self._reached_by_all("a barrier")
+        self._builder.emit(ir.Barrier(bool(global_memory)))
+
+    def _reached_by_all(self, what: str) -> None:
         missed = misuse(
-            "Every item of a work-group must reach a barrier, but some may miss this one. "
+            f"Every item of a work-group must reach {what}, but some may miss this one. "
             "Move it out of the branch or loop that differs by item, and ahead of w.return_()."
         )
         if self._builder.block.divergent or self._some_returned:
             raise missed
         self._barriers.append((self._guards, missed))
-        self._builder.emit(ir.Barrier(bool(global_memory)))
 
     def _close(self) -> None:
         self._builder.block.is_open = False

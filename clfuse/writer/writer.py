@@ -15,9 +15,9 @@ from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import Opcode
 from clfuse.writer import arithmetic
 from clfuse.writer.access import Transfer
-from clfuse.writer.atomics import Atomics
 from clfuse.writer.builder import misuse
-from clfuse.writer.control import Control, Index
+from clfuse.writer.control import Index
+from clfuse.writer.fragments import Fragments, check_swizzle
 from clfuse.writer.functions import Functions, Operand
 from clfuse.writer.sampler import Sampler, Tensor
 from clfuse.writer.tile import Tile, fitted, values_of
@@ -32,7 +32,7 @@ def _tile_shape(shape: Any) -> Shape:
     return rows, columns
 
 
-class KernelWriter(Functions, Control, Atomics):
+class KernelWriter(Functions, Fragments):
     """Each call adds statements to one kernel. `cf.kernel` makes a writer and hands it over.
 
     `tile_shape` and `work_group` hold those options, as (rows, columns).
@@ -129,15 +129,28 @@ class KernelWriter(Functions, Control, Atomics):
 
     # Memory
 
-    def local(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
-        """A tensor that the items of one work-group share. Its first contents are undefined."""
+    def local(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: DTypeLike = np.float32,
+        *,
+        swizzled: bool = False,
+    ) -> Tensor:
+        """A tensor that the items of one work-group share. Its first contents are undefined.
+
+        If `swizzled`, its cells keep their coordinates, but lie where fragments load fastest.
+        """
         if 0 in whole_shape(shape):
             raise misuse(f"{name} has shape {shape}, but local memory cannot be empty.")
         sizes = shape if isinstance(shape, tuple) else whole_shape(shape)
         layout = Layout.dense([n if isinstance(n, int) else int(n) for n in sizes])
         own = self._builder.name(name, everywhere=True)
-        self._local_arrays.append(ir.BufferView(own, element_type(dtype), layout, local=True))
-        return Tensor(name, self._local_arrays[-1], True)
+        view = ir.BufferView(own, element_type(dtype), layout, local=True, swizzled=bool(swizzled))
+        if swizzled:
+            check_swizzle(name, view)
+        self._local_arrays.append(view)
+        return Tensor(name, view, True)
 
     def load(
         self,

@@ -48,6 +48,8 @@ class Flow:
             elif isinstance(statement, ir.For):
                 counter = {statement.counter.name: [Source(statement.counter, statement)]}
                 self._walk(statement.body, {**scope, **counter}, (statement, *around))
+            elif isinstance(statement, ir.WarpCall):
+                self._walk(statement.twin, scope, around)
             elif isinstance(statement, ir.If):
                 for branch in statement.branches:
                     self._walk(branch.body, scope, (statement, *around))

@@ -63,6 +63,8 @@ def read_log(plan: Plan, launch: Launch, recorded: Recorded, log: Log) -> Record
         if site.kind == "barrier":
             barriers.append(Barriers(site, items, paths, order))
             continue
+        if site.kind in ("commit", "wait"):
+            continue
         if site.array:
             overruns.append(Overruns(site, items, offsets))
             continue

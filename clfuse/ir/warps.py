@@ -1,0 +1,110 @@
+"""What a warp does together: the helpers of `warps.cl`, and their accesses as plain IR."""
+
+import math
+import re
+from functools import cache
+from importlib.resources import files
+
+from clfuse.ir import nodes as ir
+from clfuse.ir.opcodes import Opcode, WarpOp
+
+LANES = 32
+PIECE = 16  # the rows and columns of the matrix that a warp's fragments make up
+CHUNK = 8  # the halves in 16 bytes, which a copy moves and a swizzle keeps together
+FRAGMENT, SUMS = ir.Type(ir.UINT, 4), ir.Type(ir.FLOAT, 8)
+# The local array through which twins pass values between lanes, and its size for each work-item.
+EXCHANGE, EXCHANGE_BYTES = "lane_exchange", 32
+
+_DEFINED = re.compile(r"^INLINED \w+ (\w+)\(", re.M)
+_CELLS = ir.Name(ir.Type(ir.HALF, CHUNK), "cl_cells")  # No user's name can start with cl_.
+
+
+@cache
+def _texts() -> dict[str, str]:
+    _, switch, *helpers = (files("clfuse.ir") / "warps.cl").read_text("utf-8").split("\n\n")
+    return {"ptx_switch": switch} | {_DEFINED.findall(text)[0]: text for text in helpers}
+
+
+def definitions(name: str) -> dict[str, list[str]]:
+    """The lines of a helper, after those of all that it needs."""
+    found = {} if name == "ptx_switch" else definitions("ptx_switch")
+    for other in _texts():
+        if other != name and f"{other}(" in _texts()[name]:
+            found |= definitions(other)
+    return found | {name: _texts()[name].splitlines()}
+
+
+def exchange_bytes(function: ir.Function) -> int:
+    """The local memory that the kernel's twins take."""
+    is_used = any(ir.exchanges(each) for each in ir.statements(function.body))
+    return is_used * EXCHANGE_BYTES * math.prod(function.local_size)
+
+
+def pair_start(lane: ir.Expr | int, pair: int) -> tuple[ir.Expr, ir.Expr]:
+    """The row and column, in a piece, of the first cell of one of a lane's four pairs."""
+    row = ir.index_op(Opcode.DIV, lane, 4)
+    column = ir.index_op(Opcode.MUL, ir.index_op(Opcode.MOD, lane, 4), 2)
+    return ir.index_op(Opcode.ADD, row, pair % 2 * 8), ir.index_op(
+        Opcode.ADD, column, pair // 2 * 8
+    )
+
+
+def _moved(place: ir.Place, *steps: ir.Expr | int) -> tuple[ir.Expr, ...]:
+    """Its coordinates, with these added to the last ones."""
+    kept = len(place.at) - len(steps)
+    added = zip(place.at[kept:], steps, strict=True)
+    return (*place.at[:kept], *(ir.index_op(Opcode.ADD, at, step) for at, step in added))
+
+
+def fragment_load(target: ir.Expr, piece: ir.Place, transposed: bool, lane: ir.Expr) -> ir.WarpCall:
+    def load(first: int, width: int, *steps: ir.Expr) -> ir.Statement:
+        cells = ir.Load(ir.Type(ir.HALF, width), piece.view, _moved(piece, *steps))
+        return ir.Assign(ir.lanes(_CELLS, first, width), cells)
+
+    loads: list[ir.Statement] = []
+    for pair in range(4):
+        row, column = pair_start(lane, pair)
+        if transposed:
+            loads += [
+                load(2 * pair + n, 1, ir.index_op(Opcode.ADD, column, n), row) for n in (0, 1)
+            ]
+        else:
+            loads.append(load(2 * pair, 2, row, column))
+    packed = ir.Op(FRAGMENT, Opcode.TO_FRAGMENT, (ir.Op(SUMS, Opcode.CONVERT, (_CELLS,)),))
+    twin = ir.Declare(_CELLS), *loads, ir.Assign(target, packed)
+    op = WarpOp.LOAD_TRANSPOSED if transposed else WarpOp.LOAD_FRAGMENT
+    return ir.WarpCall(op, (), target, (piece,), twin)
+
+
+def is_aligned(place: ir.Place) -> bool:
+    """Whether its address is sure to be a multiple of 16 bytes."""
+    return ir.multiple_of(ir.address(place.view.layout, place.at)) % CHUNK == 0
+
+
+def chunk_copy(to: ir.Place, source: ir.Place, count: ir.Expr) -> ir.WarpCall:
+    """Staged if the source is aligned, and else made at once."""
+    half, n = ir.Type(ir.HALF), ir.Name(ir.INDEX, "cl_cell")
+    cells = ir.Name(half, "cl_halves")
+
+    def cell(number: ir.Expr | int) -> ir.Expr:
+        return ir.Op(half, Opcode.ROW, (cells, ir.as_expr(number)))
+
+    def for_cells(stop: ir.Expr, value: ir.Expr) -> ir.Statement:
+        return ir.For(n, ir.ZERO, stop, ir.ONE, (ir.Assign(cell(n), value),))
+
+    read: ir.Body = (
+        ir.Declare(cells, rows=ir.as_expr(CHUNK)),
+        *(ir.Assign(cell(number), ir.Const(half, 0.0)) for number in range(CHUNK)),
+        for_cells(
+            ir.Op(ir.INDEX, Opcode.MIN, (count, ir.as_expr(CHUNK))),
+            ir.Load(half, source.view, _moved(source, n)),
+        ),
+        ir.Assign(_CELLS, ir.pack([cell(number) for number in range(CHUNK)], CHUNK)),
+    )
+    if is_aligned(source):
+        whole: ir.Body = (ir.Assign(_CELLS, ir.Load(_CELLS.type, *source)),)
+        branches = ir.Branch(ir.compare(Opcode.EQ, count, CHUNK), whole), ir.Branch(None, read)
+        read = whole if count == ir.as_expr(CHUNK) else (ir.If(branches),)
+    twin = ir.Declare(_CELLS), *read, ir.Store(*to, _CELLS, is_aligned(source))
+    op = WarpOp.START_COPY if is_aligned(source) else WarpOp.COPY
+    return ir.WarpCall(op, (count,), None, (to, source), twin)
