@@ -54,8 +54,8 @@ class BoundJob:
         self._scalar_bits: list[bytes] = []
 
     def _bind(self, call: Call) -> _Launch:
-        shared, numbers = self._session.kernel_for(call, len(call.arguments))
-        kernel, buffers, scalars = cl.Kernel(shared.program, shared.function_name), [], []
+        program, shared, numbers = self._session.kernel_for(call, len(call.arguments))
+        kernel, buffers, scalars = cl.Kernel(program, shared.function_name), [], []
         for place, argument in enumerate(call.arguments):
             if argument.buffer in self._held:
                 kernel.set_arg(place, self._held[argument.buffer])

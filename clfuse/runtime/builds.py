@@ -72,6 +72,9 @@ def _key(call: Call) -> Hashable:
 
 
 class Built(NamedTuple):
+    program: (
+        cl.Program
+    )  # Once this is released, Intel's CPU driver refuses the kernel's own handle.
     kernel: cl.Kernel
     numbers: tuple[np.generic, ...] = ()  # what a general kernel takes after the call's arguments
 
@@ -98,10 +101,10 @@ class Builds:
 
     def kernel(self, call: Call) -> Built:
         key = _key(call)
-        built = self._kernels.get(key) or Built(self.alone(call.source, call.name, call.options))
+        built = self._kernels.get(key) or self.alone(call.source, call.name, call.options)
         return self._keep(key, built)
 
-    def alone(self, source: str, name: str, options: tuple[str, ...]) -> cl.Kernel:
+    def alone(self, source: str, name: str, options: tuple[str, ...]) -> Built:
         try:
             program = devices.build(self._context, self._device, source, options)
         except cl.Error as error:
@@ -114,7 +117,7 @@ class Builds:
             raise BuildError(
                 f"The source must define the kernel {name}, but has {names or 'none'}."
             )
-        return cl.Kernel(program, name if name in names else names[0])
+        return Built(program, cl.Kernel(program, name if name in names else names[0]))
 
     def _together(self, part: list[tuple[Hashable, Call]]) -> None:
         source = "#line 1\n".join(
@@ -124,16 +127,16 @@ class Builds:
         with contextlib.suppress(cl.Error):  # Built alone, the one at fault explains itself.
             program = devices.build(self._context, self._device, source, ())
             for key, call in part:
-                self._keep(key, Built(cl.Kernel(program, call.name)))
+                self._keep(key, Built(program, cl.Kernel(program, call.name)))
 
     def _in_general(self, new: list[tuple[Hashable, Call]]) -> Iterator[int]:
         """Build as one those that differ only in numbers, and yield how many each build serves."""
         texts = [_text_of(call) for _, call in new]
         for each in general.generalised(texts, [len(call.arguments) for _, call in new]):
             with contextlib.suppress(BuildError):  # The compiler needs one of the numbers.
-                kernel = self.alone(each.source, general.NAME, ())
+                built = self.alone(each.source, general.NAME, ())
                 for place, numbers in each.numbers.items():
-                    self._keep(new[place][0], Built(kernel, numbers))
+                    self._keep(new[place][0], built._replace(numbers=numbers))
                 yield len(each.numbers)
 
     def together(self, calls: Sequence[Call]) -> None:

@@ -105,7 +105,7 @@ class Session:
     def launch(self, call: Call, arguments: Sequence[Any]) -> None:
         if 0 in call.global_size:
             return
-        kernel, numbers = self.kernel_for(call, len(arguments))
+        _, kernel, numbers = self.kernel_for(call, len(arguments))
         with self._launching:
             for place, argument in enumerate([*arguments, *numbers]):
                 kernel.set_arg(place, as_argument(argument))
