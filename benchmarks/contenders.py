@@ -25,8 +25,12 @@ def verify(name: str, got: np.ndarray, expected: np.ndarray) -> None:
 
 
 def on_device(program: cf.Program, arrays: Arrays, expected: np.ndarray) -> Stopwatch:
-    """Every launch of a call, the packing of arguments included, as `Program.time` runs them."""
     verify("clfuse", program(*arrays), expected)
+    return launches(program, arrays)
+
+
+def launches(program: cf.Program, arrays: Arrays) -> Stopwatch:
+    """Every launch of a call, the packing of arguments included, as `Program.time` runs them."""
     plan = program._plan
     runner = Runner(session_on(program.options.device), plain_job(plan), plan.constants)
     return runner.stopwatch(job_inputs(plan, program._arguments(arrays)))

@@ -45,12 +45,11 @@ def small_integers(*shapes, dtype=np.float32, seed=0):
     return [rng.integers(-4, 5, getattr(s, "shape", s)).astype(dtype) for s in shapes]
 
 
-def generic_source(fn, *specs, **options):
+def generic_source(fn, *specs, target=None, **options):
     """The source for a device that is the same on every machine."""
     parameters = dict(zip(parameter_names(fn, len(specs)), specs, strict=True))
-    return source_of(
-        plan_generated(Generated(capture(fn, parameters)), fn, Options().updated(options), Target())
-    )
+    origin, chosen = Generated(capture(fn, parameters)), Options().updated(options)
+    return source_of(plan_generated(origin, fn, chosen, target or Target()))
 
 
 def assert_right(program, *args):

@@ -17,6 +17,7 @@ class Target:
     local_bytes: int = 32 * 1024
     max_buffer_bytes: int = 2**34
     has_float64: bool = True
+    has_float16: bool = False  # arithmetic in half that rounds to nearest and keeps denormals
     has_int64: bool = True
     has_fma: bool = True  # in hardware; emulated, it is many times slower than a * b + c
     keeps_denormals: bool = False  # OpenCL lets a device take a denormal float for zero.

@@ -229,6 +229,7 @@ class Function:
     local_arrays: tuple[BufferView, ...]
     body: Body
     local_size: tuple[int, ...]
+    computes_in_half: bool = False  # or else float16 is held in float, and rounded when it is set
 
 
 def pieces(width: int) -> list[tuple[int, int]]:

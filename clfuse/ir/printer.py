@@ -9,7 +9,7 @@ from clfuse.ir import warps
 from clfuse.ir.errors import unknown_node
 from clfuse.ir.names import comment_lines, format_text
 from clfuse.ir.opcodes import Opcode
-from clfuse.ir.spelling import Speller, memory_type, narrowed, register_type
+from clfuse.ir.spelling import Speller, memory_type, narrowed
 
 _WIDTH = 100
 _INDENT = "    "
@@ -44,7 +44,7 @@ def _indented(lines: list[_Line]) -> list[_Line]:
 
 class _Printer:
     def __init__(self, function: ir.Function, target: Target, unroll: bool) -> None:
-        self.spell = Speller(target)
+        self.spell = Speller(target, function.computes_in_half)
         self.assignments = ir.assignments(function.body)
         self.may_unroll, self.unrolls = unroll, False
 
@@ -90,7 +90,7 @@ class _Printer:
     def _declare(
         self, statement: ir.Declare, value: ir.Expr | ir.Atomic | ir.WarpCall | None
     ) -> str:
-        text = f"{register_type(statement.name.type)} {self.spell(statement.name)}"
+        text = f"{self.spell.register_type(statement.name.type)} {self.spell(statement.name)}"
         if statement.rows:
             return f"{text}[{self.spell(statement.rows)}];"
         if isinstance(value, ir.Atomic):
@@ -224,7 +224,7 @@ def _macros(function: ir.Function, spell: Speller) -> tuple[list[str], list[str]
 
 
 def _local_array(view: ir.BufferView, spell: Speller, has_chunks: bool) -> _Line:
-    kind = "ushort" if view.dtype == ir.HALF else memory_type(view.dtype)
+    kind = "ushort" if view.dtype == ir.HALF and not spell.in_half else memory_type(view.dtype)
     size = spell(ir.as_expr(math.prod(view.layout.shape)))
     aligned = " __attribute__((aligned(128)))" * (spell.wide_casts or has_chunks)
     return _Line(f"__local {kind} {view.buffer}[{size}]{aligned};", [])
@@ -249,6 +249,7 @@ def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Li
 
     head = comment_lines(function.summary)
     head += ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * uses_double
+    head += ["#pragma OPENCL EXTENSION cl_khr_fp16 : enable"] * function.computes_in_half
     head += ["#pragma OPENCL FP_CONTRACT OFF"]
     head += ['#define UNROLL _Pragma("unroll")'] * printer.unrolls
     macros, names = _macros(function, spell)

@@ -36,10 +36,6 @@ def register_type(kind: ir.Type) -> str:
     return memory_type(ir.FLOAT if kind.dtype == ir.HALF else kind.dtype) + _suffix(kind.width)
 
 
-def _register_bytes(dtype: DType) -> int:
-    return 4 if dtype in (ir.BOOL, ir.HALF) else dtype.itemsize
-
-
 def _constant(const: ir.Const) -> Text:
     dtype, value = const.type.dtype, const.value
     if dtype == ir.BOOL:
@@ -88,7 +84,8 @@ def _extreme(select: ir.Op) -> tuple[Opcode, ir.Expr, ir.Expr] | None:
 class Speller:
     """Spells expressions, and notes what they need declared."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, in_half: bool = False) -> None:
+        self.in_half = in_half  # whether float16 is held in half, which needs cl_khr_fp16
         self.wide_casts = target.casts_for_wide_access
         self.unaligned_casts = target.casts_at_any_address
         self.adds_to_pointers = target.adds_to_pointers
@@ -104,6 +101,17 @@ class Speller:
     def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
         text, level = self._text(expr)
         return text if level >= at_least else f"({text})"
+
+    def _is_native_half(self, dtype: DType) -> bool:
+        return self.in_half and dtype == ir.HALF
+
+    def register_type(self, kind: ir.Type) -> str:
+        is_half = self._is_native_half(kind.dtype)
+        return "half" + _suffix(kind.width) if is_half else register_type(kind)
+
+    def _register_bytes(self, dtype: DType) -> int:
+        is_widened = dtype in (ir.BOOL, ir.HALF) and not self._is_native_half(dtype)
+        return 4 if is_widened else dtype.itemsize
 
     def mask(self, flag: ir.Expr) -> str:
         """A value as it stands in a lane of a vector."""
@@ -126,7 +134,9 @@ class Speller:
             raise unknown_node(expr)
         self.uses_double |= expr.type.dtype == ir.DOUBLE
         if isinstance(expr, ir.Const):
-            return _constant(expr)
+            text, level = _constant(expr)
+            is_half = self._is_native_half(expr.type.dtype)
+            return (f"(half){text}", _PREFIX) if is_half else (text, level)
         if isinstance(expr, ir.Name):
             self.names.add(expr.name)
             return expr.name, _ATOM
@@ -145,12 +155,16 @@ class Speller:
         if op.typing is Typing.HALF:
             return self(args[0], _ATOM) + op.spelling, _ATOM
         if op == Opcode.PACK:
-            return f"({register_type(kind)})({', '.join(map(self.mask, args))})", _PREFIX
+            return f"({self.register_type(kind)})({', '.join(map(self.mask, args))})", _PREFIX
         if op == Opcode.SELECT:
             return self._select(expr)
         if op.typing is Typing.CONVERT:
             return self._convert(expr)
-        if op.typing is Typing.TEST and kind.width > 1 and _register_bytes(args[0].type.dtype) != 4:
+        if (
+            op.typing is Typing.TEST
+            and kind.width > 1
+            and self._register_bytes(args[0].type.dtype) != 4
+        ):
             return f"convert_int{kind.width}({self._operator(expr)[0]})", _ATOM
         text, level = self._operator(expr)
         if op.typing is Typing.ID:
@@ -159,12 +173,12 @@ class Speller:
             # C widens a small scalar to int, where NumPy wraps.
             if op == Opcode.MUL:
                 text = f"(uint){self(args[0], _PREFIX)} * {self(args[1], _PREFIX)}"
-            return f"({register_type(kind)})({text})", _PREFIX
+            return f"({self.register_type(kind)})({text})", _PREFIX
         return text, level
 
     def _function(self, call: ir.Op) -> str:
         """The name to call: OpenCL's own, or that of a helper that wraps or replaces it."""
-        name, (dtype, width), kind = call.op.spelling, call.type, register_type(call.type)
+        name, (dtype, width), kind = call.op.spelling, call.type, self.register_type(call.type)
         if call.op in (Opcode.SWIZZLED, Opcode.TO_FRAGMENT):
             self.helpers |= warps.definitions(name)
         if (own := name + "_double" * (dtype == ir.DOUBLE)) in self.slow_functions:
@@ -208,13 +222,13 @@ class Speller:
             return f"{_EXTREMES[order]}({self(a)}, {self(b)})", _ATOM
         condition, *choices = expr.args
         condition = _repeated(condition) or condition
-        size = _register_bytes(expr.type.dtype)
+        size = self._register_bytes(expr.type.dtype)
         if condition.type.width == 1:
             test = self(condition, 1)
         elif (
             isinstance(condition, ir.Op)
             and condition.op.typing is Typing.TEST
-            and _register_bytes(condition.args[0].type.dtype) == size
+            and self._register_bytes(condition.args[0].type.dtype) == size
         ):
             test = self._operator(condition)[0]
         elif size == 4:
@@ -225,20 +239,24 @@ class Speller:
         if_true, if_false = _narrow_one(*choices)
         text = f"{test} ? {self(if_true, 1)} : {self(if_false, 1)}"
         if expr.type.width == 1 and size < 4:
-            return f"({register_type(expr.type)})({text})", _PREFIX
+            return f"({self.register_type(expr.type)})({text})", _PREFIX
         return text, 0
 
     def _convert(self, expr: ir.Op) -> Text:
         (value,) = expr.args
-        wanted = register_type(expr.type)
-        if expr.type.dtype == ir.HALF:
+        wanted = self.register_type(expr.type)
+        if expr.type.dtype == ir.HALF and not self.in_half:
             source = (
                 value.type if value.type.dtype == ir.DOUBLE else expr.type._replace(dtype=ir.FLOAT)
             )
-            name = f"round_to_half_{register_type(source)}"
+            name = f"round_to_half_{self.register_type(source)}"
             self.helpers[name] = _rounding_function(name, source)
             return f"{name}({self(ir.Op(source, Opcode.CONVERT, (value,)))})", _ATOM
-        if wanted == register_type(value.type):
+        match value:
+            case ir.Op(op=Opcode.CONVERT, args=(inner,)) if value.type.dtype == ir.FLOAT:
+                if self._is_native_half(inner.type.dtype) and inner.type == expr.type:
+                    return self._text(inner)  # A float holds any half exactly.
+        if wanted == self.register_type(value.type):
             return self._text(value)
         if expr.op == Opcode.CONVERT and expr.type.width == 1:
             return f"({wanted}){self(value, _PREFIX)}", _PREFIX
@@ -252,17 +270,18 @@ class Speller:
         value = self(access.value) if isinstance(access, ir.Store) else None
         space = "__local" if view.local else "__global"
         base = view.buffer
-        if view.local and view.dtype == ir.HALF:
+        converts = view.dtype == ir.HALF and not self._is_native_half(access.type.dtype)
+        if view.local and view.dtype == ir.HALF and not self.in_half:
             base = f"(__local half *){base}"
         pointer = base if position == ir.ZERO else f"{base} + {self(position, _SUM)}"
-        if view.dtype != ir.HALF and width == 1:
+        if not converts and width == 1:
             is_sum = self.adds_to_pointers and value is None and self._text(position)[1] == _SUM
             place = f"*({pointer})" if is_sum else f"{base}[{self(position)}]"
-        elif view.dtype != ir.HALF and (vector := self._pointee(access, position)):
+        elif not converts and (vector := self._pointee(access, position)):
             const = "const " * (value is None)
             place = f"*({space} {const}{vector} *)({pointer})"
         else:
-            form = "_half" * (view.dtype == ir.HALF) + _suffix(width)
+            form = "_half" * converts + _suffix(width)
             return f"vstore{form}({value}, 0, {pointer})" if value else f"vload{form}(0, {pointer})"
         return f"{place} = {value}" if value else place
 
@@ -291,7 +310,7 @@ class Speller:
 
     def _pointee(self, access: ir.Access, position: ir.Expr) -> str | None:
         """The type to cast a vector's address to, where that beats vloadN and vstoreN."""
-        (dtype, width), kind = access.type, register_type(access.type)
+        (dtype, width), kind = access.type, self.register_type(access.type)
         if width == 3:  # It takes the room of 4.
             return None
         if self.wide_casts and ir.multiple_of(position) % width == 0:

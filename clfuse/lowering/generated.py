@@ -61,7 +61,9 @@ def _schedule(
             wanted = replace(wanted, work_group=(rows, columns))
             found = root_of(group.root).schedule(group, wanted, target)
     check_work_group(found.work_group, target)
-    is_half = group.root is not None and group.root.dtype == np.float16
+    root = group.root
+    is_half = root is not None and root.dtype == np.float16 and len(root.inputs) == 2
+    is_half &= found.gemm != "mma"  # Its sums are float32.
     return replace(found, half_accumulator=is_half and own.accumulate == "float16")
 
 

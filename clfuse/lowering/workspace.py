@@ -174,6 +174,8 @@ class Workspace:
             function = replace(
                 function, defines=tuple(d._replace(step=None) for d in function.defines)
             )
+        if schedule.half_accumulator and self.target.has_float16:
+            function = replace(function, computes_in_half=True)
         check_limits(function, self.target)
         plain = replace(self.target.with_plain_accesses(), slow_functions=frozenset())
         printed = listing(function, self.target if self.is_large else plain)

@@ -127,6 +127,7 @@ def target_of(device: Device | None) -> Target:
         max_buffer_bytes=device.max_mem_alloc_size,
         keeps_denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         has_float64="cl_khr_fp64" in device.extensions,
+        has_float16=quirks.computes_in_half(device),
         has_int64=device.profile == "FULL_PROFILE" or "cles_khr_int64" in device.extensions,
         has_fma=kind == "simulator" or bool(device.single_fp_config & cl.device_fp_config.FMA),
         has_mma=quirks.has_mma(device),

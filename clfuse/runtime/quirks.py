@@ -205,6 +205,19 @@ def unreported_local_bytes(device: cl.Device) -> int:
     return max(200_000 - device.local_mem_size, 0) if _capability(device) == (9, 0) else 0
 
 
+def computes_in_half(device: cl.Device) -> bool:
+    """Whether `half` is IEEE's. cl_khr_fp16 also allows truncating, and flushing all below 6e-5.
+
+    Intel's CPU driver keeps denormal halves, though it does not say so.
+    """
+    if "cl_khr_fp16" not in device.extensions.split():
+        return False
+    flags = cl.device_fp_config
+    needed = flags.ROUND_TO_NEAREST | flags.INF_NAN
+    needed |= 0 if _has_quirks_of(Driver.INTEL, device) else flags.DENORM
+    return bool(device.half_fp_config & needed == needed)
+
+
 def understates_limits(device: cl.Device) -> bool:
     """NVIDIA runs kernels past the limits that it reports, such as 48 KiB of local memory.
 

@@ -143,6 +143,11 @@ def test_beta_zero_never_reads_the_bias():
     np.testing.assert_array_equal(at_run_time(a, b, c, 0.0), a @ b)
 
 
+def test_a_half_accumulator_keeps_denormals():
+    tiny = np.full((4, 4), 2.0**-12, np.float16)
+    assert (cf.fuse(np.matmul, tiny, tiny, accumulate="float16")(tiny, tiny) == 2.0**-22).all()
+
+
 def test_a_half_accumulator_stalls_where_a_float_one_does_not():
     a, b = np.ones((2, 4000), np.float16), np.ones((4000, 3), np.float16)
     program = cf.fuse(np.matmul, a, b, gemm="native")

@@ -11,6 +11,7 @@ from support import affine, generic_source, layer, operands, small_integers
 
 import clfuse as cf
 from clfuse.core.errors import BuildError
+from clfuse.core.target import Target
 from clfuse.lowering.launch import Text
 from clfuse.lowering.replan import edit
 from clfuse.runtime import devices
@@ -45,12 +46,14 @@ RAGGED, SMALL = operands(37, 53, 21), {"tile": (4, 4), "work_group": (1, 1)}
 LAYER = [cf.Spec((2, 8, 12, 16)), cf.Spec((3, 3, 16, 32))]
 PLANES = [cf.Spec((300, 257)), cf.Spec((257, 300))]
 DOT = {"gemm": "dot", "tile": (4, 3), "work_group": (1, 1), "k0": 8}
+NATIVE_HALF = {"accumulate": "float16", "target": Target(has_float16=True)}
 GOLDEN = {
     "gemm_partial_first": (dense, RAGGED, SMALL),
     "gemm_partial_last": (dense, RAGGED, {**SMALL, "boundary": "partial_last", "k0": 1}),
     "gemm_reshaped": (dense, operands(32, 48, 16), {**SMALL, "v0": 2, "h0": 4}),
     "gemm_local": (dense, operands(256, 256, 64), {"gemm": "local", "tile": (8, 8)}),
     "gemm_packed": (dense, operands(37, 48, 21), {"gemm": "packed", "tile": (6, 16), "k0": 1}),
+    "gemm_native_half": (dense, [cf.Spec(s.shape, "f2") for s in RAGGED], SMALL | NATIVE_HALF),
     "gemm_dot": (lambda a, b: a @ b.T, [cf.Spec((12, 67)), cf.Spec((9, 67))], DOT),
     "matrix_vector": (lambda a, x: a @ x, [cf.Spec((500, 1024)), cf.Spec(1024)], {}),
     "vector_matrix": (lambda x, a: x @ a, [cf.Spec(2003), cf.Spec((2003, 256))], {}),
