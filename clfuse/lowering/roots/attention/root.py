@@ -9,7 +9,7 @@ from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
-from clfuse.lowering.roots.attention import by_key, packed
+from clfuse.lowering.roots.attention import by_key, gpu, local, packed
 from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of
 from clfuse.lowering.roots.entry import STEPS, Root
 from clfuse.lowering.roots.product import HEAVY
@@ -26,7 +26,11 @@ class _Form(NamedTuple):
 
 
 # By the name that a schedule has as `gemm`.
-_FORMS = {"native": _Form(by_key.lower), "packed": _Form(packed.lower, packed.BlockFrame)}
+_FORMS = {
+    "native": _Form(by_key.lower),
+    "packed": _Form(packed.lower, packed.BlockFrame),
+    "local": _Form(local.lower),
+}
 
 
 def _wants_packing(sizes: AttentionSizes, options: Wanted, target: Target) -> bool:
@@ -45,6 +49,8 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
             "head counts its own queries. Use collapse=1 for that kernel."
         )
     sizes, domain = sizes_of(group.root), domain_of(group, options)
+    if found := gpu.schedule(group.root, domain, options, target):
+        return found
     if options.gemm == "packed":
         return packed.schedule(group.root, domain, options, target)
     if _wants_packing(sizes, options, target) and (
@@ -68,7 +74,7 @@ ROOT = Root(
     _lower,
     rank=3,
     depth_axis=lambda node: len(node.inputs[0].shape) - 1,
-    choices={"k0": STEPS},
+    choices={"gemm": tuple(_FORMS), "k0": STEPS},
     frame=lambda workspace, schedule, group: _FORMS[schedule.gemm].frame(workspace, schedule),
     label=_label,
 )

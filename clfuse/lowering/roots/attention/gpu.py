@@ -1,0 +1,23 @@
+"""Which attentions take one of the forms for GPUs."""
+
+from clfuse.core.target import Target
+from clfuse.core.tiling import Tiling
+from clfuse.graph.interval import register_type
+from clfuse.graph.nodes import Node
+from clfuse.lowering.roots import product
+from clfuse.lowering.roots.attention import local_schedule
+from clfuse.lowering.roots.attention.operands import sizes_of
+from clfuse.lowering.schedule import Schedule, Wanted
+
+
+def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Schedule | None:
+    """The form that is asked for, or the default for a large attention on a GPU; else None."""
+    sizes, itemsize = sizes_of(node), register_type(node.dtype).itemsize
+    terms = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
+    is_set = options.gemm or options.tile or options.work_group or options.mistake
+    is_open = target.kind == "gpu" and terms >= product.HEAVY and not is_set
+    if options.gemm == "local" or (
+        is_open and local_schedule.best_block(sizes, options, target, itemsize)
+    ):
+        return local_schedule.schedule(domain, sizes, options, target, itemsize)
+    return None

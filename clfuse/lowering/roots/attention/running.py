@@ -1,0 +1,78 @@
+"""What the forms share whose work-groups go through the keys block by block."""
+
+import math
+
+import numpy as np
+
+from clfuse.core.layout import DType
+from clfuse.graph.nodes import Node
+from clfuse.lowering.chain import Chain
+from clfuse.lowering.edges import Edge
+from clfuse.lowering.roots.attention.operands import places, sizes_of
+from clfuse.writer import internal
+from clfuse.writer.tile import Tile
+
+
+def rounded_up(length: int, step: int) -> int:
+    return -(-length // step) * step
+
+
+class KeyWalk:
+    """A group's operands, and its way along the keys with a running softmax."""
+
+    def __init__(self, chain: Chain, node: Node) -> None:
+        frame, w = chain.frame, chain.w
+        self.chain, self.node, self.frame, self.w = chain, node, frame, w
+        self.sizes = sizes = sizes_of(node)
+        assert frame.schedule.block
+        queries, keys = frame.schedule.block
+        self.block_m, self.block_keys = w.define("BLOCK_M", queries), w.define("BLOCK_KEYS", keys)
+        self.keys, self.depth = w.define("KEYS", sizes.keys), w.define("DEPTH", sizes.depth)
+        self.has_last_keys = sizes.keys % keys != 0  # a last block that is not full
+        frame.resizable = False  # The blocks are as wide as q.
+        q, k, v = places(frame, node)
+        self.q = frame.tensor(q, (None, frame.rows.length, self.depth))
+        self.k = frame.tensor(k, (None, self.keys, self.depth))
+        self.v = frame.tensor(v, (None, self.keys, frame.columns.length))
+
+    def group_start(self, edge: Edge) -> Tile:
+        """The first row or column of the tile of the group's first item."""
+        items = self.w.define(f"GROUP_{edge.letter}", self.w.work_group[1 - edge.dimension])
+        return edge.start(self.w.group_id(edge.dimension) * items)
+
+    def key_stop(self, first_query: Tile) -> Tile | int:
+        if not self.sizes.causal:
+            return self.keys
+        w = self.w
+        w.comment("No query sees a later key, so the blocks past the group's last are skipped.")
+        last = self.keys if self.sizes.keys <= self.sizes.queries else self.frame.rows.length
+        return w.let("key_stop", w.min(first_query + self.block_m, last))
+
+    def factor(self, dtype: DType) -> Tile:
+        self.w.comment("exp(x) is exp2(x * log2(e)), which a GPU has an instruction for.")
+        scale = self.chain.convert(self.chain.value(self.node.inputs[3]), dtype)
+        return self.w.let("scale_log2e", scale * math.log2(math.e))
+
+    def hides_keys(self, start: Tile, first_query: Tile) -> Tile | None:
+        """Whether some key of this block is later than `first_query`, or past the last."""
+        w, end = self.w, start + self.block_keys
+        if self.sizes.causal:
+            seen = w.min(first_query + 1, self.keys) if self.has_last_keys else first_query + 1
+            return end > seen
+        return end > self.keys if self.has_last_keys else None
+
+    def is_seen(self, key: Tile, query: Tile) -> Tile:
+        if not self.sizes.causal:
+            return key < self.keys
+        return key <= (self.w.min(query, self.keys - 1) if self.has_last_keys else query)
+
+    def no_scores_yet(self, shape: tuple[int, int], dtype: DType) -> tuple[Tile, Tile]:
+        """The maximum starts finite, since scores of -inf less a maximum of -inf would be NaN."""
+        row_max = self.w.tile("row_max", shape, dtype, float(np.finfo(dtype).min))
+        return row_max, self.w.tile("row_sum", shape, dtype)
+
+    def fmax(self, a: Tile, b: Tile) -> Tile:
+        return internal.builtin(self.w, "fmax", a, b)
+
+    def exp2(self, x: Tile) -> Tile:
+        return internal.builtin(self.w, "exp2", x)
