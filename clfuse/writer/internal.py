@@ -118,6 +118,21 @@ def turned(w: KernelWriter, name: str, tile: Tile) -> Tile:
     return result
 
 
+def row_totals(w: KernelWriter, square: Tile) -> Tile:
+    """The sum of each row of a variable, side by side in its first. Its side is a power of two."""
+    side = square.shape[1]
+    if side > 1:
+        w.comment(
+            "Add the even lanes to the odd ones, so that two rows fit in one.\n"
+            "After the last round, each lane of the first row has the sum of one row."
+        )
+        with w.for_("fold", 0, w.define("FOLDS", side.bit_length() - 1), unroll=True):
+            even = w.let("even", Tile(square._ready().unzipped(Opcode.EVEN)))
+            odd = w.let("odd", Tile(square._ready().unzipped(Opcode.ODD)))
+            rows_at(square, 0, even.shape[0])[:] = even + odd
+    return square[0]
+
+
 def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:
     """A variable with no first value."""
     return w._unset_tile(name, shape, dtype)

@@ -4,24 +4,20 @@ It keeps the queries, their scores and their results transposed. Both products t
 vectors by single cells of k and v, which need no packing, and the softmax never crosses lanes.
 """
 
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from clfuse.core.errors import LimitError, OptionError
+from clfuse.core.errors import OptionError
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node, memory_layout
 from clfuse.lowering.chain import Chain
-from clfuse.lowering.edges import Edge
-from clfuse.lowering.frame import Frame
-from clfuse.lowering.launch import Role
+from clfuse.lowering.roots.attention.blocks import BlockFrame, in_blocks, rounded_up
 from clfuse.lowering.roots.attention.operands import places, sizes_of
-from clfuse.lowering.schedule import Schedule, Wanted, fitted, retiled
-from clfuse.lowering.workspace import Workspace
+from clfuse.lowering.schedule import Schedule, Wanted, fitted
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
@@ -32,10 +28,6 @@ _MAX_LANES = 64
 _KEYS = 64  # in a block
 
 
-def _rounded_up(length: int, step: int) -> int:
-    return (length + step - 1) // step * step if length % step else length
-
-
 def _is_staged(operand: Node, node: Node) -> bool:
     """Single cells of float16 are slow to load, and rows that lie far apart evict each other."""
     rows = memory_layout(operand).picked([-2, -1])
@@ -44,13 +36,13 @@ def _is_staged(operand: Node, node: Node) -> bool:
 
 
 def _result_rows(width: int, tile: int, step: int) -> int:
-    return max(_rounded_up(width, tile), _rounded_up(width, step))
+    return max(rounded_up(width, tile), rounded_up(width, step))
 
 
 def _local_bytes(node: Node, found: Schedule) -> int:
     sizes, (queries, keys) = sizes_of(node), found.block
     results = _result_rows(sizes.width, found.tiling.tile[1], found.k0)
-    cells = queries * (_rounded_up(sizes.depth, _SIDE) + keys + results)
+    cells = queries * (rounded_up(sizes.depth, _SIDE) + keys + results)
     cells += sum(keys * x.shape[-1] for x in node.inputs[1:3] if _is_staged(x, node))
     return cells * register_type(node.dtype).itemsize
 
@@ -63,13 +55,9 @@ def fitting(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sche
     lanes = min(max(sums // 4, 8), _MAX_LANES)
     side = min(_SIDE, lanes)
     tile = options.tile or fitted((side, side), domain)
-    if not options.boundary:  # The blocks of queries then start where those of the keys do.
-        domain = Tiling(domain.shape, tile, "partial_last")
-    tiling = retiled(domain, tile)
-    most, tiles = max(lanes // tile[0], 1), max(tiling.grid[0], 1)
-    even = -(-tiles // -(-tiles // most))
+    tiling, even = in_blocks(domain, tile, options, lanes)
     for v0 in [options.v0] if options.v0 else range(even, 0, -1):
-        queries = _rounded_up(
+        queries = rounded_up(
             v0 * tile[0], 4 if v0 * tile[0] < 4 else 8 if v0 * tile[0] < 8 else side
         )
         if queries > _MAX_LANES:
@@ -84,78 +72,6 @@ def fitting(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sche
             if _local_bytes(node, found) <= target.local_bytes:
                 return found
     return None
-
-
-def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Schedule:
-    """For when the form was asked for by name."""
-    if options.work_group not in (None, (1, 1)):
-        raise OptionError(
-            f'With gemm="packed" each work-item of an attention has the local memory to itself, '
-            f'but work_group is {options.work_group}. Use work_group=(1, 1), or gemm="native".'
-        )
-    if found := fitting(node, domain, options, target):
-        return found
-    sizes = sizes_of(node)
-    raise LimitError(
-        f'With gemm="packed", an attention with widths {sizes.depth} and {sizes.width} needs more '
-        f"than the {target.local_bytes:,} bytes of local memory that {target.name} has. Use "
-        'gemm="native", which takes any width.'
-    )
-
-
-@dataclass(frozen=True)
-class _Shared(Edge):
-    """An axis along which one work-item has several tiles."""
-
-    each: int = 1
-
-    @property
-    def tiles(self) -> int:
-        return super().items
-
-    @property
-    def items(self) -> int:
-        return -(-self.tiles // self.each)
-
-
-class BlockFrame(Frame):
-    """The fused tail and the stores stand in a loop over the tiles of the item's block."""
-
-    rows: _Shared
-    columns: _Shared
-
-    def __init__(self, workspace: Workspace, schedule: Schedule) -> None:
-        super().__init__(workspace, schedule)
-        self.rows = _Shared(**vars(self.rows), each=schedule.v0)
-        self.columns = _Shared(**vars(self.columns), each=max(self.columns.items, 1))
-        self.resizable, self._loops = False, ExitStack()
-
-    def find_block(self) -> Tile:
-        """The number of the item's first query."""
-        w = self.w
-        with self.section("place", "Find this work-item's block of queries: V0 rows of tiles."):
-            self._first = w.let("first_tile", w.global_id(1) * w.define("V0", self.rows.each))
-            first_query = w.let("first_query", self.rows.start(self._first))
-            self.find_batch()
-        return first_query
-
-    def enter_tiles(self) -> None:
-        w, rows, columns = self.w, self.rows, self.columns
-        with self.section("place", "Take the block's tiles in turn."):
-            last = self._first + w.define("V0", rows.each)
-            if rows.tiles % rows.each:
-                last = w.min(last, w.define("TILES_M", rows.tiles))
-            tile = self._loops.enter_context(w.for_("tile_row", self._first, last))
-            self.row = w.let("row", rows.start(tile))
-            across = w.define("TILES_N", columns.tiles)
-            tile = self._loops.enter_context(w.for_("tile_col", 0, across))
-            self.col = w.let("col", columns.start(tile))
-
-    def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
-        with self.tagged("place"):
-            self._loops.close()
-        summary = summary.replace("one M0 x N0 tile of", "BLOCK_Q whole rows of", 1)
-        super().finish(name, summary, role, is_tiled=False, **facts)
 
 
 class _Kernel:
@@ -177,7 +93,7 @@ class _Kernel:
         self.q_block, self.weights, self.results = (
             w.local(name, (rows, self.lanes), self.dtype)
             for name, rows in [
-                ("q_block", _rounded_up(self.depth, self.side)),
+                ("q_block", rounded_up(self.depth, self.side)),
                 ("weights", self.block),
                 ("results", results),
             ]
@@ -294,10 +210,7 @@ class _Kernel:
     def write(self) -> Tile:
         w, frame, (m0, n0) = self.w, self.frame, self.w.tile_shape
         tag = frame.workspace.tags[self.node]
-        frame.notes.append(
-            "Each query has a lane, so q_block, weights and results have a column for each.\n"
-            "It takes BLOCK_KEYS keys at a time, with a running softmax, and stores no scores."
-        )
+        frame.notes.append("Each query has a lane: a column of q_block, weights and results.")
         with frame.tagged(tag):
             self.pack_queries()
             w.comment("Each query's highest score, sum of weights, and sum of weighted values.")
@@ -305,11 +218,9 @@ class _Kernel:
             row_sum = self._row("row_sum")
             with w.for_("col", 0, self.results.shape[0]) as col:
                 w.store(self.results, (col, 0), row_sum)
-            stop: Index = self.keys
+            stop = frame.key_stop(self.sizes, self.lanes)
             if self.sizes.causal:
-                w.comment("A query sees no later key, so the blocks past the diagonal are skipped.")
                 self.query = w.let("query", self.first_query + internal.lane_numbers(w, self.lanes))
-                stop = w.let("key_stop", w.min(self.first_query + self.lanes, self.keys))
             with w.for_("first_key", 0, stop, self.block) as first:
                 count: Index = self.block
                 if self.sizes.causal or self.keys % self.block:

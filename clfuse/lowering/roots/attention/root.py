@@ -9,15 +9,13 @@ from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
-from clfuse.lowering.roots.attention import by_key, gpu, local, packed
-from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of
+from clfuse.lowering.roots.attention import by_key, cpu, dot, gpu, local, packed
+from clfuse.lowering.roots.attention.blocks import BlockFrame
+from clfuse.lowering.roots.attention.operands import sizes_of
 from clfuse.lowering.roots.entry import STEPS, Root
-from clfuse.lowering.roots.product import HEAVY
 from clfuse.lowering.schedule import Schedule, Wanted, domain_of
 from clfuse.lowering.workspace import Workspace
 from clfuse.writer.tile import Tile
-
-_FEW = 4  # With fewer queries than this, most lanes of the packed form would be idle.
 
 
 class _Form(NamedTuple):
@@ -28,17 +26,10 @@ class _Form(NamedTuple):
 # By the name that a schedule has as `gemm`.
 _FORMS = {
     "native": _Form(by_key.lower),
-    "packed": _Form(packed.lower, packed.BlockFrame),
+    "packed": _Form(packed.lower, BlockFrame),
+    "dot": _Form(dot.lower, BlockFrame),
     "local": _Form(local.lower),
 }
-
-
-def _wants_packing(sizes: AttentionSizes, options: Wanted, target: Target) -> bool:
-    work = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
-    is_open = not (
-        options.tile or options.work_group or options.mistake or options.gemm == "native"
-    )
-    return target.kind == "cpu" and is_open and work >= HEAVY and sizes.queries >= _FEW
 
 
 def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
@@ -51,11 +42,7 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
     sizes, domain = sizes_of(group.root), domain_of(group, options)
     if found := gpu.schedule(group.root, domain, options, target):
         return found
-    if options.gemm == "packed":
-        return packed.schedule(group.root, domain, options, target)
-    if _wants_packing(sizes, options, target) and (
-        found := packed.fitting(group.root, domain, options, target)
-    ):
+    if found := cpu.schedule(group.root, domain, options, target):
         return found
     return by_key.schedule(domain, sizes, options, target)
 

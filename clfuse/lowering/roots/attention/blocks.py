@@ -1,0 +1,91 @@
+"""For the forms of attention in which one work-item has whole rows of the result."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from clfuse.core.tiling import Tiling
+from clfuse.lowering.edges import Edge
+from clfuse.lowering.frame import Frame
+from clfuse.lowering.launch import Role
+from clfuse.lowering.roots.attention.operands import AttentionSizes
+from clfuse.lowering.schedule import Pair, Schedule, Wanted
+from clfuse.lowering.workspace import Workspace
+from clfuse.writer.control import Index
+from clfuse.writer.tile import Tile
+
+
+def rounded_up(length: int, step: int) -> int:
+    return (length + step - 1) // step * step if length % step else length
+
+
+def in_blocks(domain: Tiling, tile: Pair, options: Wanted, queries: int) -> tuple[Tiling, int]:
+    """The tiling, and the rows of tiles in each of some even blocks of at most so many queries."""
+    # With the partial tile last, the blocks of queries start where those of the keys do.
+    tiling = Tiling(domain.shape, tile, options.boundary or "partial_last")
+    most, tiles = max(queries // tile[0], 1), max(tiling.grid[0], 1)
+    return tiling, -(-tiles // -(-tiles // most))
+
+
+@dataclass(frozen=True)
+class _Shared(Edge):
+    """An axis along which one work-item has several tiles."""
+
+    each: int = 1
+
+    @property
+    def tiles(self) -> int:
+        return super().items
+
+    @property
+    def items(self) -> int:
+        return -(-self.tiles // self.each)
+
+
+class BlockFrame(Frame):
+    """The fused tail and the stores stand in a loop over the tiles of the item's block."""
+
+    rows: _Shared
+    columns: _Shared
+
+    def __init__(self, workspace: Workspace, schedule: Schedule) -> None:
+        super().__init__(workspace, schedule)
+        self.rows = _Shared(**vars(self.rows), each=schedule.v0)
+        self.columns = _Shared(**vars(self.columns), each=max(self.columns.items, 1))
+        self.resizable, self._loops = False, ExitStack()
+
+    def find_block(self) -> Tile:
+        """The number of the item's first query."""
+        w = self.w
+        with self.section("place", "Find this work-item's block of queries: V0 rows of tiles."):
+            self._first = w.let("first_tile", w.global_id(1) * w.define("V0", self.rows.each))
+            self._first_query = w.let("first_query", self.rows.start(self._first))
+            self.find_batch()
+        return self._first_query
+
+    def key_stop(self, sizes: AttentionSizes, queries: Index) -> Index:
+        """Where the keys end that any of the item's queries sees."""
+        w, keys = self.w, self.w.define("KEYS", sizes.keys)
+        if not sizes.causal:
+            return keys
+        w.comment("A query sees no later key, so the blocks past the diagonal are skipped.")
+        return w.let("key_stop", w.min(self._first_query + queries, keys))
+
+    def enter_tiles(self) -> None:
+        w, rows, columns = self.w, self.rows, self.columns
+        with self.section("place", "Take the block's tiles in turn."):
+            last = self._first + w.define("V0", rows.each)
+            if rows.tiles % rows.each:
+                last = w.min(last, w.define("TILES_M", rows.tiles))
+            tile = self._loops.enter_context(w.for_("tile_row", self._first, last))
+            self.row = w.let("row", rows.start(tile))
+            across = w.define("TILES_N", columns.tiles)
+            tile = self._loops.enter_context(w.for_("tile_col", 0, across))
+            self.col = w.let("col", columns.start(tile))
+
+    def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
+        with self.tagged("place"):
+            self._loops.close()
+        summary = summary.replace("one M0 x N0 tile of", "BLOCK_Q whole rows of", 1)
+        summary += "\nIt takes BLOCK_KEYS keys at a time, with a running softmax."
+        super().finish(name, summary, role, is_tiled=False, **facts)
