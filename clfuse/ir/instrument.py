@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from clfuse.core.layout import DType, Layout
 from clfuse.ir import nodes as ir
+from clfuse.ir import warps
 from clfuse.ir.barriers import with_closing_barriers, with_loops_guarded
-from clfuse.ir.opcodes import AtomicOp, Opcode, WarpOp
-from clfuse.ir.record import CURSORS, LOG, VALUES, Cursor, Field, Kind, Memory, Site, Space
+from clfuse.ir.opcodes import AtomicOp, Opcode
+from clfuse.ir.record import CURSORS, LOG, MARKS, VALUES, Cursor, Field, Kind, Memory, Site, Space
 from clfuse.ir.verify import verify
 
 _UINT = ir.Type(ir.UINT)
@@ -19,7 +20,6 @@ _ITEM, _LOCAL_INTERVAL, _GLOBAL_INTERVAL = (
 )
 _ROW, _BYTE = (ir.Name(_UINT, f"cl_trace_{name}") for name in ("row", "byte"))
 _PATH_FACTOR = 0x9E3779B1
-_MARKS: dict[WarpOp, Kind] = {WarpOp.COMMIT: "commit", WarpOp.WAIT: "wait"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Instrumented:
 
 def site_of(statement: ir.Statement, line: int) -> Site:
     if isinstance(statement, ir.WarpCall):
-        return Site(line, _MARKS[statement.op], "local")
+        return Site(line, MARKS[statement.op], "local")
     if (access := ir.access_in(statement)) is None:
         return Site(line, "barrier")
     kinds: dict[type, Kind] = {ir.Load: "load", ir.Store: "store", ir.Atomic: "atomic"}
@@ -45,7 +45,7 @@ def site_of(statement: ir.Statement, line: int) -> Site:
 
 
 def _is_mark(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.WarpCall) and statement.op in _MARKS
+    return isinstance(statement, ir.WarpCall) and statement.op in MARKS
 
 
 def _memories(function: ir.Function) -> tuple[Memory, ...]:
@@ -116,6 +116,27 @@ def _inside(view: ir.BufferView, index: tuple[ir.Expr, ...]) -> list[ir.Expr]:
     ]
 
 
+def _stays_inside(call: ir.WarpCall) -> ir.Expr:
+    def box(place: ir.Place, *last: ir.Expr | int) -> ir.Expr:
+        corners = place.at, warps.moved(place, *last)
+        tests = dict.fromkeys(test for at in corners for test in _inside(place.view, at))
+        return ir.all_of(tests) or ir.Const(ir.FLAG, True)
+
+    if call.target:
+        return box(call.places[0], warps.PIECE - 1, warps.PIECE - 1)
+    (to, source), (count,) = call.places, call.operands
+    is_read = ir.Op(
+        ir.FLAG,
+        Opcode.AND,
+        (
+            _below(ir.index_op(Opcode.SUB, count, 1), warps.CHUNK),
+            box(source, ir.index_op(Opcode.SUB, count, 1)),
+        ),
+    )
+    is_safe = ir.Op(ir.FLAG, Opcode.OR, (ir.compare(Opcode.EQ, count, 0), is_read))
+    return ir.Op(ir.FLAG, Opcode.AND, (box(to, warps.CHUNK - 1), is_safe))
+
+
 class _Pass:
     def __init__(self, function: ir.Function, reach: Mapping[str, range] | None) -> None:
         self.reach, self.memories = reach, _memories(function)
@@ -143,9 +164,15 @@ class _Pass:
             branches = (b._replace(body=self.body(b.body, path)) for b in statement.branches)
             return [ir.If(tuple(branches))]
         if isinstance(statement, ir.WarpCall) and statement.twin:
-            return [_block(*self.body(statement.twin, path))]
-        if _is_mark(statement):
-            return [self._record(statement, path)] * (self.reach is None)
+            twin = self.body(statement.twin, path)
+            if self.reach is None:
+                return [_block(*twin)]
+            # Where it is safe the call itself is made, so that a check on NVIDIA tests the PTX.
+            return [
+                ir.If((ir.Branch(_stays_inside(statement), (statement,)), ir.Branch(None, twin)))
+            ]
+        if _is_mark(statement) and self.reach is None:
+            return [self._record(statement, path)]
         if isinstance(statement, ir.Print) and self.reach is None:
             return []
         if isinstance(statement, ir.Barrier) and self.reach is None:

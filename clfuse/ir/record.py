@@ -2,7 +2,7 @@
 
 A recorded kernel takes three more arguments, all `__global`:
 
-- `int *LOG`: a row of `row_length` ints for each access, and for each barrier reached;
+- `int *LOG`: a row of `row_length` ints for each access, barrier, commit and wait;
 - `uchar *VALUES`: the bytes of each store, padded to a multiple of four;
 - `uint *CURSORS`: see `Cursor`. A kernel goes on counting when its room is spent, so that the next
   run can be given enough.
@@ -16,11 +16,13 @@ from typing import Literal
 
 from clfuse.core.layout import DType
 from clfuse.ir.nodes import Statement
+from clfuse.ir.opcodes import WarpOp
 
 LOG, VALUES, CURSORS = "cl_trace_log", "cl_trace_values", "cl_trace_cursors"
 
 Space = Literal["global", "local"]  # __constant arguments count as global
 Kind = Literal["load", "store", "atomic", "barrier", "commit", "wait"]
+MARKS: dict[WarpOp, Kind] = {WarpOp.COMMIT: "commit", WarpOp.WAIT: "wait"}
 
 
 class Cursor(enum.IntEnum):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 
@@ -23,6 +24,10 @@ _CELLS = ir.Name(ir.Type(ir.HALF, CHUNK), "cl_cells")  # No user's name can star
 def _texts() -> dict[str, str]:
     _, switch, *helpers = (files("clfuse.ir") / "warps.cl").read_text("utf-8").split("\n\n")
     return {"ptx_switch": switch} | {_DEFINED.findall(text)[0]: text for text in helpers}
+
+
+def helper_names() -> Collection[str]:
+    return _texts().keys()
 
 
 def definitions(name: str) -> dict[str, list[str]]:
@@ -49,7 +54,7 @@ def pair_start(lane: ir.Expr | int, pair: int) -> tuple[ir.Expr, ir.Expr]:
     )
 
 
-def _moved(place: ir.Place, *steps: ir.Expr | int) -> tuple[ir.Expr, ...]:
+def moved(place: ir.Place, *steps: ir.Expr | int) -> tuple[ir.Expr, ...]:
     """Its coordinates, with these added to the last ones."""
     kept = len(place.at) - len(steps)
     added = zip(place.at[kept:], steps, strict=True)
@@ -57,19 +62,23 @@ def _moved(place: ir.Place, *steps: ir.Expr | int) -> tuple[ir.Expr, ...]:
 
 
 def fragment_load(target: ir.Expr, piece: ir.Place, transposed: bool, lane: ir.Expr) -> ir.WarpCall:
-    def load(first: int, width: int, *steps: ir.Expr) -> ir.Statement:
-        cells = ir.Load(ir.Type(ir.HALF, width), piece.view, _moved(piece, *steps))
-        return ir.Assign(ir.lanes(_CELLS, first, width), cells)
+    def load(cells: ir.Expr, *steps: ir.Expr) -> ir.Statement:
+        return ir.Assign(cells, ir.Load(cells.type, piece.view, moved(piece, *steps)))
 
     loads: list[ir.Statement] = []
     for pair in range(4):
         row, column = pair_start(lane, pair)
-        if transposed:
-            loads += [
-                load(2 * pair + n, 1, ir.index_op(Opcode.ADD, column, n), row) for n in (0, 1)
-            ]
-        else:
-            loads.append(load(2 * pair, 2, row, column))
+        if not transposed:
+            loads.append(load(ir.lanes(_CELLS, 2 * pair, 2), row, column))
+            continue
+        # The lanes of odd rows take their second cell first. Each of the two loads then asks the
+        # banks for the very words that ldmatrix asks for at once.
+        is_odd = ir.index_op(Opcode.MOD, row, 2)
+        cells = [ir.lanes(_CELLS, 2 * pair + n, 1) for n in (0, 1)]
+        for cell, step in zip(cells, (is_odd, ir.index_op(Opcode.SUB, 1, is_odd)), strict=True):
+            loads.append(load(cell, ir.index_op(Opcode.ADD, column, step), row))
+        swap = ir.Assign(ir.lanes(_CELLS, 2 * pair, 2), ir.pack(cells[::-1], 2))
+        loads.append(ir.If((ir.Branch(ir.compare(Opcode.EQ, is_odd, 1), (swap,)),)))
     packed = ir.Op(FRAGMENT, Opcode.TO_FRAGMENT, (ir.Op(SUMS, Opcode.CONVERT, (_CELLS,)),))
     twin = ir.Declare(_CELLS), *loads, ir.Assign(target, packed)
     op = WarpOp.LOAD_TRANSPOSED if transposed else WarpOp.LOAD_FRAGMENT
@@ -97,7 +106,7 @@ def chunk_copy(to: ir.Place, source: ir.Place, count: ir.Expr) -> ir.WarpCall:
         *(ir.Assign(cell(number), ir.Const(half, 0.0)) for number in range(CHUNK)),
         for_cells(
             ir.Op(ir.INDEX, Opcode.MIN, (count, ir.as_expr(CHUNK))),
-            ir.Load(half, source.view, _moved(source, n)),
+            ir.Load(half, source.view, moved(source, n)),
         ),
         ir.Assign(_CELLS, ir.pack([cell(number) for number in range(CHUNK)], CHUNK)),
     )

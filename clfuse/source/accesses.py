@@ -7,12 +7,13 @@ from clfuse.core.errors import LimitError
 from clfuse.ir.record import Kind, Site
 from clfuse.source import places
 from clfuse.source.control import ControlRewriter
-from clfuse.source.logger import STATE
+from clfuse.source.logger import QUIET, STATE
 from clfuse.source.places import Piece
 from clfuse.source.pointers import Pointee, PointsTo
 from clfuse.source.subscripts import subscripts
 from clfuse.source.tree import AddressSpace, CType, Syntax
 from clfuse.source.unit import Unit
+from clfuse.source.warps import WarpHelpers
 
 MAX_SITES = 2**16
 
@@ -34,6 +35,7 @@ class AccessRewriter(ControlRewriter):
     def __init__(self, unit: Unit, name: str, barriers: int | None) -> None:
         super().__init__(unit, name, barriers)
         self.points_to = PointsTo(unit.tree, self.functions)
+        self.helpers = WarpHelpers(unit, self.functions)
         self.sites: list[Site] = []
         self._subscripts = {n: s for each in self.functions for n, s in subscripts(each).items()}
 
@@ -66,12 +68,15 @@ class AccessRewriter(ControlRewriter):
         """Add a site for each size, and return the arguments with which every accessor begins."""
         first, line = len(self.sites), self.line(node)
         self.sites += [
-            Site(line, kind, "local" if space == "local" else "global", size, is_copy)
+            self.helpers.site(
+                node, Site(line, kind, "local" if space == "local" else "global", size, is_copy)
+            )
             for size in sizes
         ]
         if len(self.sites) > MAX_SITES:
             raise LimitError(f"A recorded kernel may have {MAX_SITES} accesses in its text.")
-        return f"{STATE}, {first}, {self.path(node)}"
+        is_quiet = space == "local" and self.helpers.is_exchange(node)
+        return f"{STATE}, {first + QUIET * is_quiet}, {self.path(node)}"
 
     def memory(self, node: Syntax, targets: set[Pointee], space: AddressSpace) -> int:
         code = self.memories.code(targets, space)

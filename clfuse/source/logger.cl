@@ -104,7 +104,9 @@ CL_TRACE_CALLED bool cl_trace_note(
     const volatile uchar *value
 ) {
     bool is_inside = cl_trace_inside(s, memory, address, size);
-    if ((is_inside && s->strays_only) || memory >= CL_TRACE_RECORDED) return is_inside;
+    bool strays_only = s->strays_only || site & CL_TRACE_QUIET;
+    if ((is_inside && strays_only) || memory >= CL_TRACE_RECORDED) return is_inside;
+    site &= ~CL_TRACE_QUIET;
     uint at = 0;
     if (value) {
         uint padded = (size + 3) & ~3u;
@@ -151,6 +153,11 @@ static inline uint cl_trace_await(cl_trace_state *s, int count, const uint *even
     return CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE;
 }
 #endif
+
+// Log a commit of staged copies, or a wait that leaves so many batches pending.
+CL_TRACE_CALLED void cl_trace_mark(cl_trace_state *s, uint site, uint path, int pending) {
+    if (!s->strays_only) cl_trace_row(s, site, path, pending, 0);
+}
 
 // Log a barrier, and return how many the work-item passed before it.
 CL_TRACE_CALLED uint cl_trace_barrier(cl_trace_state *s, uint site, uint path, uint flags) {

@@ -13,6 +13,7 @@ from clfuse.source.tree import AddressSpace, CType
 
 STATE = "cl_trace"
 COPIES_IN_FLIGHT = 8  # A copy past these is logged only where it starts.
+QUIET = 2**30  # Added to a site, it has only the accesses logged that stray.
 _CONTEXT = "cl_trace_state *s, uint site, uint path"
 _FIND = "    memory = CL_TRACE_FIND(s, memory, (size_t)p);\n"
 
@@ -23,6 +24,7 @@ def preamble(
     numbers = {
         **{member.name: member.value for member in (*Cursor, *Field)},
         "ROW_LENGTH": len(Field),
+        "QUIET": QUIET,
         "RECORDED": recorded,
         "KNOWN": known,
         "COPIES": COPIES_IN_FLIGHT if has_copies else 0,

@@ -3,7 +3,7 @@
 import functools
 
 from clfuse.core.errors import LimitError
-from clfuse.ir.record import Kind, Recorded
+from clfuse.ir.record import MARKS, Kind, Recorded
 from clfuse.source import builtins, logger
 from clfuse.source.accesses import AccessRewriter, sequence
 from clfuse.source.places import Piece
@@ -74,6 +74,9 @@ class RecordingPass(AccessRewriter):
                 raise self.refusal(node, _KIND_NAMES.get(node.kind, f"this use of `{word}`"))
         if node.kind == "CALL_EXPR" and not self.unit.tree.callee(node):
             return self._built_in(node)
+        if mark := self.helpers.mark(self.unit.tree.callee(node)):
+            pending = self.text(node.arguments[0]) if node.arguments else "0"
+            return f"cl_trace_mark({self.context(node, MARKS[mark], 'local')}, {pending})"
         return super().rewrite(node)
 
     def _built_in(self, node: Syntax) -> str | None:
@@ -108,6 +111,8 @@ class RecordingPass(AccessRewriter):
         if node.name != "barrier":
             self._has_events = True
             flags = f"cl_trace_await({logger.STATE}, {flags})"
+        elif self.helpers.is_exchange(node):
+            flags = "0"  # The PTX has no barrier here, so this one must hide no race.
         logged = f"cl_trace_barrier({self.context(node, 'barrier')}, {flags})"
         real = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
         if self.barriers is None:

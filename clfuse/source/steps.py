@@ -77,7 +77,8 @@ class _Stepper(RecordingPass):
         super().__init__(unit, name, barriers)
         self.events: list[Event] = []
         self._around: dict[Syntax, tuple[str, str]] = {}
-        for function in self.functions:
+        # A warp's helper is one step of its caller, as the instruction that it stands for is.
+        for function in (each for each in self.functions if each not in self.helpers.functions):
             self._around |= Marker(unit, function, self.events, function is self.kernel).around
 
     def program(self) -> str:

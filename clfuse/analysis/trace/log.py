@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from clfuse.analysis.trace.record import Accesses, Barriers, Overruns, Record
+from clfuse.analysis.trace.staged import with_landings
 from clfuse.core.layout import Array, Spec
 from clfuse.ir import nodes as ir
-from clfuse.ir.record import Field, Recorded, Space
+from clfuse.ir.record import MARKS, Field, Recorded, Space
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import Plan
 from clfuse.runtime.guarded import Log
@@ -63,7 +64,7 @@ def read_log(plan: Plan, launch: Launch, recorded: Recorded, log: Log) -> Record
         if site.kind == "barrier":
             barriers.append(Barriers(site, items, paths, order))
             continue
-        if site.kind in ("commit", "wait"):
+        if site.kind in MARKS.values():
             continue
         if site.array:
             overruns.append(Overruns(site, items, offsets))
@@ -86,5 +87,5 @@ def read_log(plan: Plan, launch: Launch, recorded: Recorded, log: Log) -> Record
         if a.tensor in loaded and a.buffer in log.before
     }
     sizes = launch.global_size, launch.local_size
-    events = tuple(accesses), tuple(barriers)
+    events = tuple(with_landings(accesses, recorded.sites, log.rows)), tuple(barriers)
     return Record(launch.source, *sizes, specs, spaces, *events, before, tuple(overruns))

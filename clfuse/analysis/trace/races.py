@@ -3,6 +3,7 @@
 A race is two work-items at one cell, at least one storing and not both atomic, with no barrier for
 that address space between them. Nothing orders two groups. Two stores of the same bits are none.
 Any work-item of a group may do any part of an asynchronous copy, so that is a party of its own.
+A staged copy also races with all that touches its cells before it has landed: see `staged`.
 """
 
 import math
@@ -16,6 +17,7 @@ from clfuse.analysis.trace.items import groups_of, places_of
 from clfuse.analysis.trace.listed import listed
 from clfuse.analysis.trace.record import Record
 from clfuse.analysis.trace.slots import Slots, place_of_lowest
+from clfuse.analysis.trace.staged import in_flight
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.violations import VERBS, named
 from clfuse.core.layout import Array, Spec, cells_at, span_of
@@ -33,12 +35,12 @@ class Racer:
     kind: str  # "load", "store" or "atomic"
     batch: int = 0
     is_copy: bool = field(default=False, repr=False)  # an asynchronous one, by this item's group
+    is_staged: bool = field(default=False, repr=False)  # a copy that this item started
 
     @property
     def who(self) -> str:
-        return "the asynchronous copy in the group of " * self.is_copy + named(
-            self.work_item, self.batch
-        )
+        whose = "the asynchronous copy in the group of " * self.is_copy
+        return whose + "the staged copy of " * self.is_staged + named(self.work_item, self.batch)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Race:
     def __str__(self) -> str:
         a, b = self.first, self.second
         other = " other bits to" * (a.kind == b.kind)
-        wait = "wait or " * (a.is_copy or b.is_copy)
+        wait = "wait or " * (a.is_copy or b.is_copy or a.is_staged)
         why = (
             f"with no {wait}barrier for {self.space} memory between them"
             if self.same_group
@@ -170,6 +172,7 @@ def _races_on(record: Record, own: dict[int, Touches]) -> Races | None:
     # With no barrier that fences it, global memory needs one search only: of item against item.
     searches = [True] if any_one.is_local else [False, True][:rounds]
     found = [part for within in searches for part in _search(record, own, unit, within, rounds)]
+    found += in_flight(record, own, unit, span_of(spec) * spec.dtype.itemsize // unit, rounds)
     if not found:
         return None
     table = np.concatenate(found, axis=1)
@@ -199,7 +202,7 @@ def race_at(record: Record, races: Races, place: int) -> Race:
     items, sizes = races.items[:, place], (record.global_size, record.local_size)
     sites = [record.accesses[site].site for site in races.sites[:, place]]
     first, second = (
-        Racer((row, column), site.line, site.kind, batch, site.is_copy)
+        Racer((row, column), site.line, site.kind, batch, site.is_copy, site.is_staged)
         for site, (batch, row, column) in zip(
             sites, places_of(items, sizes[0]).tolist(), strict=True
         )

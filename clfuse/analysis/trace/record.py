@@ -25,6 +25,9 @@ class Accesses:
     # Only IR has these. Coordinates tell an access off a row's end from one to the next row.
     statement: ir.Statement | None = None
     coordinates: Array | None = None
+    # For a staged copy's store, the `order` and `intervals` of its wait; huge if it has none.
+    landed_order: Array | None = None
+    landed_intervals: Array | None = None
 
     def only(self, runs: Array) -> "Accesses":
         """The runs at these places, or under this mask."""
