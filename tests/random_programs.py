@@ -7,9 +7,9 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from support import GENERAL_FORMS
 
 import clfuse as cf
-from clfuse.core.options import GEMM_FORMS
 from clfuse.core.tiling import STRATEGIES
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -117,7 +117,7 @@ def _options(pick):
         "boundary": (pick.choice(list(STRATEGIES)), pick.choice(list(STRATEGIES))),
         "work_group": (pick.randint(1, 4), pick.randint(1, 4)),
         "k0": pick.randint(1, 5),
-        "gemm": pick.choice(GEMM_FORMS),
+        "gemm": pick.choice(GENERAL_FORMS),
     }
     options = {name: value for name, value in choices.items() if pick.random() < 0.75}
     return options | ({"fusion": False} if pick.random() < 0.03 else {})

@@ -5,13 +5,16 @@ import numpy as np
 import clfuse as cf
 from clfuse.analysis.check.cells import WRONG, judge
 from clfuse.analysis.check.reference import reference
-from clfuse.core.options import Options
+from clfuse.core.options import GEMM_FORMS, MMA_FORMS, Options
 from clfuse.core.target import Target
 from clfuse.graph.capture import capture, parameter_names
 from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.plan import Generated, source_of
 from clfuse.runtime.guarded import run_guarded
 from clfuse.runtime.job import job_inputs, plain_job
+
+# The forms that take any dtype, tile and work-group.
+GENERAL_FORMS = [form for form in GEMM_FORMS if form not in MMA_FORMS]
 
 
 def layer(a, b, bias):

@@ -18,6 +18,7 @@ from clfuse.analysis.timing import Timing, measure
 from clfuse.core.deferred import plots
 from clfuse.core.errors import ClfuseError
 from clfuse.core.formatting import counted, in_seconds
+from clfuse.core.options import MMA_FORMS
 from clfuse.core.progress import Progress
 from clfuse.core.target import Target
 from clfuse.lowering.launch import Launch, Role
@@ -175,7 +176,8 @@ def _neighbours(launch: Launch, target: Target, keeps_form: bool) -> Iterator[di
         if name != "gemm":
             yield from ({**form, name: value} for value in values)
         elif not keeps_form:  # Each form has defaults of its own.
-            yield from ({**dict.fromkeys(_SCHEDULE), name: value} for value in values)
+            slow = MMA_FORMS[1:] if target.has_mma else MMA_FORMS  # These are there to be seen.
+            yield from ({**dict.fromkeys(_SCHEDULE), name: v} for v in values if v not in slow)
     if launch.group:  # A hand-written kernel may count on its work-group.
         columns, rows = launch.grid[:2]
         yield from (

@@ -13,7 +13,9 @@ from clfuse.core.errors import OptionError, one_of, whole_number, whole_pair
 from clfuse.core.layout import MAX_RANK, Spec, overlaps_itself
 from clfuse.core.tiling import MAX_TILE, strategy_pair
 
-GEMM_FORMS = ("native", "reshaped", "packed", "local", "split", "local_split", "dot")
+MMA_FORMS = ("mma", "mma_unswizzled")
+GEMM_FORMS = ("native", "reshaped", "packed", "local", "split", "local_split", "dot", *MMA_FORMS)
+LONG_STEPS = (32, 64)  # the values of k0 that only those two take
 MISTAKES = {
     "no_edge": (
         "Every work-item stores a whole tile, even where the tile hangs over the tensor's edge. "
@@ -47,6 +49,11 @@ def _boundary(value: Any) -> str | tuple[str, str]:
     return rows if rows == columns else (rows, columns)
 
 
+def _k0(value: Any) -> int:
+    is_long = isinstance(value, int | np.integer) and value in LONG_STEPS
+    return int(value) if is_long else whole_number("k0", value, 1, 16)
+
+
 def _accumulate(value: Any) -> str:
     is_dtype = isinstance(value, np.dtype) or value is np.float16 or value is np.float32
     return one_of("accumulate", np.dtype(value).name if is_dtype else value, ("float32", "float16"))
@@ -75,7 +82,7 @@ _CHECKS: dict[str, Any] = {
     "tile": lambda value: whole_pair("tile", value, 1, MAX_TILE),
     "boundary": _boundary,
     "work_group": lambda value: whole_pair("work_group", value, 1),
-    "k0": lambda value: whole_number("k0", value, 1, 16),
+    "k0": _k0,
     "gemm": lambda value: one_of("gemm", value, GEMM_FORMS),
     "v0": lambda value: whole_number("v0", value, 1, 64),
     "h0": lambda value: whole_number("h0", value, 1, 64),

@@ -52,7 +52,7 @@ class Chain:
         self.tiles[node] = tile
         if internal.value_of(tile).variable and node not in self.frame.workspace.labels:
             self._variables.add(node)
-        if node.dtype == ir.HALF and node.name not in EXACT_IN_HALF:
+        if node.dtype == ir.HALF != tile.dtype and node.name not in EXACT_IN_HALF:
             self._unrounded.add(node)
 
     def _round(self, node: Node) -> None:

@@ -43,6 +43,11 @@ class Edge:
         return STRATEGIES["partial_last"] if moves and self.length < self.tile else strategy
 
     @property
+    def moves_tiles(self) -> bool:
+        """Whether some tiles start off the multiples of their size."""
+        return self.strategy.start is not _in_step
+
+    @property
     def overhangs(self) -> bool:
         """Whether some tile reaches past the end of the buffers."""
         return self.strategy.load != "none"

@@ -37,6 +37,8 @@ class Frame:
         self.batch: Index = 0
         self.notes: list[str] = []  # further lines of the header
         self.worked_out: dict[Any, Tile] = {}  # coordinates that several loads of moves share
+        # In place of global ids 0 and 1, if the work-groups take their blocks in another order.
+        self.moved_ids: tuple[Tile, Tile] | None = None
         self._rounds_up = True  # whether work-items beyond the grid do no harm
         self._crops: list[tuple[Place, Place]] = []
         self._padded: dict[tuple[Place, str, tuple[int, ...]], str] = {}
@@ -83,8 +85,9 @@ class Frame:
             if way
         )
         with self.section("place", "Find this work-item's tile." + told.replace("\n", " ", 1)):
+            ids = self.moved_ids or (w.global_id(0), w.global_id(1))
             idle = [
-                edge.is_idle(w.global_id(edge.dimension))
+                edge.is_idle(ids[edge.dimension])
                 for edge, group in zip((self.rows, self.columns), w.work_group, strict=True)
                 if edge.items % group or (group > 1 and self.schedule.always_tests_idle)
             ]
@@ -92,8 +95,8 @@ class Frame:
             if idle:
                 with w.if_(reduce(or_, idle)):
                     w.return_()
-            self.row = w.let("row", self.rows.start(w.global_id(1)))
-            self.col = w.let("col", self.columns.start(w.global_id(0)))
+            self.row = w.let("row", self.rows.start(ids[1]))
+            self.col = w.let("col", self.columns.start(ids[0]))
             if isinstance(self.batch, int):
                 self.find_batch()
 
@@ -224,6 +227,7 @@ class Frame:
         function = internal.finish(self.w, self.workspace.kernel_name(name), summary, grid_rank)
         resizing = self._resizing() if self.resizable else None
         launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], resizing)
+        facts = {"is_tiled": self.moved_ids is None, **facts}
         self.workspace.launches.append(replace(launch, role=role, **facts))
         for padded, place in self._crops:
             _copy(self.workspace, f"crop_{place.tensor}", padded, place)

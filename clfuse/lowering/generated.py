@@ -8,7 +8,7 @@ import numpy as np
 
 from clfuse.core.errors import OptionError
 from clfuse.core.layout import Spec
-from clfuse.core.options import Options
+from clfuse.core.options import LONG_STEPS, MMA_FORMS, Options
 from clfuse.core.target import Target
 from clfuse.core.tiling import strategy_pair
 from clfuse.graph.fusion import Fusion, Group, fuse, place_updates
@@ -54,6 +54,11 @@ def _schedule(
     keeps_rows = options.tile or options.collapse or own.mistake
     wanted = Wanted(**own, may_regroup=(own.collapse or 1) == 1 and not keeps_rows)
     found = root_of(group.root).schedule(group, wanted, target)
+    if own.k0 in LONG_STEPS and found.gemm not in MMA_FORMS:
+        if own.gemm not in MMA_FORMS:
+            raise OptionError(f'k0 is {own.k0}, but must be from 1 to 16 unless gemm="mma".')
+        wanted = replace(wanted, k0=None)  # It is meant for the program's products.
+        found = root_of(group.root).schedule(group, wanted, target)
     if is_resized and not own.work_group and found.gemm != "local":
         # PoCL compiles a kernel again for each local size, so the steps should have few.
         rows, columns = (1 << side.bit_length() - 1 for side in found.work_group)

@@ -35,6 +35,7 @@ class Schedule:
     gemm: str = "native"
     v0: int = 1
     h0: int = 1
+    stages: int = 1  # steps of K that local memory holds at once, under "mma"
     half_accumulator: bool = False
     mistake: str | None = None
     # Test for idle work-items even if there are none. Where no branch comes before a loop, PoCL

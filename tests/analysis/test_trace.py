@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import affine, operands
+from support import GENERAL_FORMS, affine, operands
 
 import clfuse as cf
 from clfuse.analysis.trace.footprint import predict_footprint
 from clfuse.core.errors import LimitError
-from clfuse.core.options import GEMM_FORMS
 from clfuse.core.tiling import STRATEGIES, Axis
 from clfuse.lowering import edges
 from clfuse.plots import TraceMaps
@@ -59,7 +58,7 @@ def test_breaking_the_prediction_alone_fails_the_property(monkeypatch):
     assert_the_property_fails()
 
 
-@pytest.mark.parametrize("form", GEMM_FORMS)
+@pytest.mark.parametrize("form", GENERAL_FORMS)
 @pytest.mark.parametrize("boundary", STRATEGIES)
 def test_every_gemm_form_stores_as_predicted(form, boundary):
     options = {"tile": (3, 4), "work_group": (2, 2), "k0": 4, "gemm": form, "boundary": boundary}

@@ -6,12 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_right, assert_traces_clean, generic_source, simulated, small_integers
+from support import (
+    GENERAL_FORMS,
+    assert_right,
+    assert_traces_clean,
+    generic_source,
+    simulated,
+    small_integers,
+)
 
 import clfuse as cf
 from clfuse.analysis.explain import packed_cells
 from clfuse.core.errors import OptionError
-from clfuse.core.options import GEMM_FORMS
 
 SMALL = {"tile": (3, 4), "work_group": (2, 2), "k0": 4}
 
@@ -82,7 +88,7 @@ def assert_exact(simulator, fn, shapes, dtype=np.float32, **options):
     return program
 
 
-@pytest.mark.parametrize("form", GEMM_FORMS)
+@pytest.mark.parametrize("form", GENERAL_FORMS)
 class TestEveryForm:
     def test_batches(self, simulator, form):
         for shapes in [

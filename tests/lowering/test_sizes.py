@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import GENERAL_FORMS
 
 import clfuse as cf
 from clfuse.analysis.sweep.dimensions import at_shape, dimensions_of
-from clfuse.core.options import GEMM_FORMS
 from clfuse.core.tiling import STRATEGIES
 from clfuse.lowering.replan import offered_sizes
 from clfuse.program import plan_of
@@ -61,7 +61,7 @@ def without_sizes(launch):
             "work_group": st.tuples(SIDE, SIDE),
             "k0": SIDE,
             "boundary": st.sampled_from(STRATEGIES),
-            "gemm": st.sampled_from(GEMM_FORMS),
+            "gemm": st.sampled_from(GENERAL_FORMS),
         }
     ),
 )

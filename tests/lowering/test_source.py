@@ -52,6 +52,7 @@ GOLDEN = {
     "gemm_partial_last": (dense, RAGGED, {**SMALL, "boundary": "partial_last", "k0": 1}),
     "gemm_reshaped": (dense, operands(32, 48, 16), {**SMALL, "v0": 2, "h0": 4}),
     "gemm_local": (dense, operands(256, 256, 64), {"gemm": "local", "tile": (8, 8)}),
+    "gemm_mma": (dense, operands(200, 256, 96, np.float16), {"gemm": "mma", "tile": (4, 8)}),
     "gemm_packed": (dense, operands(37, 48, 21), {"gemm": "packed", "tile": (6, 16), "k0": 1}),
     "gemm_native_half": (dense, [cf.Spec(s.shape, "f2") for s in RAGGED], SMALL | NATIVE_HALF),
     "gemm_dot": (lambda a, b: a @ b.T, [cf.Spec((12, 67)), cf.Spec((9, 67))], DOT),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from clfuse.core.layout import MAX_RANK
-from clfuse.core.options import GEMM_FORMS, MISTAKES
+from clfuse.core.options import GEMM_FORMS, LONG_STEPS, MISTAKES
 from clfuse.core.tiling import MAX_TILE, STRATEGIES, strategy_pair
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import Widget, control, show_if
@@ -112,7 +112,7 @@ class OptionsView:
             self._half("work_group", 0, "BoundedIntText", "work_group rows", 8192),
             self._half("work_group", 1, "BoundedIntText", "columns", 8192),
             self._column_edges(),
-            self._number("k0", 16, "Step of the reduction loop"),
+            self._number("k0", max(LONG_STEPS), "Step of the reduction loop"),
             self._number("v0", 64, "Interleave factor of A"),
             self._number("h0", 64, "Transpose factor of B"),
             self._number("collapse", MAX_RANK, "How many axes before the last merge into rows"),

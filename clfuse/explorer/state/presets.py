@@ -1,5 +1,6 @@
 """States that open on something worth seeing."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from clfuse.core.options import Options
@@ -60,6 +61,17 @@ PRESETS = {
         gemm="local",
         tile=(2, 4),
         work_group=(4, 3),
+        boundary="partial_last",
+    ),
+    "matrix_units": _preset(
+        "Matrix units",
+        replace(_recipe("gemm", "relu", M=16, N=22, K=16), dtype="float16"),
+        "owners",
+        (1, 2),
+        gemm="mma",
+        tile=(2, 4),
+        work_group=(8, 4),
+        k0=16,
         boundary="partial_last",
     ),
     "convolution": _preset(

@@ -47,6 +47,25 @@ def staged_schedule(
     return local_schedule(domain, options, target, size, blocks.k0)
 
 
+def describe_windows(frame: Frame, image: Place, weights: Place) -> None:
+    internal.describe(frame.w, _OVERVIEW.format(image=image.tensor, weights=weights.tensor))
+
+
+def find_tap(
+    image: Image, channels: int, step: int, start: Tile, k: Tile
+) -> tuple[Index, Index, Tile]:
+    """How far down and across the window a block's term `k` lies, and its channel."""
+    w, (height, width), (down, across) = image.w, image.window, image.dilation
+    if height * width == 1:
+        return 0, 0, start + k
+    if channels % step == 0:  # The whole block is then in one cell of the window.
+        tap, channel = w.let("tap", start // channels), w.let("channel", start % channels + k)
+    else:
+        term = w.let("term", start + k)
+        tap, channel = w.let("tap", term // channels), w.let("channel", term % channels)
+    return w.let("ky", tap // width) * down, w.let("kx", tap % width) * across, channel
+
+
 class _Windows(StagedOperand):
     """A's way to local memory. A row is a pixel, and k counts (ky, kx, channel)."""
 
@@ -82,26 +101,10 @@ class _Windows(StagedOperand):
         self.w.comment("Find where the row's window begins. The rows count (image, y, x).")
         return self.image.corner_of(row, [range(0), range(3)])
 
-    def _tap(self, start: Tile, k: Tile) -> tuple[Index, Index, Tile]:
-        """How far down and across the window a term lies, and its channel."""
-        w, (height, width), (down, across) = self.w, self.image.window, self.image.dilation
-        if height * width == 1:
-            return 0, 0, start + k
-        if self.channels % self.step == 0:  # The whole block is then in one cell of the window.
-            tap = w.let("tap", start // self.channels)
-            channel = w.let("channel", start % self.channels + k)
-        else:
-            term = w.let("term", start + k)
-            tap, channel = (
-                w.let("tap", term // self.channels),
-                w.let("channel", term % self.channels),
-            )
-        return w.let("ky", tap // width) * down, w.let("kx", tap % width) * across, channel
-
     def fetch(self, start: Tile, *, test_edge: bool, test_k: bool) -> None:
         w = self.w
         for tile, share, corner in zip(self.registers, self.shares, self.corners, strict=True):
-            down, across, channel = self._tap(start, share.k)
+            down, across, channel = find_tap(self.image, self.channels, self.step, start, share.k)
             tests = [share.needed, start + share.k < self.depth if test_k else None]
             wanted = [test for test in tests if test is not None]
             at = (corner.image, corner.top + down, corner.left + across, channel)
@@ -114,7 +117,7 @@ def _multiply(outer: Frame, frame: Frame, node: Node, dtype: DType, in_parts: in
     matrix = b.layout.grouped([range(3), [3]])
     b = b._replace(layout=matrix.broadcast((frame.tiling.batches, *matrix.shape)))
     windows = partial(_Windows, Image(frame, node))
-    internal.describe(frame.w, _OVERVIEW.format(image=a.tensor, weights=b.tensor))
+    describe_windows(frame, a, b)
     return multiply_local(frame, node, a, b, dtype, in_parts, windows)
 
 

@@ -6,6 +6,8 @@ A is never stored. Each form finds its cells in the image.
 
 import math
 
+from clfuse.core.errors import OptionError
+from clfuse.core.options import LONG_STEPS, MMA_FORMS
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
@@ -15,9 +17,11 @@ from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.conv.local import conv_local, conv_local_split, staged_schedule
+from clfuse.lowering.roots.conv.mma import conv_mma
 from clfuse.lowering.roots.conv.packed import conv_packed, packed_schedule
 from clfuse.lowering.roots.entry import STEPS, Root
 from clfuse.lowering.roots.gemm.blocks import blocks_for
+from clfuse.lowering.roots.gemm.mma_schedule import mma_schedule, suits_mma
 from clfuse.lowering.roots.window import Image
 from clfuse.lowering.schedule import Schedule, Wanted, domain_of
 from clfuse.writer.tile import Tile
@@ -60,6 +64,7 @@ _FORMS = {
     "packed": conv_packed,
     "local": conv_local,
     "local_split": conv_local_split,
+    **dict.fromkeys(MMA_FORMS, conv_mma),
 }
 
 
@@ -73,6 +78,8 @@ def _default_form(node: Node, domain: Tiling, options: Wanted, target: Target) -
     if target.kind != "gpu" or target.max_work_group < 256:
         return "native"
     sizes = product.sizes_of(node, domain)
+    if domain.collapse >= 3 and suits_mma(node, sizes, options, target):
+        return "mma"
     is_split = blocks_for(sizes, target, range(1, max(sizes.depth, 2))).parts > 1
     return "local_split" if is_split else "local"
 
@@ -89,10 +96,18 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
     # Tiles run on from one row of pixels to the next, so that a small image fills them too.
     domain = domain_of(group, options, collapse=options.collapse or 3)
     form = options.gemm or _default_form(group.root, domain, options, target)
+    if form in MMA_FORMS and domain.collapse < 3:
+        raise OptionError(
+            f'With gemm="{form}", the rows of a convolution are the pixels of all its images. '
+            f"Use collapse=3, not {domain.collapse}."
+        )
     if form == "native" or not _can_take(form, group.root, domain, options):
         return product.schedule(group, domain_of(group, options), options, target)
     if form == "packed":
         return packed_schedule(group, domain, options, target)
+    if form in MMA_FORMS:
+        sizes = product.sizes_of(group.root, domain)
+        return mma_schedule(group.root, domain, sizes, options, target, form)
     return staged_schedule(group, domain, options, target, form)
 
 
@@ -108,6 +123,6 @@ ROOT = Root(
     rank=3,
     depth_axis=lambda node: 3,
     is_product=True,
-    choices={"gemm": tuple(_FORMS), "k0": STEPS},
+    choices={"gemm": tuple(_FORMS), "k0": (*STEPS, *LONG_STEPS)},
     operands="images",
 )

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from clfuse.core.errors import OptionError
-from clfuse.core.options import GEMM_FORMS
+from clfuse.core.options import GEMM_FORMS, LONG_STEPS, MMA_FORMS
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.fusion import Group
@@ -16,6 +16,8 @@ from clfuse.lowering.roots.gemm.blocks import blocks_for
 from clfuse.lowering.roots.gemm.dot import dot_schedule, gemm_dot
 from clfuse.lowering.roots.gemm.global_memory import gemm
 from clfuse.lowering.roots.gemm.local import gemm_local, local_schedule
+from clfuse.lowering.roots.gemm.mma import gemm_mma
+from clfuse.lowering.roots.gemm.mma_schedule import mma_schedule, suits_mma
 from clfuse.lowering.roots.gemm.split import gemm_split, split_schedule
 from clfuse.lowering.roots.product import Sizes
 from clfuse.lowering.schedule import (
@@ -86,6 +88,8 @@ def _default_form(root: Node, sizes: Sizes, options: Wanted, target: Target) -> 
     rows, columns, depth = sizes.rows, sizes.columns, sizes.depth
     if options.v0 not in (None, 1) or options.h0 not in (None, 1):
         return "reshaped"
+    if _is_open(sizes, options) and suits_mma(root, sizes, options, target):
+        return "mma"
     special = {"cpu": _cpu_form, "gpu": _gpu_form}.get(target.kind)
     if special and _is_open(sizes, options) and (form := special(sizes, target)):
         return form
@@ -107,6 +111,8 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
     domain = _domain(group, group.root, options)
     sizes = product.sizes_of(group.root, domain)
     form = options.gemm or _default_form(group.root, sizes, options, target)
+    if form in MMA_FORMS:
+        return mma_schedule(group.root, domain, sizes, options, target, form)
     if form == "dot":
         return dot_schedule(domain, sizes, options, target)
     if form in ("split", "local_split"):
@@ -123,6 +129,7 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
     forms = {"local": gemm_local, "dot": gemm_dot, "split": gemm_split, "local_split": gemm_split}
+    forms |= dict.fromkeys(MMA_FORMS, gemm_mma)
     return forms.get(chain.frame.schedule.gemm, gemm)(chain.frame, node)
 
 
@@ -133,7 +140,7 @@ ROOT = Root(
     rank=3,
     depth_axis=lambda node: len(node.inputs[0].shape) - 1,
     is_product=True,
-    choices={"gemm": GEMM_FORMS, "k0": STEPS},
+    choices={"gemm": GEMM_FORMS, "k0": (*STEPS, *LONG_STEPS)},
     label=lambda schedule: "gemm" if schedule.gemm == "native" else f"gemm_{schedule.gemm}",
     operands="factors",
 )
