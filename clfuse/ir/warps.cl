@@ -113,8 +113,9 @@ INLINED float8 mma_16x16(float8 sums, uint4 a, uint4 b, __local uint *exchange)
 #endif
 }
 
-// The value of the lane whose number is this lane's XOR mask.
-INLINED float shuffle_xor(float value, int mask, __local uint *exchange)
+// The value of the lane whose number is this lane's XOR mask. Unless the twin's exchange is
+// volatile, PoCL's optimiser gives wrong values to shuffles that follow each other.
+INLINED float shuffle_xor(float value, int mask, volatile __local uint *exchange)
 {
 #ifdef USE_PTX
     float other;
