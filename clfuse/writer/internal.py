@@ -138,13 +138,18 @@ def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:
     return w._unset_tile(name, shape, dtype)
 
 
-def lane_numbers(w: KernelWriter, count: int) -> Tile:
-    """The row 0, 1, ... `count` - 1."""
+def numbers(w: KernelWriter, name: str, values: Sequence[int]) -> Tile:
+    """A row of constants, under a name."""
 
     def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
-        return ir.pack([ir.as_expr(lane) for lane in range(start, start + width)], width)
+        return ir.pack([ir.as_expr(value) for value in values[start : start + width]], width)
 
-    return w.let("lane", Tile(Value(w._builder, (1, int(count)), ir.INT, spell)))
+    return w.let(name, Tile(Value(w._builder, (1, len(values)), ir.INT, spell)))
+
+
+def lane_numbers(w: KernelWriter, count: int) -> Tile:
+    """The row 0, 1, ... `count` - 1."""
+    return numbers(w, "lane", range(count))
 
 
 def rows_at(tile: Tile, first: Index, count: int) -> Tile:
@@ -163,6 +168,18 @@ def rows_at(tile: Tile, first: Index, count: int) -> Tile:
     view = Value(whole.builder, (count, whole.shape[1]), whole.dtype, spell, [whole])
     view.variable, view.terms = whole.variable, whole.terms
     return Tile(view)
+
+
+def picked_columns(tile: Tile, columns: Sequence[int]) -> Tile:
+    """`tile[:, columns]`, as NumPy has it."""
+    given = tile._ready()
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        return ir.pack([given.at(row, column) for column in columns[start : start + width]], width)
+
+    picked = Value(given.builder, (given.shape[0], len(columns)), given.dtype, spell, [given])
+    picked.reads_at(None)
+    return Tile(picked)
 
 
 def fill(

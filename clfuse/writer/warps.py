@@ -24,10 +24,15 @@ def warp(w: KernelWriter) -> Tile:
     return w._item() // warps.LANES
 
 
-def _source_place(w: KernelWriter, source: Tensor, at: Sequence[Index]) -> ir.Place:
+def can_stage(source: Tensor) -> bool:
     view = source._view
     strides = [stride for _, stride in view.layout.axes[-1]]
-    if view.local or view.dtype != ir.HALF or (strides != [1] and source.shape[-1] > 1):
+    return not view.local and view.dtype == ir.HALF and (strides == [1] or source.shape[-1] <= 1)
+
+
+def _source_place(w: KernelWriter, source: Tensor, at: Sequence[Index]) -> ir.Place:
+    view = source._view
+    if not can_stage(source):
         raise misuse(f"A staged copy takes neighbours in global float16, which {source!r} lacks.")
     return ir.Place(view, tuple(each.at() for each in w._transfer(source, at, (1, 1)).at))
 

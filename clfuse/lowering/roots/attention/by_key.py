@@ -24,7 +24,8 @@ def schedule(domain: Tiling, sizes: AttentionSizes, options: Wanted, target: Tar
     return Schedule(tiling, found.work_group, found.k0, block=(tiling.tile[0], 1))
 
 
-def lower(chain: Chain, node: Node) -> Tile:
+def attend(chain: Chain, node: Node) -> Tile:
+    """For a work-item that has found its tile."""
     frame, w, sizes = chain.frame, chain.w, sizes_of(node)
     (m0, n0), dtype = w.tile_shape, register_type(node.dtype)
     keys, (depth, step) = w.define("KEYS", sizes.keys), product.depth_of(frame, sizes.depth)
@@ -56,7 +57,6 @@ def lower(chain: Chain, node: Node) -> Tile:
         score *= chain.value(node.inputs[3])
         return score
 
-    frame.find_tile()
     with frame.section(frame.workspace.tags[node], "Attention, with a running softmax."):
         row_max = w.tile("row_max", (m0, 1), dtype, float(np.finfo(dtype).min))
         row_sum = w.tile("row_sum", (m0, 1), dtype)
@@ -83,3 +83,8 @@ def lower(chain: Chain, node: Node) -> Tile:
         w.comment("Make each row's weights add up to 1.")
         acc /= row_sum
     return acc
+
+
+def lower(chain: Chain, node: Node) -> Tile:
+    chain.frame.find_tile()
+    return attend(chain, node)

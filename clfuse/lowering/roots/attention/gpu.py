@@ -5,7 +5,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.attention import local_schedule
+from clfuse.lowering.roots.attention import local_schedule, mma_schedule
 from clfuse.lowering.roots.attention.operands import sizes_of
 from clfuse.lowering.schedule import Schedule, Wanted
 
@@ -16,6 +16,8 @@ def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sch
     terms = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
     is_set = options.gemm or options.tile or options.work_group or options.mistake
     is_open = target.kind == "gpu" and terms >= product.HEAVY and not is_set
+    if options.gemm == "mma" or (is_open and mma_schedule.suits(node, options, target)):
+        return mma_schedule.schedule(node, domain, options, target)
     if options.gemm == "local" or (
         is_open and local_schedule.best_block(sizes, options, target, itemsize)
     ):

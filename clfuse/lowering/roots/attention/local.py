@@ -25,7 +25,7 @@ from clfuse.writer.tile import Tile
 _OVERVIEW = """\
 A work-group of {rows} x {columns} items takes BLOCK_M queries, and the keys BLOCK_KEYS at a time.
 For each block an item computes M0 x K0 scores: its own queries, with every GROUP_N-th key.
-It makes them weights, shares those with the items beside it, and adds weights @ values to its tile.
+It shares their weights with the items beside it, and adds weights @ values to its tile.
 q_block holds the queries throughout, and kv_block a block's keys and then its values.
 An item's row i lies in row i * GROUP_M + item_row of q_block, weight_block and row_parts. That,
 and the padding of each row to its pitch, keeps neighbouring items in different banks."""
@@ -139,7 +139,7 @@ class _Walk(KeyWalk):
                 scores[:] = w.select(is_seen, scores, -np.inf)
         return scores
 
-    def share(self, part: Tile) -> None:
+    def show(self, part: Tile) -> None:
         self.w.store(self.row_parts, (self.own_rows, self.x), part)
         self.w.barrier()
 
@@ -209,17 +209,17 @@ class _Walk(KeyWalk):
             w.barrier()
             scores = self.scores(start, factor)
             w.comment("Show this item's highest score for each query to the items beside it.")
-            self.share(_folded(scores, self.fmax))
+            self.show(_folded(scores, self.fmax))
             self.stage_values(start)
             self.weigh(scores, row_max, row_sum, acc)
             w.barrier()
             self.add_values(start, acc)
             w.barrier()
         w.comment("Add up the parts of each sum, and so make each query's weights add up to 1.")
-        self.share(row_sum)
+        self.show(row_sum)
         total = w.tile("total", row_sum.shape, self.dtype)
         self.gather(total, add)
-        acc /= total
+        acc *= w.let("share", 1 / total)
         return acc
 
 

@@ -9,7 +9,7 @@ from clfuse.graph.fusion import Group
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.frame import Frame
-from clfuse.lowering.roots.attention import by_key, cpu, dot, gpu, local, packed
+from clfuse.lowering.roots.attention import by_key, cpu, dot, gpu, local, mma, packed
 from clfuse.lowering.roots.attention.blocks import BlockFrame
 from clfuse.lowering.roots.attention.operands import sizes_of
 from clfuse.lowering.roots.entry import STEPS, Root
@@ -29,6 +29,7 @@ _FORMS = {
     "packed": _Form(packed.lower, BlockFrame),
     "dot": _Form(dot.lower, BlockFrame),
     "local": _Form(local.lower),
+    "mma": _Form(mma.lower),
 }
 
 
