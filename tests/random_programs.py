@@ -195,3 +195,53 @@ def random_case(seed):
     results = dict.fromkeys([tensors[-1], *unused, *pick.sample(tensors, pick.choice([0, 0, 1]))])
     lines = [f"def fn({', '.join(arguments)}):", *lines, f"    return {', '.join(results)},"]
     return Case("\n".join(lines), list(arguments.values()), _options(pick), is_exact)
+
+
+# For an 8-bit operand x with its zero point z. All but the last two let z leave the loop over K.
+WIDENED = """
+    x.astype(np.int32)-z; x.astype(np.int32)-z; x.astype(np.int32); z+x.astype(np.int64);
+    x.astype(np.int16)-z; np.subtract(x,z,dtype=np.int32); (x.astype(np.int16)-z).astype(np.int32);
+    x.astype(np.uint32); x; x.astype(np.int32)-z-1; z-x.astype(np.int32); (x.astype(np.int32)>>1)*z
+"""
+# For the sums v.
+REQUANTISED = """
+    v; v+bias; np.clip(np.rint((v+bias)*0.001)+3,-128,127).astype(np.int8);
+    np.clip((v+bias).astype(np.int64)*1518500250+(1<<39)>>40,0,255).astype(np.uint8);
+    np.clip(np.rint(v.astype(np.float32)*np.float32(0.004)),0,255).astype(np.uint8);
+    v.astype(np.int8)
+"""
+WIDENED, REQUANTISED = ([t.strip() for t in text.split(";")] for text in (WIDENED, REQUANTISED))
+
+
+def any_integers(rng, shape, dtype):
+    info = np.iinfo(dtype)
+    return rng.integers(info.min, info.max, shape, dtype, endpoint=True)
+
+
+def random_8_bit_case(seed):
+    """A quantised product, in one of the many ways to write it."""
+    pick, rng = random.Random(seed), np.random.default_rng(seed)
+    m, n, k = (pick.choice([1, 2, 5, 8, 16, 19, 37]) for _ in range(3))
+    arguments, sides = {"bias": any_integers(rng, n, np.int32) >> pick.choice([0, 20])}, []
+    for name, line, matrix in (("a", (m, 1), (m, k)), ("b", (1, n), (k, n))):
+        is_turned, batch = pick.random() < 0.35, (2,) * (pick.random() < 0.25)
+        line, matrix = (shape[:: -1 if is_turned else 1] for shape in (line, matrix))
+        arguments[name] = any_integers(rng, batch + matrix, pick.choice([np.int8, np.uint8]))
+        zero, dtype = f"z{name}", pick.choice([np.int8, np.uint8, np.int32])
+        arguments[zero], spelt = pick.choice(
+            [
+                (0, "128"),
+                (pick.choice([-7, 131, 32700]), zero),
+                (any_integers(rng, (), dtype), zero),
+                (any_integers(rng, line, dtype), zero),
+                (any_integers(rng, batch + line, dtype), zero),
+                (any_integers(rng, max(line), dtype), f"{zero}.astype(np.int16).reshape{line}"),
+                (any_integers(rng, matrix[-1], dtype), zero),
+            ]
+        )
+        text = re.sub(r"\bx\b", name, re.sub(r"\bz\b", spelt, pick.choice(WIDENED)))
+        sides.append(f"({text})" + ".mT" * is_turned)
+    lines = [f"def fn({', '.join(arguments)}):", f"    v = {' @ '.join(sides)}"]
+    lines.append(f"    return {pick.choice(REQUANTISED).replace('(v', '(v+np.int32(0)')},")
+    options = _options(pick) | ({"gemm": "local"} if pick.random() < 0.6 else {})
+    return Case("\n".join(lines), list(arguments.values()), options, True)

@@ -22,6 +22,7 @@ class Typing(Enum):
     ROW = auto()  # (array, index)
     LANES = auto()  # (vector, first lane)
     HALF = auto()  # (vector), to every other one of its lanes
+    BITS = auto()  # (vector), to the same bits in lanes of another size
     PACK = auto()  # the parts of a vector, or one scalar to repeat
     ID = auto()  # (dimension), to an int
     FRAGMENT = auto()  # (8 floats), to 4 uints
@@ -107,6 +108,7 @@ class Opcode(Enum):
     LANES = "", 2, "biuf", None, Typing.LANES
     EVEN = ".even", 1, "biuf", None, Typing.HALF
     ODD = ".odd", 1, "biuf", None, Typing.HALF
+    AS_WORDS = "", 1, "u", None, Typing.BITS
     PACK = "", None, "biuf", None, Typing.PACK
 
     # The work-item's place, and atomics
@@ -124,6 +126,13 @@ class Opcode(Enum):
     MIN = "min", 2, "iu", np.minimum
     MAX = "max", 2, "iu", np.maximum
     POPCOUNT = "popcount", 1, "u", np.bitwise_count
+
+    # (a, b, sum): the sum plus the dot product of the small integers in two words. See dots.py.
+    DOT2_S16 = "dot2_s16", 3, "u", None
+    DOT4_S8_S8 = "dot4_s8_s8", 3, "u", None
+    DOT4_S8_U8 = "dot4_s8_u8", 3, "u", None
+    DOT4_U8_S8 = "dot4_u8_s8", 3, "u", None
+    DOT4_U8_U8 = "dot4_u8_u8", 3, "u", None
 
     # A float times a power of two
     LDEXP = "ldexp", 2, "f", np.ldexp, Typing.SCALE

@@ -6,7 +6,7 @@ import numpy as np
 
 from clfuse.core.layout import DType
 from clfuse.core.target import Target
-from clfuse.ir import elementary, warps
+from clfuse.ir import dots, elementary, warps
 from clfuse.ir import nodes as ir
 from clfuse.ir.errors import unknown_node
 from clfuse.ir.opcodes import AtomicOp, Opcode, Typing
@@ -156,6 +156,11 @@ class Speller:
             return self(args[0], _ATOM) + op.spelling, _ATOM
         if op == Opcode.PACK:
             return f"({self.register_type(kind)})({', '.join(map(self.mask, args))})", _PREFIX
+        if op.typing is Typing.BITS:
+            return f"as_{memory_type(kind.dtype)}{_suffix(kind.width)}({self(args[0])})", _ATOM
+        if op in dots.OPCODES:
+            self.helpers |= dots.definitions(op, kind.width)
+            return f"{dots.name_of(op, kind.width)}({', '.join(map(self, args))})", _ATOM
         if op == Opcode.SELECT:
             return self._select(expr)
         if op.typing is Typing.CONVERT:

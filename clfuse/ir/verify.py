@@ -78,6 +78,8 @@ def _types_fit(expr: ir.Op, types: list[ir.Type]) -> bool:
             return first.dtype == result.dtype and _is_constant_in(expr.args[1], 0, last_start)
         case Typing.HALF:
             return first == result._replace(width=2 * result.width) and result.width > 1
+        case Typing.BITS:
+            return first.width * first.dtype.itemsize == result.width * result.dtype.itemsize
         case Typing.PACK:
             is_full = sum(kind.width for kind in types) in (1, result.width)
             return is_full and all(kind.dtype == result.dtype for kind in types)

@@ -17,9 +17,8 @@ _NAMED_OPERATORS = 5
 
 def _name(group: Group, schedule: Schedule) -> str:
     label = root_of(group.root).label
-    names = [
-        label(schedule) if label and node is group.root else node.name for node in group.operators
-    ]
+    shown = group.nodes if group.factors else group.operators  # The product comes first.
+    names = [label(schedule) if label and node is group.root else node.name for node in shown]
     # A stencil has a move for each neighbour, and one mention says enough.
     moves = {node.inputs[0].name for node in group.operators if isinstance(node.inputs[0], Move)}
     names = [name for n, name in enumerate(names) if name not in moves or name not in names[:n]]
@@ -49,6 +48,7 @@ def _summary(group: Group, schedule: Schedule, workspace: Workspace) -> str:
 
 def lower(group: Group, schedule: Schedule, workspace: Workspace) -> None:
     """Add the group's kernel to the workspace, after any that prepare its operands."""
+    workspace.factors = group.factors
     if write := root_of(group.root).kernel:
         write(group, schedule, workspace, _name(group, schedule))
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from clfuse.core.errors import LimitError, UnsupportedError
 from clfuse.core.layout import DType, Layout, Spec
 from clfuse.core.target import Target
-from clfuse.graph.fusion import Output
+from clfuse.graph.fusion import Factor, Factors, Output
 from clfuse.graph.nodes import HostValue, Move, Node, base_of, memory_layout
 from clfuse.graph.recording import is_ours
 from clfuse.ir import nodes as ir
@@ -36,6 +36,14 @@ class Start(NamedTuple):
     multiple: int  # a number that divides all its values
 
 
+@dataclass(frozen=True, eq=False)
+class Pending:
+    """What is still to be done to a tensor's cells, to make an operand of a product."""
+
+    factor: Factor
+    others: Mapping[Node, Place]  # what else they read, broadcast to the operand
+
+
 class Place(NamedTuple):
     """Some elements of a named tensor. With a `start`, the layout counts from there."""
 
@@ -44,6 +52,14 @@ class Place(NamedTuple):
     layout: Layout
     start: Start | None = None
     move: Move | None = None  # If set, there is no such tensor: the cells are fetched by formula.
+    steps: Pending | None = None
+
+    def arranged(self, arrange: Callable[[Layout], Layout]) -> Place:
+        """The same view of this tensor and of those that its steps read."""
+        steps = self.steps
+        if steps:
+            steps = Pending(steps.factor, {n: x.arranged(arrange) for n, x in steps.others.items()})
+        return self._replace(layout=arrange(self.layout), steps=steps)
 
 
 def claim(wanted: str, taken: set[str]) -> str:
@@ -73,6 +89,7 @@ class Workspace:
     # For kernels that are launched many times: the offsets that vary, and each argument's values.
     starts: Mapping[Node | Output, Start] = field(default_factory=dict)
     varying: Mapping[str, str] = field(default_factory=dict)
+    factors: Factors = field(default_factory=dict)  # of the group that is being lowered
     repeats: int = 1
     is_large: bool = False
     reserved: set[str] = field(default_factory=set)  # the names that no temporary may take

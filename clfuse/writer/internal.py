@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from clfuse.core.layout import DType
 from clfuse.core.target import Target
 from clfuse.ir import nodes as ir
@@ -131,6 +133,18 @@ def row_totals(w: KernelWriter, square: Tile) -> Tile:
             odd = w.let("odd", Tile(square._ready().unzipped(Opcode.ODD)))
             rows_at(square, 0, even.shape[0])[:] = even + odd
     return square[0]
+
+
+def as_words(tile: Tile) -> Tile:
+    """The same bits as uint32, the first cells lowest. A row must be one vector."""
+    cells = tile._ready()
+    height, size = cells.shape
+    kind = ir.Type(np.dtype(np.uint32), int(size) * cells.dtype.itemsize // 4)
+
+    def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
+        return ir.lanes(ir.Op(kind, Opcode.AS_WORDS, (cells.at(row, 0, int(size)),)), start, width)
+
+    return Tile(Value(cells.builder, (height, kind.width), kind.dtype, spell, [cells]))
 
 
 def unset_tile(w: KernelWriter, name: str, shape: Shape, dtype: DType) -> Tile:

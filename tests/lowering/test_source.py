@@ -25,6 +25,11 @@ def quantise(x, scale):
     return cf.cast(np.round(x * scale), np.int8, saturate=True)
 
 
+def quantised_layer(a, b, bias, za, zb):
+    sums = (a.astype(np.int32) - za) @ (b.astype(np.int32) - zb) + bias
+    return np.clip(sums >> 8, -128, 127).astype(np.int8)
+
+
 def convolve(image, weights):
     return cf.relu(cf.conv2d(image, weights, padding=1))
 
@@ -47,7 +52,9 @@ LAYER = [cf.Spec((2, 8, 12, 16)), cf.Spec((3, 3, 16, 32))]
 PLANES = [cf.Spec((300, 257)), cf.Spec((257, 300))]
 DOT = {"gemm": "dot", "tile": (4, 3), "work_group": (1, 1), "k0": 8}
 NATIVE_HALF = {"accumulate": "float16", "target": Target(has_float16=True)}
+BYTES = [cf.Spec((64, 128), np.uint8), cf.Spec((128, 128), np.int8), cf.Spec(128, np.int32), 3, 5]
 GOLDEN = {
+    "gemm_8_bit": (quantised_layer, BYTES, {}),
     "gemm_partial_first": (dense, RAGGED, SMALL),
     "gemm_partial_last": (dense, RAGGED, {**SMALL, "boundary": "partial_last", "k0": 1}),
     "gemm_reshaped": (dense, operands(32, 48, 16), {**SMALL, "v0": 2, "h0": 4}),

@@ -153,11 +153,14 @@ def _factors(scene: Scene) -> tuple[str, str]:
         return "", ""
     stores = (store for k in scene.plan.kernels if k.group for store in k.group.stores)
     made = {store.node: store.tensor for store in stores}
-    a, b = (
-        made.get(base_of(node), base_of(node).name) * memory_layout(node).is_dense
-        for node in root.inputs
-    )
-    return a, b
+    names = []
+    for node in root.inputs:
+        is_dense = memory_layout(node).is_dense
+        if factor := scene.launch.group and scene.launch.group.factors.get(node):
+            is_dense &= factor.source.shape == node.shape and memory_layout(factor.source).is_dense
+            node = factor.source
+        names.append(made.get(base_of(node), base_of(node).name) * is_dense)
+    return names[0], names[1]
 
 
 def planes_of(scene: Scene, local: Mapping[str, tuple[int, ...]]) -> list[Plane]:

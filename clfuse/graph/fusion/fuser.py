@@ -11,6 +11,7 @@ import numpy as np
 from clfuse.core.layout import Layout, Spec, layout_of
 from clfuse.graph import views
 from clfuse.graph.cuts import cuts_in, is_heavy
+from clfuse.graph.fusion.factors import absorbed, factors_in, inputs_of
 from clfuse.graph.fusion.grouping import MAX_READS, Grouping, with_sources
 from clfuse.graph.fusion.groups import Fusion, Output, Write
 from clfuse.graph.fusion.joining import join_rows
@@ -44,7 +45,12 @@ class _Fuser(Grouping):
         self.leaves: dict[Node, frozenset[Node]] = {}
         # For each value that is updated, the operators that read it while they floated.
         self.readers: dict[Node, list[Node]] = defaultdict(list)
-        self.last_use: dict[Node, float] = {x: n.number for n in graph.nodes for x in n.inputs}
+        self.factors = factors_in(graph) if fuse else {}
+        in_loads = absorbed(graph, self.factors)
+        self.nodes = [node for node in graph.nodes if node not in in_loads]
+        self.last_use: dict[Node, float] = {
+            x: n.number for n in self.nodes for x in inputs_of(n, self.factors.get(n, {}))
+        }
         self.last_use |= dict.fromkeys(graph.outputs.values(), math.inf)
         self.last_versions: dict[Node, str] = {}
         self.cuts = cuts_in(graph, self.last_use) if fuse else set()
@@ -132,15 +138,21 @@ class _Fuser(Grouping):
         self.add(place, [node], reads)
 
     def root(self, node: Node) -> None:
-        for operand in node.inputs:
+        factors = self.factors.get(node, {})
+        reads = [x for x in inputs_of(node, factors) if not isinstance(x, Literal)]
+        for operand in reads:
             self.settle(operand)
         reach = "a window of neighbours" if isinstance(node, Window) else "whole rows and columns"
         reason = (
             f"Each cell of {node.name} reads {reach}, which must be in memory, so it starts a "
             "kernel."
         )
-        reads = [x for x in node.inputs if not isinstance(x, Literal)]
-        self.add(self.start(node.shape, node, reason), [node], reads)
+        place = self.start(node.shape, node, reason)
+        if factors:
+            steps = (step for factor in factors.values() for step in factor.operators)
+            self.groups[place].prologues[node] = list(dict.fromkeys(steps))
+            self.groups[place].factors = factors
+        self.add(place, [node], reads)
 
     def read_in_time(self, node: Update) -> None:
         """Settle what reads the old value and is used later, unless a second buffer costs less."""
@@ -233,7 +245,7 @@ def _reduces_alike(root: Node | None, node: Reduce) -> bool:
 
 def fuse(graph: Graph, results: Mapping[str, Spec], enabled: bool = True) -> Fusion:
     fuser = _Fuser(graph, enabled)
-    for node in graph.nodes:
+    for node in fuser.nodes:
         fuser.visit(node)
         if fuser.floats(node):
             fuser.floating.append(node)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from clfuse.core.layout import Layout, Spec
+from clfuse.graph.fusion.factors import Factors
 from clfuse.graph.nodes import (
     Node,
     Shape,
@@ -32,8 +33,9 @@ class Group:
     reason: str
     key: GroupKey
     nodes: list[Node] = field(default_factory=list)
-    # For each reduction, the elementwise operators that run inside its loop.
+    # For each reduction or product, the elementwise operators that run inside its loop.
     prologues: dict[Node, list[Node]] = field(default_factory=dict)
+    factors: Factors = field(default_factory=dict)  # the operands that a product computes
     reads: set[Node] = field(default_factory=set)
     stores: list[Output] = field(default_factory=list)
     # The updates whose parts it computes. `place_updates` turns them into stores.

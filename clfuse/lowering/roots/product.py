@@ -1,7 +1,7 @@
 """What the matrix products share: their operands, their accumulator and their loop over K."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,14 @@ from clfuse.core.layout import DType, Layout
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph import roots
-from clfuse.graph.fusion import Group
+from clfuse.graph.fusion import Factors, Group
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node, View, memory_layout
 from clfuse.ir import nodes as ir
 from clfuse.lowering.chain import as_type
-from clfuse.lowering.frame import Frame
+from clfuse.lowering.edges import Edge
+from clfuse.lowering.frame import AxisRole, Frame
+from clfuse.lowering.roots.factors import after_steps, source_of, stored
 from clfuse.lowering.schedule import (
     Pair,
     Schedule,
@@ -27,6 +29,7 @@ from clfuse.lowering.schedule import (
 )
 from clfuse.lowering.sums import Run, add_in_blocks
 from clfuse.lowering.workspace import Place
+from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 from clfuse.writer.writer import KernelWriter
@@ -61,10 +64,16 @@ def _batch_axes(node: Node, tiling: Tiling) -> range:
     return range(max(len(tiling.shape) - tiling.column_axes - rows, 0))
 
 
-def sizes_of(node: Node, tiling: Tiling) -> Sizes:
+def _layout_in_memory(operand: Node, factors: Factors) -> Layout:
+    factor = factors.get(operand)
+    found = factor.spread(factor.source, memory_layout(factor.source)) if factor else None
+    return found or memory_layout(operand)
+
+
+def sizes_of(node: Node, tiling: Tiling, factors: Factors | None = None) -> Sizes:
     outer = len(_batch_axes(node, tiling))
     rows = math.prod(tiling.shape[outer : len(tiling.shape) - tiling.column_axes])
-    a, b = (memory_layout(x).axes for x in node.inputs)
+    a, b = (_layout_in_memory(x, factors or {}).axes for x in node.inputs)
     along_k = a[-1][-1][1] == 1, b[-min(len(b), 2)][-1][1] == 1
     batches, size = math.prod(tiling.shape[:outer]), max(node.dtype.itemsize, 4)
     return Sizes(batches, rows, tiling.columns.length, roots.terms(node), size, along_k)
@@ -90,19 +99,56 @@ def result_of(frame: Frame, acc: Tile, node: Node) -> Tile:
     return as_type(frame.w, acc, register_type(node.dtype))
 
 
-def operands(frame: Frame, node: Node) -> tuple[Place, Place]:
-    """A as (batch, M, K), and B as (batch, K, N)."""
-    a, b = map(frame.workspace.place, node.inputs)
+def operands(
+    frame: Frame, node: Node, with_steps: tuple[bool, bool] = (False, False)
+) -> tuple[Place, Place]:
+    """A as (batch, M, K), and B as (batch, K, N). `with_steps` says which may have some left."""
+    a, b = (
+        place if may_have else stored(frame.workspace, place)
+        for operand, may_have in zip(node.inputs, with_steps, strict=True)
+        for place in [source_of(frame.workspace, operand)]
+    )
     one = Layout.dense((1,)).axes
-    left = Layout(one + a.layout.axes, a.layout.offset) if len(a.layout.axes) == 1 else a.layout
-    right = Layout(b.layout.axes + one, b.layout.offset) if len(b.layout.axes) == 1 else b.layout
-    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    left, right = (m.broadcast(batch + m.shape[-2:]) for m in (left, right))
+    if len(a.layout.axes) == 1:
+        a = a.arranged(lambda x: Layout(one + x.axes, x.offset))
+    if len(b.layout.axes) == 1:
+        b = b.arranged(lambda x: Layout(x.axes + one, x.offset))
+    batch = np.broadcast_shapes(a.layout.shape[:-2], b.layout.shape[:-2])
+    a, b = (m.arranged(lambda x: x.broadcast(batch + x.shape[-2:])) for m in (a, b))
     rank, outer = len(batch), _batch_axes(node, frame.tiling)
     return (
-        a._replace(layout=left.grouped([outer, range(len(outer), rank + 1), [rank + 1]])),
-        b._replace(layout=right.grouped([outer, [rank], [rank + 1]])),
+        a.arranged(lambda x: x.grouped([outer, range(len(outer), rank + 1), [rank + 1]])),
+        b.arranged(lambda x: x.grouped([outer, [rank], [rank + 1]])),
     )
+
+
+class Loader:
+    """Loads tiles of an operand from global memory, and applies its steps to them."""
+
+    def __init__(
+        self, frame: Frame, place: Place, roles: Sequence[AxisRole], name: str | None = None
+    ) -> None:
+        self.frame, self.place, self.roles, self.name = frame, place, roles, name
+        self.tensor = frame.tensor(place, roles)
+
+    def __call__(
+        self, row: Index, col: Index, shape: Pair, tested: bool, *, turned: bool = False
+    ) -> Tile:
+        """With `turned`, the tile is one of the operand's transpose."""
+        order = (0, 2, 1) if turned else (0, 1, 2)
+        roles, at = [self.roles[axis] for axis in order], (self.frame.batch, row, col)
+        rows, cols = (
+            x.strategy.load if isinstance(x, Edge) and tested else "none" for x in roles[1:]
+        )
+        sampler = internal.with_axes(self.tensor, order).sampler(rows=rows, cols=cols)
+        tile = self.frame.w.load(sampler, at, shape, name=self.name)
+        place = self.place.arranged(lambda layout: layout.picked(order))
+        return after_steps(self.frame, place, tile, roles, at, tested)
+
+
+def loaders(frame: Frame, a: Place, b: Place, depth: int) -> tuple[Loader, Loader]:
+    left = Loader(frame, a, (None, frame.rows, depth))
+    return left, Loader(frame, b, (None, depth, frame.columns), right_name(a, b))
 
 
 def _is_transposed(node: Node) -> bool:
@@ -111,7 +157,7 @@ def _is_transposed(node: Node) -> bool:
 
 def spelt(frame: Frame, node: Node) -> str:
     """The product as a comment names it."""
-    a, b = (frame.workspace.place(operand).tensor for operand in node.inputs)
+    a, b = (source_of(frame.workspace, operand).tensor for operand in node.inputs)
     if node.name != "matmul":
         return f"{node.name}({a}, {b})"
     if a == b:  # `a @ a` would be another product than `a.T @ a`.

@@ -99,30 +99,19 @@ def multiply_dot(
     """This item's tile of the product, or with `in_parts` of one part with so many terms."""
     w, (m0, n0) = frame.w, frame.w.tile_shape
     length, step = product.depth_of(frame, a.layout.shape[2])
-    left = frame.tensor(a, (None, frame.rows, length))
-    right = frame.tensor(b, (None, length, frame.columns))
+    load_a, load_b = product.loaders(frame, a, b, length)
     end = product.end_of(frame, length, step)
     width = step if m0 * n0 <= _MAX_VECTORS and end >= step else 1
     sharers = find_sharers(frame, dtype.itemsize)
     edges = [frame.rows, frame.columns] * bool(end)
 
     def add(into: Tile, first: Index, last: Index, count: int, tested: bool) -> None:
-        rows, cols = frame.load_modes(tested)
         with w.for_("k", first + sharers.own * count, last, sharers.count * count) as k:
-            x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, count))
+            x = load_a(frame.row, k, (m0, count), tested)
             if count == 1:
-                at = (frame.batch, k, frame.col)
-                y = w.load(right.sampler(cols=cols), at, (1, n0), name=product.right_name(a, b))
-                product.add_product(frame, into, x, y)
+                product.add_product(frame, into, x, load_b(k, frame.col, (1, n0), tested))
             else:
-                by_column = internal.with_axes(right, (0, 2, 1)).sampler(rows=cols)
-                y = w.load(
-                    by_column,
-                    (frame.batch, frame.col, k),
-                    (n0, count),
-                    name=product.right_name(a, b),
-                )
-                _add_lanes(frame, into, x, y)
+                _add_lanes(frame, into, x, load_b(frame.col, k, (n0, count), tested, turned=True))
 
     def add_all(into: Tile, last: Index, tested: bool) -> None:
         run = partial(add, count=width, tested=tested)
@@ -162,6 +151,6 @@ def _folded(frame: Frame, lanes: Tile) -> Tile:
 
 
 def gemm_dot(frame: Frame, node: Node) -> Tile:
-    a, b = product.operands(frame, node)
+    a, b = product.operands(frame, node, with_steps=(True, True))
     acc = multiply_dot(frame, node, a, b, product.accumulator_type(frame, node))
     return product.result_of(frame, acc, node)

@@ -130,23 +130,21 @@ def packed_tensor(frame: Frame, source: Place, along_rows: bool, factor: int, de
 
 def gemm(frame: Frame, node: Node) -> Tile:
     w, form = frame.w, frame.schedule.gemm
-    a, b = product.operands(frame, node)
+    a, b = product.operands(frame, node, with_steps=(form != "reshaped", form == "native"))
     depth = product.depth_of(frame, a.layout.shape[2])
     packs = (form == "reshaped" and depth[0] > 0, form != "native" and depth[0] > 0)
-    tensors, (v0, h0) = [], (frame.schedule.v0, frame.schedule.h0)
-    for place, is_packed, along_rows in zip((a, b), packs, (True, False), strict=True):
-        if is_packed:
-            factor = v0 if along_rows else h0
-            tensors.append(packed_tensor(frame, place, along_rows, factor, depth[0]))
-        else:
-            roles = (None, frame.rows, depth[0]) if along_rows else (None, depth[0], frame.columns)
-            tensors.append(frame.tensor(place, roles))
-    left, right = tensors
+    v0, h0 = frame.schedule.v0, frame.schedule.h0
+    if packs[0]:
+        left = packed_tensor(frame, a, True, v0, depth[0])
+    else:
+        load_a = product.Loader(frame, a, (None, frame.rows, depth[0]))
+    if packs[1]:
+        right = packed_tensor(frame, b, False, h0, depth[0])
+    else:
+        load_b = product.Loader(frame, b, (None, depth[0], frame.columns), product.right_name(a, b))
     m0, n0 = w.tile_shape
 
     def write(tested: bool) -> None:
-        rows, cols = frame.load_modes(tested)
-
         def load(k: Tile, count: int) -> tuple[Tile, Tile]:
             if packs[0] and count == 1:  # As a column, each cell is broadcast straight from memory.
                 by_row = internal.with_axes(left, (0, 1, 3, 2))
@@ -155,12 +153,11 @@ def gemm(frame: Frame, node: Node) -> Tile:
                 at = (frame.batch, a_strip, k, a_offset)
                 x = w.load(left, at, (count, m0), name="a_tile").T
             else:
-                x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, count))
+                x = load_a(frame.row, k, (m0, count), tested)
             if packs[1]:
                 at = (frame.batch, b_strip, k, b_offset)
                 return x, w.load(right, at, (count, n0), name="b_tile")
-            cell, name = (frame.batch, k, frame.col), product.right_name(a, b)
-            return x, w.load(right.sampler(cols=cols), cell, (count, n0), name=name)
+            return x, load_b(k, frame.col, (count, n0), tested)
 
         product.multiply(frame, acc, depth, load)
 

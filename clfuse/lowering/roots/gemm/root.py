@@ -7,7 +7,7 @@ from clfuse.core.errors import OptionError
 from clfuse.core.options import GEMM_FORMS, LONG_STEPS, MMA_FORMS
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
-from clfuse.graph.fusion import Group
+from clfuse.graph.fusion import Group, is_8_bit
 from clfuse.graph.nodes import Node, memory_layout
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots import product
@@ -19,6 +19,8 @@ from clfuse.lowering.roots.gemm.local import gemm_local, local_schedule
 from clfuse.lowering.roots.gemm.mma import gemm_mma
 from clfuse.lowering.roots.gemm.mma_schedule import mma_schedule, suits_mma
 from clfuse.lowering.roots.gemm.split import gemm_split, split_schedule
+from clfuse.lowering.roots.gemm.words import gemm_words, words_schedule
+from clfuse.lowering.roots.gemm.zero_points import zero_points
 from clfuse.lowering.roots.product import Sizes
 from clfuse.lowering.schedule import (
     Schedule,
@@ -106,10 +108,27 @@ def _default_form(root: Node, sizes: Sizes, options: Wanted, target: Target) -> 
     return "local" if target.kind == "gpu" and is_large and is_free else "native"
 
 
+def _8_bit_form(group: Group, sizes: Sizes, options: Wanted, is_words: bool) -> str | None:
+    """An 8-bit product keeps to the forms that are one kernel, and copy nothing."""
+    is_widened = any(is_8_bit(factor.source) for factor in group.factors.values())
+    is_whole = group.root is not None and group.root.dtype.kind in "iu"
+    if not (is_words or (is_widened and is_whole)) or max(options.v0 or 1, options.h0 or 1) > 1:
+        return None
+    if not _is_open(sizes, options):
+        return "native"
+    if all(sizes.along_k) and (min(sizes.rows, sizes.columns) <= product.FEW or not is_words):
+        return "dot"
+    return "local" if is_words else "native"
+
+
 def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
     assert group.root
     domain = _domain(group, group.root, options)
-    sizes = product.sizes_of(group.root, domain)
+    sizes = product.sizes_of(group.root, domain, group.factors)
+    is_words = zero_points(group.root, group.factors) is not None
+    options = replace(options, gemm=options.gemm or _8_bit_form(group, sizes, options, is_words))
+    if is_words and options.gemm == "local":
+        return words_schedule(domain, sizes, options, target)
     form = options.gemm or _default_form(group.root, sizes, options, target)
     if form in MMA_FORMS:
         return mma_schedule(group.root, domain, sizes, options, target, form)
@@ -128,6 +147,8 @@ def _schedule(group: Group, options: Wanted, target: Target) -> Schedule:
 
 
 def _lower(chain: Chain, group: Group, node: Node) -> Tile:
+    if chain.frame.schedule.gemm == "local" and (zeros := zero_points(node, group.factors)):
+        return gemm_words(chain.frame, node, zeros)
     forms = {"local": gemm_local, "dot": gemm_dot, "split": gemm_split, "local_split": gemm_split}
     forms |= dict.fromkeys(MMA_FORMS, gemm_mma)
     return forms.get(chain.frame.schedule.gemm, gemm)(chain.frame, node)

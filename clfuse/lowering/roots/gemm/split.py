@@ -122,20 +122,16 @@ def _multiply_singly(
 ) -> Tile:
     w, (m0, n0) = frame.w, frame.w.tile_shape
     length, step = product.depth_of(frame, a.layout.shape[2])
-    left = frame.tensor(a, (None, frame.rows, length))
-    right = frame.tensor(b, (None, length, frame.columns))
+    load_a, load_b = product.loaders(frame, a, b, length)
     frame.find_tile()
     with frame.section(frame.workspace.tags[node], f"One part of {product.spelt(frame, node)}."):
         part = product.find_part(frame, terms, product.end_of(frame, length, step))
         acc = w.tile("acc", w.tile_shape, dtype)
 
         def write(tested: bool) -> None:
-            rows, cols = frame.load_modes(tested)
             with w.for_("k", *part) as k:
-                x = w.load(left.sampler(rows=rows), (frame.batch, frame.row, k), (m0, 1))
-                at = (frame.batch, k, frame.col)
-                y = w.load(right.sampler(cols=cols), at, (1, n0), name=product.right_name(a, b))
-                product.add_product(frame, acc, x, y)
+                x = load_a(frame.row, k, (m0, 1), tested)
+                product.add_product(frame, acc, x, load_b(k, frame.col, (1, n0), tested))
 
         frame.inside_or_at_edge([frame.rows, frame.columns], write)
     return acc
@@ -143,14 +139,17 @@ def _multiply_singly(
 
 def _multiply_part(outer: Frame, frame: Frame, node: Node, dtype: DType, terms: int) -> Tile:
     parts = frame.tiling.batches // product.sizes_of(node, outer.tiling).batches
-    a, b = (_for_each_part(frame, x, parts) for x in product.operands(outer, node))
+    takes_steps = frame.schedule.gemm != "local"
+    operands = product.operands(outer, node, with_steps=(takes_steps, takes_steps))
+    a, b = (_for_each_part(frame, x, parts) for x in operands)
     forms = {"local": multiply_local, "dot": multiply_dot}
     return forms.get(frame.schedule.gemm, _multiply_singly)(frame, node, a, b, dtype, terms)
 
 
 def _partial_sums(outer: Frame, node: Node, dtype: DType, multiply: Multiply) -> tuple[str, int]:
     """The tensor of sums, which is (batch × part of K, M, N), and the number of parts."""
-    workspace, last, sizes = outer.workspace, outer.schedule, product.sizes_of(node, outer.tiling)
+    workspace, last = outer.workspace, outer.schedule
+    sizes = product.sizes_of(node, outer.tiling, workspace.factors)
     first, terms = _first_kernel(last, sizes, workspace.target)
     parts = -(-product.end_of(outer, sizes.depth, last.k0) // terms)
     if not parts:
@@ -177,9 +176,8 @@ def _partial_sums(outer: Frame, node: Node, dtype: DType, multiply: Multiply) ->
 
 def _for_each_part(frame: Frame, operand: Place, parts: int) -> Place:
     """Each matrix of the batch, once for each part."""
-    batch, *matrix = operand.layout.axes
-    repeated = (*batch, (frame.w.define("PARTS", parts), 0))
-    return operand._replace(layout=Layout((repeated, *matrix), operand.layout.offset))
+    repeats = (frame.w.define("PARTS", parts), 0)
+    return operand.arranged(lambda x: Layout(((*x.axes[0], repeats), *x.axes[1:]), x.offset))
 
 
 def gemm_split(frame: Frame, node: Node, multiply: Multiply = _multiply_part) -> Tile:
