@@ -11,6 +11,7 @@ SECTIONS = {
     "elementwise": kernels.chains,
     "others": kernels.others,
     "float16": matrix.half_products,
+    "8-bit": matrix.quantised_products,
     "calls": overheads.calls,
     "tools": overheads.tools,
     "loops": overheads.loops,

@@ -1,16 +1,18 @@
 """Matrix units, attention and 8-bit products, each beside its peer."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 import clfuse as cf
 from benchmarks import workloads as load
-from benchmarks.contenders import on_device, pytorch
+from benchmarks.contenders import launches, on_device, pytorch
 from benchmarks.kernels import KIND, race_of, result_lines, schedule_of
 
 # (batch, M, N, K): the cube, a transformer's layer, and rows that start at odd addresses.
 HALF_PRODUCTS = [((), 4096, 4096, 4096), ((), 8192, 3072, 768), ((), 4093, 4091, 4099)]
+QUANTISED_PRODUCTS = [((), 1024, 1024, 1024), ((), 1021, 1019, 1031)]
 
 
 def half_products() -> Iterator[str]:
@@ -27,3 +29,31 @@ def half_products() -> Iterator[str]:
         }
         yield f"float16 {load.label(sizes)}: {schedule_of(program)}"
         yield from result_lines(race_of(contenders), 2 * expected.size * sizes[3], "GFLOP/s")
+
+
+def _quantised_layer(a: Any, b: Any, bias: Any, za: Any, zb: Any, product: Any = np.matmul) -> Any:
+    sums = product(a.astype(np.int32) - za, b.astype(np.int32) - zb) + bias
+    return np.clip(np.rint(sums.astype(np.float32) / 4096) + 3, -128, 127).astype(np.int8)
+
+
+def quantised_products() -> Iterator[str]:
+    """uint8 by int8 with zero points and a saturating tail, beside our own float32 layer."""
+    rng = np.random.default_rng(0)
+    for sizes in QUANTISED_PRODUCTS:
+        _, m, n, k = sizes
+        a, b = rng.integers(0, 256, (m, k), np.uint8), rng.integers(-128, 128, (k, n), np.int8)
+        rest = rng.integers(-999, 999, n, np.int32), 131, rng.integers(-9, 9, n, np.int8)
+        # float64 holds these sums exactly, and NumPy multiplies it far sooner than integers.
+        expected = _quantised_layer(a, b, *rest, product=lambda x, y: x.astype(float) @ y)
+        floats = load.product_arrays(sizes)
+        peer = on_device(cf.fuse(load.layer, *floats), floats, load.in_float64(load.layer, floats))
+        for order, words in (("C", "B by rows"), ("F", "B transposed")):
+            given: list[Any] = [a, np.asarray(b, order=order), *rest]
+            program = cf.fuse(
+                lambda a, b, bias, za, zb: _quantised_layer(a, b, bias, za, zb), *given
+            )
+            if not np.array_equal(program(*given), expected):
+                raise SystemExit("The 8-bit product is wrong.")
+            results = race_of({"clfuse": launches(program, given), "our float32": peer})
+            yield f"8-bit {load.label(sizes)}, {words}: {schedule_of(program)}"
+            yield from result_lines(results, 2 * m * n * k, "GOP/s")

@@ -41,6 +41,7 @@ class Schedule:
     # Test for idle work-items even if there are none. Where no branch comes before a loop, PoCL
     # runs a group's items in lockstep, and so spills every accumulator at every step.
     always_tests_idle: bool = False
+    k0_unit: int = 1  # the terms that each of `k0` stands for
     # For attention: the queries and the keys of one block of scores.
     block: Pair = (1, 1)
 

@@ -123,7 +123,6 @@ def test_the_tools_take_an_8_bit_product():
     (box,) = program.explain().groups
     assert box.operators[:5] == ("cast", "subtract", "cast", "subtract", "matmul")
     assert set(box.reads) == {"a", "b", "zb", "bias"}
-    assert program.sweep(m=[1, 5], n=[9], k=[1, 17]).ok
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -69,7 +69,9 @@ def _has_updates(plan: Plan) -> bool:
 def _cuts(plan: Plan, launch: Launch, letter: str) -> Iterator[Cut]:
     schedule, place = launch.schedule, LETTERS.index(letter)
     tile = (*schedule.tiling.tile, schedule.k0)[place]
-    yield Cut(tile, tile * (*schedule.work_group, 1)[place])
+    yield Cut(tile, tile * (*schedule.work_group, schedule.k0_unit)[place])
+    if letter == "K" and schedule.k0_unit > 1:
+        yield Cut(schedule.k0_unit, schedule.k0_unit)
     for earlier in reversed(plan.kernels[: plan.number_of(launch)]):
         if earlier.role is not Role.PREPARE:
             break

@@ -78,7 +78,7 @@ def words_schedule(domain: Tiling, sizes: Sizes, options: Wanted, target: Target
             f"{local_bytes(tile, group, depths[-1], target):,} bytes of local memory, but "
             f"{target.name} has {target.local_bytes:,}. Make one of the three smaller."
         )
-    return Schedule(tiling, group, fitting[0], "local")
+    return Schedule(tiling, group, fitting[0], "local", k0_unit=RUN)
 
 
 def gemm_words(frame: Frame, node: Node, zeros: list[ZeroPoint]) -> Tile:
