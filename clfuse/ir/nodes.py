@@ -389,6 +389,8 @@ def multiple_of(expr: Expr) -> int:
             return expr.multiple
         case Op(op=Opcode.ROW):
             return multiple_of(expr.args[0])
+        case Op(op=Opcode.SWIZZLED):
+            return math.gcd(multiple_of(expr.args[1]), 8)
         case Op(op=Opcode.MUL):
             return math.prod(map(multiple_of, expr.args))
         case Op(op=Opcode.ADD | Opcode.SUB | Opcode.MOD | Opcode.MIN | Opcode.MAX):

@@ -135,6 +135,8 @@ def check_index(access: ir.Access) -> None:
     name, rank = access.view.buffer, len(access.view.layout.axes)
     if len(access.index) != rank:
         raise IRError(f"{name} takes {rank} coordinates, not {len(access.index)}")
+    if access.view.swizzled and not (access.view.local and access.view.layout.is_dense):
+        raise IRError(f"{name} is swizzled, so it must be a local array with its axes in order")
     for coordinate in access.index:
         check_type("a coordinate", coordinate, ir.INDEX)
 

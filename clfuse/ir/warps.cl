@@ -50,10 +50,14 @@ INLINED uint4 load_fragment(
     uint pairs[4];
     for (int pair = 0; pair < 4; pair++) {
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
-        if (turn == TRANSPOSED)
-            pairs[pair] = upsample(*CELL_AT(row + j + 1, col + i), *CELL_AT(row + j, col + i));
-        else
+        if (turn == TRANSPOSED) {
+            // Odd rows take their second cell first, so the banks are asked as ldmatrix asks them.
+            const ushort first = *CELL_AT(row + j + i % 2, col + i);
+            const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
+            pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
+        } else {
             pairs[pair] = as_uint(vload2(0, CELL_AT(row + i, col + j)));
+        }
     }
     return vload4(0, pairs);
 #endif
@@ -154,7 +158,8 @@ INLINED void start_copy(__local ushort *to, __global const half *from, int count
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  : : "r"((uint)(size_t)to), "l"((ulong)from), "r"(2 * count) : "memory");
 #else
-    vstore8(count == 8 ? vload8(0, (__global const ushort *)from) : first_halves(from, count), 0, to);
+    __global const ushort *bits = (__global const ushort *)from;
+    vstore8(count == 8 ? vload8(0, bits) : first_halves(from, count), 0, to);
 #endif
 }
 

@@ -19,6 +19,7 @@ from clfuse.graph.nodes import COMPUTED, Elementwise, Graph, HostValue, Scalars
 from clfuse.graph.samples import sample_arguments
 from clfuse.graph.scalars import typed
 from clfuse.ir import nodes as ir
+from clfuse.ir import warps
 from clfuse.lowering.grids import grid_sizes, starts_of
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.plan import HandWritten, Plan, Supplied, natural_results, result_specs
@@ -26,6 +27,7 @@ from clfuse.lowering.schedule import Schedule, check_work_group
 from clfuse.lowering.sizes import Extent, graph_extents, guessed_extents
 from clfuse.lowering.workspace import Workspace, with_names
 from clfuse.writer import internal
+from clfuse.writer.fragments import check_fragment_places
 from clfuse.writer.sampler import Tensor
 
 OPTIONS = ("tile", "boundary", "work_group", "accumulate", "collapse", "out", "device")
@@ -134,7 +136,9 @@ def _written(
     for name, start in starts_of(origin.start, results).items():
         summary += f"\nFirst fill {name} with {start.flat[0]}." if start.size else ""
     function = internal.finish(w, function_name(build).strip("<>"), summary, len(grid))
+    check_fragment_places(function)
     local_bytes = sum(math.prod(v.layout.shape) * v.dtype.itemsize for v in function.local_arrays)
+    local_bytes += warps.exchange_bytes(function) * (not target.has_mma)
     if local_bytes > target.local_bytes:
         raise LimitError(
             f"The kernel takes {local_bytes:,} bytes of local memory, but {target.name} has "

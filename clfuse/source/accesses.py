@@ -1,13 +1,13 @@
 """Turn each use of a global, constant or local lvalue into a call that logs it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from clfuse.core.errors import LimitError
-from clfuse.ir.record import Kind, Site
+from clfuse.ir.record import Kind, Site, Space
 from clfuse.source import places
 from clfuse.source.control import ControlRewriter
-from clfuse.source.logger import QUIET, STATE
+from clfuse.source.logger import CALLERS, QUIET, STATE
 from clfuse.source.places import Piece
 from clfuse.source.pointers import Pointee, PointsTo
 from clfuse.source.subscripts import subscripts
@@ -37,6 +37,7 @@ class AccessRewriter(ControlRewriter):
         self.points_to = PointsTo(unit.tree, self.functions)
         self.helpers = WarpHelpers(unit, self.functions)
         self.sites: list[Site] = []
+        self._helper_sites = 0  # The first so many sites have all of the helpers' among them.
         self._subscripts = {n: s for each in self.functions for n, s in subscripts(each).items()}
 
     def rewrite(self, node: Syntax) -> str | None:
@@ -55,6 +56,8 @@ class AccessRewriter(ControlRewriter):
                 return self._write(node)
         if node in self._subscripts:
             return self._tested(node)
+        if self.helpers.moves_cells(self.unit.tree.callee(node)):
+            return self._as_callers(node)
         return super().rewrite(node)
 
     def context(
@@ -67,16 +70,25 @@ class AccessRewriter(ControlRewriter):
     ) -> str:
         """Add a site for each size, and return the arguments with which every accessor begins."""
         first, line = len(self.sites), self.line(node)
-        self.sites += [
-            self.helpers.site(
-                node, Site(line, kind, "local" if space == "local" else "global", size, is_copy)
-            )
-            for size in sizes
-        ]
+        own: Space = "local" if space == "local" else "global"
+        is_staged = (kind, own) == ("store", "local") and self.helpers.is_staging(node)
+        self._add(Site(line, kind, own, size, is_copy, is_staged=is_staged) for size in sizes)
+        flag = 0
+        if kind in ("load", "store") and not is_copy and self.helpers.around(node):
+            flag = QUIET if self.helpers.is_exchange(node) else CALLERS
+            self._helper_sites = len(self.sites)
+        return f"{STATE}, {first + flag}, {self.path(node)}"
+
+    def _add(self, sites: Iterable[Site]) -> None:
+        self.sites += sites
         if len(self.sites) > MAX_SITES:
             raise LimitError(f"A recorded kernel may have {MAX_SITES} accesses in its text.")
-        is_quiet = space == "local" and self.helpers.is_exchange(node)
-        return f"{STATE}, {first + QUIET * is_quiet}, {self.path(node)}"
+
+    def _as_callers(self, call: Syntax) -> str:
+        """A call of a warp's helper, whose accesses are then told of on the line of the call."""
+        shift = len(self.sites)
+        self._add(replace(s, line=self.line(call)) for s in self.sites[: self._helper_sites])
+        return sequence(f"{STATE}->site_shift = {shift}", str(super().rewrite(call)))
 
     def memory(self, node: Syntax, targets: set[Pointee], space: AddressSpace) -> int:
         code = self.memories.code(targets, space)
@@ -120,7 +132,8 @@ class AccessRewriter(ControlRewriter):
     def _tested(self, node: Syntax) -> str:
         """An element of a private array or a table, which is logged only if there is none such."""
         array, position, kind = self._subscripts[node]
-        context = self.context(node, kind, sizes=[node.type.size])
+        context = f"{STATE}, {len(self.sites)}, {self.path(node)}"
+        self.context(node, kind, sizes=[node.type.size])
         name = "".join(self.edited(array.start, array.end).split())
         self.sites[-1] = replace(self.sites[-1], array=name)
         index = f"cl_trace_index({context}, ({self.text(position)}), {array.type.count})"

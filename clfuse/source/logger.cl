@@ -35,7 +35,7 @@ typedef struct {
     size_t starts[CL_TRACE_KNOWN + 1];
     uint sizes[CL_TRACE_KNOWN + 1];
     uint item, local_interval, global_interval, barriers;
-    uint max_rows, max_bytes, strays_only, is_full;
+    uint max_rows, max_bytes, strays_only, is_full, site_shift;
 #if CL_TRACE_COPIES
     uint events;
     cl_trace_copy copies[CL_TRACE_COPIES];
@@ -56,7 +56,7 @@ static inline void cl_trace_begin(
     size_t plane = get_global_id(2) - get_global_offset(2);
     size_t row = plane * get_global_size(1) + get_global_id(1) - get_global_offset(1);
     s->item = row * get_global_size(0) + get_global_id(0) - get_global_offset(0);
-    s->local_interval = s->global_interval = s->barriers = s->is_full = 0;
+    s->local_interval = s->global_interval = s->barriers = s->is_full = s->site_shift = 0;
     s->max_rows = cursors[CL_TRACE_MAX_ROWS];
     s->max_bytes = cursors[CL_TRACE_MAX_BYTES];
     s->strays_only = cursors[CL_TRACE_STRAYS_ONLY];
@@ -106,7 +106,7 @@ CL_TRACE_CALLED bool cl_trace_note(
     bool is_inside = cl_trace_inside(s, memory, address, size);
     bool strays_only = s->strays_only || site & CL_TRACE_QUIET;
     if ((is_inside && strays_only) || memory >= CL_TRACE_RECORDED) return is_inside;
-    site &= ~CL_TRACE_QUIET;
+    site = (site & 0xffff) + (site & CL_TRACE_CALLERS ? s->site_shift : 0);
     uint at = 0;
     if (value) {
         uint padded = (size + 3) & ~3u;

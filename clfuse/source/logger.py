@@ -13,7 +13,9 @@ from clfuse.source.tree import AddressSpace, CType
 
 STATE = "cl_trace"
 COPIES_IN_FLIGHT = 8  # A copy past these is logged only where it starts.
-QUIET = 2**30  # Added to a site, it has only the accesses logged that stray.
+# Flags on the site of an access. With the first it is logged only if it strays. With the second it
+# is logged under a copy of the site, `site_shift` further on, which has the line of a call.
+QUIET, CALLERS = 2**30, 2**29
 _CONTEXT = "cl_trace_state *s, uint site, uint path"
 _FIND = "    memory = CL_TRACE_FIND(s, memory, (size_t)p);\n"
 
@@ -25,6 +27,7 @@ def preamble(
         **{member.name: member.value for member in (*Cursor, *Field)},
         "ROW_LENGTH": len(Field),
         "QUIET": QUIET,
+        "CALLERS": CALLERS,
         "RECORDED": recorded,
         "KNOWN": known,
         "COPIES": COPIES_IN_FLIGHT if has_copies else 0,

@@ -74,7 +74,7 @@ class RecordingPass(AccessRewriter):
                 raise self.refusal(node, _KIND_NAMES.get(node.kind, f"this use of `{word}`"))
         if node.kind == "CALL_EXPR" and not self.unit.tree.callee(node):
             return self._built_in(node)
-        if mark := self.helpers.mark(self.unit.tree.callee(node)):
+        if (mark := self.helpers.op_of(self.unit.tree.callee(node))) and mark in MARKS:
             pending = self.text(node.arguments[0]) if node.arguments else "0"
             return f"cl_trace_mark({self.context(node, MARKS[mark], 'local')}, {pending})"
         return super().rewrite(node)

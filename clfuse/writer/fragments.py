@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from clfuse.core.errors import WriterError
+from clfuse.ir import dryrun, warps
 from clfuse.ir import nodes as ir
-from clfuse.ir import warps
 from clfuse.ir.opcodes import Opcode, WarpOp
 from clfuse.writer.atomics import Atomics
 from clfuse.writer.builder import misuse
@@ -24,6 +27,31 @@ def check_swizzle(name: str, view: ir.BufferView) -> None:
             f"A swizzled row has 16 or 32 cells, or a multiple of 64, but those of {name} have "
             f"{shape[-1]}. Give it {nearest} columns."
         )
+
+
+def check_fragment_places(function: ir.Function) -> None:
+    """Refuse a piece whose place differs within a warp, for which the PTX and the twin disagree."""
+    if not any(_loads_fragment(each) for each in ir.statements(function.body)):
+        return
+    group = function.local_size[1::-1]
+    for visit in dryrun.visits(function, [range(n) for n in function.local_size]):
+        call = visit.statement
+        if not (isinstance(call, ir.WarpCall) and _loads_fragment(call)):
+            continue
+        for values in map(visit.evaluate, call.places[0].at):
+            if values is None:
+                continue
+            spread = np.broadcast_to(values, np.broadcast_shapes(values.shape, group))
+            if np.ptp(spread.reshape(-1, warps.LANES), axis=1).any():
+                raise WriterError(
+                    f"The lanes of a warp ask for different pieces of {call.places[0].view.buffer}"
+                    ", but load_fragment takes the first cell of the one piece that they share. "
+                    "That may depend on the warp (item // 32), but not on the lane."
+                )
+
+
+def _loads_fragment(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.WarpCall) and bool(statement.op.turn)
 
 
 class Fragments(Control, Atomics):
@@ -156,14 +184,16 @@ class Fragments(Control, Atomics):
 
     def store_fragment(self, target: Tensor | Sampler, at: Sequence[Index], sums: Tile) -> None:
         """A warp stores a 1×8 tile of sums as the 16×16 piece whose first cell is `at`."""
-        builder, lane = self._builder, self._item() % warps.LANES
+        builder, item = self._builder, self._item()
         if not isinstance(sums, Tile) or sums.shape != (1, 8):
             raise misuse(f"store_fragment takes one row of 8 sums, as sums[0], but got {sums!r}.")
         *outer, row, column = map(Tile, self._transfer(target, at, (2, 1)).at)
         if row.shape != column.shape or row.shape != (1, 1):
             raise misuse("store_fragment stores one piece, so each coordinate is a single number.")
-        row = Tile(named("pair_row", fitted(row + lane // 4, (1, 1), ir.INT, builder)))
-        column = Tile(named("pair_col", fitted(column + lane % 4 * 2, (1, 1), ir.INT, builder)))
+        row = Tile(
+            named("pair_row", fitted(row + item % warps.LANES // 4, (1, 1), ir.INT, builder))
+        )
+        column = Tile(named("pair_col", fitted(column + item % 4 * 2, (1, 1), ir.INT, builder)))
         for pair in range(4):
             place = *outer, row + pair % 2 * 8, column + pair // 2 * 8
             self.store(target, place, sums[:, 2 * pair : 2 * pair + 2])
