@@ -252,7 +252,7 @@ def test_a_work_item_may_read_its_own_copy_after_a_wait_and_no_sooner(on_oclgrin
         w.store(out, (lane * 8,), w.load(block, (lane, 0), (1, 8)))
 
     report = cf.kernel(own, small(256), reference=lambda x: +x, **WARP).check()
-    assert report.has_right_values and report.ok == waits
+    assert report.ok == waits and ("the staged copy" in str(report)) != waits
 
 
 def test_the_text_checks_steps_and_exports_with_each_helper_as_one_statement(on_oclgrind, tmp_path):
