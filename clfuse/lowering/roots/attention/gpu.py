@@ -1,5 +1,6 @@
 """Which attentions take one of the forms for GPUs."""
 
+from clfuse.core.options import MMA_FORMS
 from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
@@ -16,7 +17,7 @@ def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sch
     terms = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
     is_set = options.gemm or options.tile or options.work_group or options.mistake
     is_open = target.kind == "gpu" and terms >= product.HEAVY and not is_set
-    if options.gemm == "mma" or (is_open and mma_schedule.suits(node, options, target)):
+    if options.gemm in MMA_FORMS or (is_open and mma_schedule.suits(node, options, target)):
         return mma_schedule.schedule(node, domain, options, target)
     if options.gemm == "local" or (
         is_open and local_schedule.best_block(sizes, options, target, itemsize)

@@ -27,8 +27,8 @@ A work-group of {rows} x {columns} items takes BLOCK_M queries, and the keys BLO
 For each block an item computes M0 x K0 scores: its own queries, with every GROUP_N-th key.
 It shares their weights with the items beside it, and adds weights @ values to its tile.
 q_block holds the queries throughout, and kv_block a block's keys and then its values.
-An item's row i lies in row i * GROUP_M + item_row of q_block, weight_block and row_parts. That,
-and the padding of each row to its pitch, keeps neighbouring items in different banks."""
+An item's query i has the row [i][item_row] of q_block, weight_block and row_parts. That order,
+and the padding of each row to its pitch, keep neighbouring items in different banks."""
 
 
 def _folded(tile: Tile, combine: Callable[[Tile, Tile], Tile]) -> Tile:
@@ -47,13 +47,11 @@ class _Walk(KeyWalk):
         # A tile's columns lie in vectors, each beside the same vector of the next item's tile.
         self.chunk = self.vector if self.n0 % VECTOR == 0 else self.n0
         pitch = KeyBlock(schedule.tiling.tile, w.work_group, schedule.k0).pitches(self.sizes.depth)
-        self.q_block, self.kv_block, self.weight_block = (
-            w.local(f"{name}_block", (rows, w.define(f"{name.upper()}_PITCH", length)), self.dtype)
-            for (name, length), rows in zip(
-                pitch.items(), (self.block_m, self.block_keys, self.block_m), strict=True
-            )
-        )
-        self.row_parts = w.local("row_parts", (self.block_m, self.group_n), self.dtype)
+        q, kv, weight = (w.define(f"{name.upper()}_PITCH", n) for name, n in pitch.items())
+        self.q_block = w.local("q_block", (self.m0, self.group_m, q), self.dtype)
+        self.kv_block = w.local("kv_block", (self.block_keys, kv), self.dtype)
+        self.weight_block = w.local("weight_block", (self.m0, self.group_m, weight), self.dtype)
+        self.row_parts = w.local("row_parts", (self.m0, self.group_m, self.group_n), self.dtype)
 
     def find_place(self) -> None:
         w, frame = self.w, self.frame
@@ -62,9 +60,10 @@ class _Walk(KeyWalk):
         self.query = w.let("query", frame.rows.start(w.global_id(1)))
         self.v_col = w.let("v_col", frame.columns.start(w.global_id(0)))
 
-    @property
-    def own_rows(self) -> Tile:
-        return self.y + self.w.row_numbers(self.m0) * self.group_m
+    def own_rows(self, column: Tile) -> tuple[Tile, Tile, Tile]:
+        """A place in the row of each of this item's queries, in local memory."""
+        i = self.w.row_numbers(self.m0)
+        return i, self.y + i * 0, column  # As a column, the item's row is the same for each i.
 
     @contextmanager
     def _turns(self, name: str, own: Tile, step: int, stop: int) -> Iterator[Tile]:
@@ -93,7 +92,7 @@ class _Walk(KeyWalk):
         tested = self.sizes.queries % self.block_m != 0, self.depth < self.padded_depth
         for d in self._depth_turns():
             cells = self._fetch(self.q, (self.query, d), (self.m0, self.vector), *tested)
-            self.w.store(self.q_block, (self.own_rows, d), cells)
+            self.w.store(self.q_block, self.own_rows(d), cells)
 
     def stage_keys(self, start: Tile) -> None:
         self.w.comment("Copy the block's keys: each row of items takes every GROUP_M-th.")
@@ -125,7 +124,7 @@ class _Walk(KeyWalk):
         scores = w.tile("scores", (self.m0, self.k0), self.dtype)
         with w.for_("d", 0, self.padded_depth, self.vector) as d:
             own_keys = self.x + w.row_numbers(self.k0) * self.group_n
-            at, shape = (self.own_rows, d), (self.m0, self.vector)
+            at, shape = self.own_rows(d), (self.m0, self.vector)
             queries = w.load(self.q_block, at, shape, name="queries")
             keys = w.load(self.kv_block, (own_keys, d), (self.k0, self.vector), name="keys")
             scores += queries @ keys.T
@@ -140,13 +139,13 @@ class _Walk(KeyWalk):
         return scores
 
     def show(self, part: Tile) -> None:
-        self.w.store(self.row_parts, (self.own_rows, self.x), part)
+        self.w.store(self.row_parts, self.own_rows(self.x), part)
         self.w.barrier()
 
     def gather(self, total: Tile, combine: Callable[[Tile, Tile], Tile]) -> None:
         w = self.w
         with w.for_("other", 0, self.group_n, unroll=True) as other:
-            at, shape = (self.own_rows, other), (self.m0, 1)
+            at, shape = self.own_rows(other), (self.m0, 1)
             part = w.load(self.row_parts, at, shape, name="part")
             total[:] = combine(total, part)
 
@@ -160,12 +159,12 @@ class _Walk(KeyWalk):
         row_max[:] = new_max
         row_sum[:] = row_sum * shrink + _folded(weights, add)
         acc *= shrink
-        w.store(self.weight_block, (self.own_rows, self.x), weights, dilation=(1, self.group_n))
+        w.store(self.weight_block, self.own_rows(self.x), weights, dilation=(1, self.group_n))
 
     def _add_keys(self, count: int, add_them: Callable[[Tile, Tile, Tile], None]) -> None:
         w = self.w
         with w.for_("key", 0, self.block_keys, count) as key:
-            at, shape = (self.own_rows, key), (self.m0, count)
+            at, shape = self.own_rows(key), (self.m0, count)
             weights = w.load(self.weight_block, at, shape, name="weights")
             values = internal.unset_tile(w, "values", (count, self.n0), self.dtype)
             for columns, slot in self._value_slots():

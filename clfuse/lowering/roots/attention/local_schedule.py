@@ -8,7 +8,7 @@ from clfuse.core.errors import OptionError
 from clfuse.core.target import Target
 from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.lowering.roots.attention.operands import AttentionSizes
-from clfuse.lowering.roots.attention.running import rounded_up
+from clfuse.lowering.roots.attention.running import rounded_up, warp_turns
 from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled
 
 VECTOR = 4
@@ -41,16 +41,15 @@ class KeyBlock(NamedTuple):
         return itemsize * (queries * by_query + keys * pitch["kv"])
 
 
-def _cycles(block: KeyBlock, sizes: AttentionSizes, target: Target) -> float:
+def _cycles(block: KeyBlock, sizes: AttentionSizes, target: Target, itemsize: int) -> float:
     """A rough count of the instructions on one compute unit, where a load counts as several."""
     ((m0, n0), (rows, columns), k0), (queries, keys) = block, block.shape
     products = sizes.depth * (m0 * k0 + m0 + 2 * k0) + keys * (m0 * n0 + m0 + 2 * n0)
     softmax = m0 * (10 * k0 + n0 + 2 * columns)
     copies = 4 * keys * (sizes.depth + columns * n0) / (rows * columns)
     groups = sizes.batches * -(-sizes.queries // queries) * -(-sizes.width // (columns * n0))
-    warps = -(-groups // target.compute_units) * -(-rows * columns // WARP)
-    # A unit runs four warps at once, and needs twice as many to have one ready while others wait.
-    return max(warps, 8) * -(-sizes.keys // keys) * (products + softmax + copies + 200)
+    turns = warp_turns(groups, rows * columns, block.local_bytes(sizes.depth, itemsize), target)
+    return turns * -(-sizes.keys // keys) * (products + softmax + copies + 200)
 
 
 def _candidates(options: Wanted, itemsize: int) -> Iterator[KeyBlock]:
@@ -70,11 +69,11 @@ def best_block(
     fitting = (
         block
         for block in _candidates(options, itemsize)
-        if block.local_bytes(sizes.depth, itemsize) <= target.local_bytes
+        if block.local_bytes(sizes.depth, itemsize) <= target.mma_local_bytes
         and (options.work_group or math.prod(block.work_group) <= target.max_work_group)
         and block.k0 <= MAX_TILE[1]
     )
-    return min(fitting, key=lambda block: _cycles(block, sizes, target), default=None)
+    return min(fitting, key=lambda block: _cycles(block, sizes, target, itemsize), default=None)
 
 
 def schedule(
@@ -94,5 +93,5 @@ def schedule(
             break
     raise OptionError(
         f'An attention with gemm="local"{told} and queries of width {sizes.depth} needs {least:,} '
-        f"bytes of local memory, but {target.name} has {target.local_bytes:,}. {remedy}"
+        f"bytes of local memory, but {target.name} has {target.mma_local_bytes:,}. {remedy}"
     )

@@ -76,7 +76,7 @@ class _Walk(KeyWalk):
                     w.define(f"{name.upper()}_PITCH", pitch),
                 ),
                 ir.HALF,
-                swizzled=True,
+                swizzled=schedule.gemm == "mma",
             )
             for name, pitch in block.pitches(self.sizes.depth).items()
         )

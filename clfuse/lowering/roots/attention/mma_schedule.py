@@ -11,7 +11,7 @@ from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
 from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of
-from clfuse.lowering.roots.attention.running import rounded_up
+from clfuse.lowering.roots.attention.running import rounded_up, warp_turns
 from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled
 from clfuse.writer import warps
 
@@ -80,8 +80,8 @@ def _cycles(block: WarpBlock, sizes: AttentionSizes, target: Target) -> float:
     loaded = block.k0 * (-(-sizes.depth // PIECE) + block.width // PIECE)
     per_warp = loaded * (pieces + 1 + 2 * WARP / block.items) + pieces * (6 * block.k0 + 8) + 16
     groups = sizes.batches * -(-sizes.queries // queries) * -(-sizes.width // block.width)
-    count = -(-groups // target.compute_units) * block.items // WARP
-    return max(count, 6) * (-(-sizes.keys // keys) + 1) * per_warp
+    turns = warp_turns(groups, block.items, block.local_bytes(sizes.depth, target), target)
+    return turns * (-(-sizes.keys // keys) + 1) * per_warp
 
 
 def _distance(block: WarpBlock, options: Wanted) -> float:
@@ -131,9 +131,10 @@ def suits(node: Node, options: Wanted, target: Target) -> bool:
 
 
 def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Schedule:
+    form = options.gemm or "mma"
     if objection := _objection(node, options, target):
-        raise OptionError(f'An attention with gemm="mma" {objection}.')
+        raise OptionError(f'An attention with gemm="{form}" {objection}.')
     block = _nearest(sizes_of(node), options, target)
     assert block
     tiling = retiled(domain, block.tile)
-    return Schedule(tiling, block.work_group, block.k0, "mma", block=block.shape)
+    return Schedule(tiling, block.work_group, block.k0, form, block=block.shape)

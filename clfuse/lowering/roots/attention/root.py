@@ -30,6 +30,7 @@ _FORMS = {
     "dot": _Form(dot.lower, BlockFrame),
     "local": _Form(local.lower),
     "mma": _Form(mma.lower),
+    "mma_unswizzled": _Form(mma.lower),
 }
 
 

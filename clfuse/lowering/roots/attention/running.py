@@ -5,16 +5,29 @@ import math
 import numpy as np
 
 from clfuse.core.layout import DType
+from clfuse.core.target import Target
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.roots.attention.operands import places, sizes_of
+from clfuse.lowering.schedule import WARP
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
 
 def rounded_up(length: int, step: int) -> int:
     return -(-length // step) * step
+
+
+def warp_turns(groups: int, items: int, local_bytes: int, target: Target) -> float:
+    """How long a compute unit takes over its share of the groups, with one warp's work as 1.
+
+    It runs four warps at once, and needs more to hide their waits: as many as local memory holds.
+    """
+    share, warps = max(-(-groups // target.compute_units), 1), -(-items // WARP)
+    room = max(4 * target.local_bytes, target.mma_local_bytes) // local_bytes
+    at_once = min(share, room)
+    return share / at_once * (max(at_once * warps, 4) + 3)
 
 
 class KeyWalk:
