@@ -17,6 +17,7 @@ from clfuse.graph.attention import row_blocks, seen_keys
 from clfuse.graph.interval import NOWHERE, Interval, register_type
 from clfuse.graph.nodes import Attention, Node
 
+_ANYTHING = 1e100  # the radius of an unknown value; finite, since a mask multiplies it by zero
 _EXP = 8  # roundings in an exp, which OpenCL lets be 3 ulps off, and in the product after it
 _MERGES = 8  # rescalings, for a kernel that takes the keys in parts and then joins those
 
@@ -35,9 +36,9 @@ class _Operand(NamedTuple):
         size = np.where(np.isfinite(centre), np.abs(centre), 0)
         if x.is_exact:
             return cls(centre, size, None)
-        # Large but finite, since a masked key multiplies it by zero.
-        radius = np.fmin(np.where(x.may_be_nan, np.inf, high / 2 - low / 2), 1e100)
-        return cls(np.where(radius < 1e100, centre, 0), size, np.where(x.is_open, radius, 0))
+        radius = np.fmin(np.where(x.may_be_nan, np.inf, high / 2 - low / 2), _ANYTHING)
+        radius = np.where(x.is_open, radius, 0)
+        return cls(np.where(radius < _ANYTHING, centre, 0), size, radius)
 
     @property
     def reach(self) -> Array:
@@ -52,17 +53,20 @@ class _Operand(NamedTuple):
 def _scores(
     q: _Operand, k: _Operand, scale: _Operand, seen: Array, info: np.finfo, unit: float
 ) -> tuple[Array, Array, Array]:
-    """The scores, how far each may be off, and the queries of which one may overflow."""
+    """The scores, how far each may be off, and the queries for which one may be anything."""
     scores = np.where(seen, q.centre @ k.centre.mT * scale.centre, -np.inf)
     size, depth = q.reach @ k.reach.mT, q.size.shape[-1]
     # The scale may be applied first or last, and with a factor of log2(e).
-    most = np.where(seen, size, 0).max(-1, keepdims=True, initial=0)
-    most = np.maximum(most, q.reach.max(-1, keepdims=True)) * max(float(scale.reach), 1)
+    q_most, k_most = q.reach.max(-1, keepdims=True), k.reach.max(-1)[..., None, :]
+    most = np.maximum(np.maximum(size, q_most), k_most) * (4 * max(float(scale.reach), 1))
+    is_wild = ~(most < min(float(info.max), _ANYTHING))
+    if q.radius is not None:  # An infinite score takes its sign from q.
+        is_wild |= ((q.radius >= q.size) & (q.radius > 0)) @ np.isinf(k.centre).mT
     error = size * (scale.reach * math.expm1((depth + 4) * unit))
-    error += depth * float(info.tiny) * (1 + scale.reach + k.reach.max(-1)[..., None, :])
+    error += depth * float(info.tiny) * (1 + scale.reach + k_most)
     if any(x.radius is not None for x in (q, k, scale)):
         error += size * scale.reach - q.size @ k.size.mT * scale.size
-    return scores, np.where(np.isfinite(scores), error, 0), ~(4 * most < float(info.max))
+    return scores, np.where(np.isfinite(scores), error, 0), (is_wild & seen).any(-1, keepdims=True)
 
 
 def _weights(scores: Array, error: Array, unit: float) -> tuple[Array, Array]:
@@ -97,7 +101,7 @@ def _means(
         error += weights @ v.radius / least
     reach = seen @ v.reach  # No mean exceeds this, and no running sum.
     error = np.minimum(error, np.abs(centre) + reach * (1 + growth)) + counts * float(info.tiny)
-    error = np.where(reach * (1 + growth) < float(info.max), error, np.inf)
+    error = np.where(reach * (1 + growth) < min(float(info.max), _ANYTHING), error, np.inf)
     if is_finite.all():
         return centre, error, NOWHERE
     for value in (np.inf, -np.inf):

@@ -12,6 +12,7 @@ from clfuse.analysis.trace.group import group_name
 from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.violations import Violations
+from clfuse.analysis.trace.visits import key_visits
 from clfuse.analysis.trace.warps import LANES, Groups
 from clfuse.core.errors import OptionError, one_of, whole_number
 from clfuse.core.layout import (
@@ -27,6 +28,7 @@ from clfuse.graph.parts import runs_in
 from clfuse.lowering.launch import Launch
 from clfuse.lowering.parts import part_in
 from clfuse.lowering.plan import Plan
+from clfuse.plots.attention import visits_map
 from clfuse.plots.draw.folding import Folding
 from clfuse.plots.draw.sheet import notice
 from clfuse.plots.measured import (
@@ -49,6 +51,7 @@ _KINDS = (
     "coalescing",
     "banks",
     "divergence",
+    "attention",
 )
 
 
@@ -88,6 +91,8 @@ class TraceMaps:
         if kind == "races":
             group = self._groups.number(self._group) if self._group else None
             return races_map(self.trace.record, self.trace.racing, tensor, line, group, ax)
+        if kind == "attention":
+            return visits_map(key_visits(self.trace, self._plan, batch), ax)
         if kind == "divergence":
             return divergence_of(self.trace, self._group, ax)
         if kind in ("banks", "coalescing"):

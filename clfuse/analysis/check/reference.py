@@ -135,7 +135,9 @@ def _fingerprint(graph: Graph, arguments: Mapping[str, Any]) -> list[Any]:
             isinstance(node, Input) and node.value is not None
         ):
             return leaf_value(node, arguments).tobytes()
-        return [getattr(node, name, None) for name in ("name", "layout", "axes", "sliding")]
+        return [
+            getattr(node, name, None) for name in ("name", "layout", "axes", "sliding", "causal")
+        ]
 
     nodes = [(n.shape, n.dtype, [places[x] for x in n.inputs], facts(n)) for n in graph.nodes]
     return [nodes, [places[node] for node in graph.outputs.values()]]

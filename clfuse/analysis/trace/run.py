@@ -225,9 +225,10 @@ class Trace:
         ax: Axes | None = None,
     ) -> Figure:
         """Draw "counts" (every tensor), or "loads", "stores", "owner", "predicted" (beside
-        `Tiling`'s), "races", "coalescing", "banks" or "divergence".
+        `Tiling`'s), "races", "coalescing", "banks", "divergence" or "attention".
 
-        `tensor` and `line` choose an access, and `group` and `batch` a work-group.
+        `tensor` and `line` choose an access, and `group` and `batch` a work-group. For
+        "attention", `batch` counts the heads.
         """
         chosen = (
             None if group is None else group_in(self.record, *whole_pair("group", group, 0), batch)

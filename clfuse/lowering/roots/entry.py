@@ -43,8 +43,9 @@ class Root:
     frame: Callable[[Workspace, Schedule, Group], Frame] = _plain_frame
     # The node's part in the name of its kernel, if that is not the node's own name.
     label: Callable[[Schedule], str] | None = None
-    # How its operands are drawn: as the factors of a product, as images, or like any tensor.
-    operands: Literal["factors", "images", "tensors"] = "tensors"
+    # How its operands are drawn: as the factors of a product, as images, as those of an attention,
+    # or like any tensor.
+    operands: Literal["factors", "images", "queries and keys", "tensors"] = "tensors"
     # Writes and finishes the whole kernel, under this name, if that is more than one tile's chain.
     kernel: Callable[[Group, Schedule, Workspace, str], None] | None = None
 

@@ -8,7 +8,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
-from clfuse.lowering.roots.attention.operands import AttentionSizes
+from clfuse.lowering.roots.attention.operands import AttentionSizes, tiling_of
 from clfuse.lowering.schedule import Pair, Schedule, Wanted
 from clfuse.lowering.workspace import Workspace
 from clfuse.writer.control import Index
@@ -21,8 +21,7 @@ def rounded_up(length: int, step: int) -> int:
 
 def in_blocks(domain: Tiling, tile: Pair, options: Wanted, queries: int) -> tuple[Tiling, int]:
     """The tiling, and the rows of tiles in each of some even blocks of at most so many queries."""
-    # With the partial tile last, the blocks of queries start where those of the keys do.
-    tiling = Tiling(domain.shape, tile, options.boundary or "partial_last")
+    tiling = tiling_of(domain, tile, options)
     most, tiles = max(queries // tile[0], 1), max(tiling.grid[0], 1)
     return tiling, -(-tiles // -(-tiles // most))
 
@@ -86,6 +85,6 @@ class BlockFrame(Frame):
     def finish(self, name: str, summary: str, role: Role, **facts: Any) -> None:
         with self.tagged("place"):
             self._loops.close()
-        summary = summary.replace("one M0 x N0 tile of", "BLOCK_Q whole rows of", 1)
+        summary = summary.replace("one M0 x N0 tile of", "V0 * M0 whole rows of", 1)
         summary += "\nIt takes BLOCK_KEYS keys at a time, with a running softmax."
         super().finish(name, summary, role, is_tiled=False, **facts)

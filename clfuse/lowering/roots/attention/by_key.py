@@ -1,5 +1,7 @@
 """The plainest form of attention: a work-item has one tile of the result, and takes key by key."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from clfuse.core.target import Target
@@ -8,20 +10,20 @@ from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.attention.operands import AttentionSizes, places, sizes_of
+from clfuse.lowering.roots.attention.operands import AttentionSizes, places, sizes_of, tiling_of
 from clfuse.lowering.roots.fold import combiner, fold_lanes
-from clfuse.lowering.schedule import Schedule, Wanted, fitted, looping, power_of_two_within, retiled
+from clfuse.lowering.schedule import Schedule, Wanted, fitted, looping, power_of_two_within
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
 
 def schedule(domain: Tiling, sizes: AttentionSizes, options: Wanted, target: Target) -> Schedule:
     is_cpu = target.kind == "cpu"
-    tiling = retiled(domain, options.tile or fitted((4, 64) if is_cpu else (1, 16), domain))
-    found = looping(
-        tiling, options, target, power_of_two_within(min(16 if is_cpu else 4, sizes.depth))
+    tiling = tiling_of(
+        domain, options.tile or fitted((4, 64) if is_cpu else (1, 16), domain), options
     )
-    return Schedule(tiling, found.work_group, found.k0, block=(tiling.tile[0], 1))
+    k0 = power_of_two_within(min(16 if is_cpu else 4, sizes.depth))
+    return replace(looping(tiling, options, target, k0), block=(tiling.tile[0], 1))
 
 
 def attend(chain: Chain, node: Node) -> Tile:

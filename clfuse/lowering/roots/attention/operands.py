@@ -3,8 +3,10 @@
 import math
 from typing import NamedTuple
 
+from clfuse.core.tiling import Tiling
 from clfuse.graph.nodes import Attention, Node
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.schedule import Pair, Wanted
 from clfuse.lowering.workspace import Place
 
 
@@ -21,6 +23,11 @@ def sizes_of(node: Node) -> AttentionSizes:
     assert isinstance(node, Attention)
     (*batch, queries, width), (keys, depth) = node.shape, node.inputs[1].shape[-2:]
     return AttentionSizes(math.prod(batch), queries, keys, depth, width, node.causal)
+
+
+def tiling_of(domain: Tiling, tile: Pair, options: Wanted) -> Tiling:
+    """With the partial tile last, the blocks of queries start where those of the keys do."""
+    return Tiling(domain.shape, tile, options.boundary or "partial_last")
 
 
 def places(frame: Frame, node: Node) -> list[Place]:

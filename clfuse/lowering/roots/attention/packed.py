@@ -17,7 +17,7 @@ from clfuse.graph.nodes import Node, memory_layout
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention.blocks import BlockFrame, in_blocks, rounded_up
 from clfuse.lowering.roots.attention.operands import places, sizes_of
-from clfuse.lowering.schedule import Schedule, Wanted, fitted
+from clfuse.lowering.schedule import Schedule, Wanted, fitted, power_of_two_within
 from clfuse.writer import internal
 from clfuse.writer.control import Index
 from clfuse.writer.sampler import Tensor
@@ -57,12 +57,11 @@ def fitting(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sche
     tile = options.tile or fitted((side, side), domain)
     tiling, even = in_blocks(domain, tile, options, lanes)
     for v0 in [options.v0] if options.v0 else range(even, 0, -1):
-        queries = rounded_up(
-            v0 * tile[0], 4 if v0 * tile[0] < 4 else 8 if v0 * tile[0] < 8 else side
-        )
+        own = v0 * tile[0]  # The lanes are whole vectors, so a few may have no query.
+        queries = rounded_up(own, min(side, power_of_two_within(2 * own - 1)))
         if queries > _MAX_LANES:
             raise OptionError(
-                f"v0={v0} tiles of {tile[0]} rows are {v0 * tile[0]} queries, but a block of "
+                f"v0={v0} tiles of {tile[0]} rows are {own} queries, but a block of "
                 f"attention has {_MAX_LANES} at most. Use v0={_MAX_LANES // tile[0]}."
             )
         k0 = options.k0 or (8 if sums >= 8 * queries else 4)
@@ -162,7 +161,7 @@ class _Kernel:
     def has_short_step(self) -> bool:
         rows = self.frame.rows
         is_shifted = rows.is_ragged and rows.name in ("partial_first", "overlap")
-        ends_anywhere = is_shifted or rows.each * rows.tile % self.step or self.lanes % self.step
+        ends_anywhere = is_shifted or rows.each * rows.tile % self.step
         return bool(self.keys % self.step or (self.sizes.causal and ends_anywhere))
 
     def weigh(self, count: Index, new_max: Tile, row_max: Tile, row_sum: Tile) -> Tile:
@@ -218,7 +217,7 @@ class _Kernel:
             row_sum = self._row("row_sum")
             with w.for_("col", 0, self.results.shape[0]) as col:
                 w.store(self.results, (col, 0), row_sum)
-            stop = frame.key_stop(self.sizes, self.lanes)
+            stop = frame.key_stop(self.sizes, w.define("V0", frame.rows.each) * m0)
             if self.sizes.causal:
                 self.query = w.let("query", self.first_query + internal.lane_numbers(w, self.lanes))
             with w.for_("first_key", 0, stop, self.block) as first:

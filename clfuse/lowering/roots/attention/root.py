@@ -66,4 +66,5 @@ ROOT = Root(
     choices={"gemm": tuple(_FORMS), "k0": STEPS},
     frame=lambda workspace, schedule, group: _FORMS[schedule.gemm].frame(workspace, schedule),
     label=_label,
+    operands="queries and keys",
 )
