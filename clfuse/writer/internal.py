@@ -123,7 +123,9 @@ def turned(w: KernelWriter, name: str, tile: Tile) -> Tile:
 def row_totals(w: KernelWriter, square: Tile) -> Tile:
     """The sum of each row of a variable, side by side in its first. Its side is a power of two."""
     side = square.shape[1]
-    if side > 1:
+    if side == 2:  # Half of such a row is no vector.
+        square[0] = (square[:, 0] + square[:, 1]).T
+    elif side > 2:
         w.comment(
             "Add the even lanes to the odd ones, so that two rows fit in one.\n"
             "After the last round, each lane of the first row has the sum of one row."
