@@ -114,6 +114,12 @@ def test_a_step_that_wraps_in_16_bits_stays_in_the_loop():
     np.testing.assert_array_equal(program(a, b, -32700), product(a, b, -32700))
 
 
+def test_a_step_that_gives_a_constant_still_fills_its_tile():
+    x, b = small_integers((256, 256), (256, 2), dtype=np.int32)
+    program = cf.fuse(lambda x, b: np.isfinite(x) @ b, x, b, k0=4)
+    np.testing.assert_array_equal(program(x, b), np.isfinite(x) @ b)
+
+
 def test_the_tools_take_an_8_bit_product():
     given = arrays(7, 11, 19)
     program = cf.fuse(layer, *given, **SMALL)

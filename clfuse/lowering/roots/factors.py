@@ -67,6 +67,8 @@ def after_steps(
 
     result = _operand_tile(frame, steps.factor, load)
     frame.w.comment("Go on with the product.")
+    if result.shape != tile.shape:  # A step may give a constant, as isnan of an integer does.
+        return frame.w.tile("same_cells", tile.shape, result.dtype, result)
     return result
 
 

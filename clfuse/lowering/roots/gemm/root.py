@@ -110,9 +110,11 @@ def _default_form(root: Node, sizes: Sizes, options: Wanted, target: Target) -> 
 
 def _8_bit_form(group: Group, sizes: Sizes, options: Wanted, is_words: bool) -> str | None:
     """An 8-bit product keeps to the forms that are one kernel, and copy nothing."""
-    is_widened = any(is_8_bit(factor.source) for factor in group.factors.values())
-    is_whole = group.root is not None and group.root.dtype.kind in "iu"
-    if not (is_words or (is_widened and is_whole)) or max(options.v0 or 1, options.h0 or 1) > 1:
+    assert group.root
+    sources = (group.factors[x].source if x in group.factors else x for x in group.root.inputs)
+    if group.root.dtype.kind not in "iu" or not all(map(is_8_bit, sources)):
+        return None
+    if max(options.v0 or 1, options.h0 or 1) > 1:
         return None
     if not _is_open(sizes, options):
         return "native"
