@@ -16,6 +16,7 @@ _RESERVED = re.compile(
     | complex|imaginary|true|false|main|defined|typeof|asm|linux|unix|vec_step|kernel_exec
     | barrier|printf|clamp|select|abs|i | item_in_group|first_halves|lane_exchange
     | (sin|cos|tan|wave)_float\d* | (exp|expm1|log|log1p|tanh|erf|erfc|pow)_float\d*
+    | (to|from)_half\d+_bits
     | (split|atanh_rest|log|long_log|long_exp|pow)_double\d*
     """,
     re.VERBOSE,

@@ -285,10 +285,22 @@ class Speller:
         elif not converts and (vector := self._pointee(access, position)):
             const = "const " * (value is None)
             place = f"*({space} {const}{vector} *)({pointer})"
+        elif converts and access.type.dtype != ir.DOUBLE and self._is_wide(width, position):
+            place = f"*({space} {'const ' * (value is None)}ushort{width} *)({pointer})"
+            return self._wide_halves(place, width, value)
         else:
             form = "_half" * converts + _suffix(width)
             return f"vstore{form}({value}, 0, {pointer})" if value else f"vload{form}(0, {pointer})"
         return f"{place} = {value}" if value else place
+
+    def _is_wide(self, width: int, position: ir.Expr) -> bool:
+        """Whether a pointer cast is both allowed and wanted. A vector of 3 takes the room of 4."""
+        return self.wide_casts and width not in (1, 3) and ir.multiple_of(position) % width == 0
+
+    def _wide_halves(self, place: str, width: int, value: str | None) -> str:
+        name = f"{'to' if value else 'from'}_half{width}_bits"
+        self.helpers[name] = _half_bits_function(name, width, value is None)
+        return f"{place} = {name}({value})" if value else f"{name}({place})"
 
     def atomic(self, atomic: ir.Atomic) -> str:
         """The call, which gives what the cell held."""
@@ -318,7 +330,7 @@ class Speller:
         (dtype, width), kind = access.type, self.register_type(access.type)
         if width == 3:  # It takes the room of 4.
             return None
-        if self.wide_casts and ir.multiple_of(position) % width == 0:
+        if self._is_wide(width, position):
             return kind
         if not self.unaligned_casts:
             return None
@@ -365,6 +377,21 @@ def _wave_function(op: str, kind: str, width: int) -> list[str]:
         f"    const int{width} is_huge = fabs(x) >= 0x1p23f;",
         f"    const {kind} small = {op}(is_huge ? 0.0f : x);",
         f"    return any(is_huge) ? (is_huge ? {op}(x) : small) : small;",
+        "}",
+    ]
+
+
+def _half_bits_function(name: str, width: int, is_load: bool) -> list[str]:
+    """The conversion alone, so that the access itself can be one wide one."""
+    if is_load:
+        body = [f"    return vload_half{width}(0, (const __private half *)&bits);"]
+        return [f"float{width} {name}(ushort{width} bits)", "{", *body, "}"]
+    return [
+        f"ushort{width} {name}(float{width} x)",
+        "{",
+        f"    ushort{width} bits;",
+        f"    vstore_half{width}(x, 0, (__private half *)&bits);",
+        "    return bits;",
         "}",
     ]
 

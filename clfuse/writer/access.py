@@ -135,6 +135,12 @@ class Transfer:
     def _row_tests(self, row: ir.Expr) -> Element:
         return self._element(row, 0, 1, range(len(self.at) - 1))
 
+    def _half_lanes(self, row: ir.Expr) -> int:
+        """The most in one access. A driver's limit is for addresses that may not be aligned."""
+        target, first = self.builder.target, self._element(row, 0, 1, range(0)).index
+        is_aligned = ir.multiple_of(ir.position(self.sampler.view, first)) % 8 == 0
+        return 8 if target.casts_for_wide_access and is_aligned else target.max_half_lanes
+
     def _elements(
         self, row: ir.Expr, segments: Sequence[tuple[int, int]], columns: int
     ) -> list[Element]:
@@ -146,7 +152,7 @@ class Transfer:
             ):
                 vectors = first_lanes(segments, columns)
         if self.sampler.view.dtype == ir.HALF:
-            most = self.builder.target.max_half_lanes
+            most = self._half_lanes(row)
             if self.sampler.view.swizzled:  # Only within a chunk are neighbours side by side.
                 column = ir.multiple_of(self.at[-1].at(row))
                 most = math.gcd(most, CHUNK, column, *(start for start, _ in vectors))
