@@ -367,9 +367,9 @@ def address(layout: Layout, index: Iterable[Expr]) -> Expr:
     return total
 
 
-def row_in_block(view: BufferView, index: tuple[Expr, ...]) -> Expr:
-    """Of a local array, with all its axes but the last counted as rows."""
-    return address(Layout.dense(view.layout.shape[:-1]), index[:-1])
+def matrix_start(view: BufferView, index: tuple[Expr, ...]) -> Expr:
+    """Of the last two axes. Kept out of the swizzle, it lets a loop over stages hoist the rest."""
+    return address(view.layout, (*index[:-2], ZERO, ZERO))
 
 
 def position(view: BufferView, index: tuple[Expr, ...]) -> Expr:
@@ -377,7 +377,8 @@ def position(view: BufferView, index: tuple[Expr, ...]) -> Expr:
     if not view.swizzled:
         return address(view.layout, index)
     columns = as_expr(view.layout.shape[-1])
-    return Op(INDEX, Opcode.SWIZZLED, (row_in_block(view, index), index[-1], columns))
+    cell = Op(INDEX, Opcode.SWIZZLED, (*index[-2:], columns))
+    return index_op(Opcode.ADD, matrix_start(view, index), cell)
 
 
 def multiple_of(expr: Expr) -> int:

@@ -318,8 +318,10 @@ class Speller:
         for view, at in call.places:
             if op.turn:
                 columns = self(ir.as_expr(view.layout.shape[-1]))
-                given += [view.buffer, columns, "SWIZZLED" if view.swizzled else "UNSWIZZLED"]
-                given += [self(ir.row_in_block(view, at)), self(at[-1]), op.turn]
+                start = ir.matrix_start(view, at)
+                matrix = view.buffer + f" + {self(start, _SUM)}" * (start != ir.ZERO)
+                given += [matrix, columns, "SWIZZLED" if view.swizzled else "UNSWIZZLED"]
+                given += [self(at[-2]), self(at[-1]), op.turn]
             else:
                 given.append(f"{view.buffer} + {self(ir.position(view, at), _SUM)}")
         given += [*map(self, call.operands), *[warps.EXCHANGE] * op.exchanges]
