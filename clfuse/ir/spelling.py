@@ -286,7 +286,7 @@ class Speller:
             const = "const " * (value is None)
             place = f"*({space} {const}{vector} *)({pointer})"
         elif converts and access.type.dtype != ir.DOUBLE and self._is_wide(width, position):
-            place = f"*({space} {'const ' * (value is None)}ushort{width} *)({pointer})"
+            place = f"*({space} {'const ' * (value is None)}uint{_suffix(width // 2)} *)({pointer})"
             return self._wide_halves(place, width, value)
         else:
             form = "_half" * converts + _suffix(width)
@@ -384,18 +384,18 @@ def _wave_function(op: str, kind: str, width: int) -> list[str]:
 
 
 def _half_bits_function(name: str, width: int, is_load: bool) -> list[str]:
-    """The conversion alone, so that the access itself can be one wide one."""
+    """The conversion alone, so that the access can be one wide one, of pairs in words."""
+    words, pairs = f"uint{_suffix(width // 2)}", range(width // 2)
     if is_load:
-        body = [f"    return vload_half{width}(0, (const __private half *)&bits);"]
-        return [f"float{width} {name}(ushort{width} bits)", "{", *body, "}"]
-    return [
-        f"ushort{width} {name}(float{width} x)",
-        "{",
-        f"    ushort{width} bits;",
-        f"    vstore_half{width}(x, 0, (__private half *)&bits);",
-        "    return bits;",
-        "}",
-    ]
+        own = [f"pairs.s{n:x}" if width > 2 else "pairs" for n in pairs]
+        head, last = f"float{width} {name}({words} pairs)", f"vload_half{width}(0, (const __private half *)bits)"
+        body = [f"bits[{2 * n}] = {own[n]}, bits[{2 * n + 1}] = {own[n]} >> 16;" for n in pairs]
+    else:
+        joined = ", ".join(f"as_uint(vload2({n}, bits))" for n in pairs)
+        head, last = f"{words} {name}(float{width} x)", f"({words})({joined})"
+        body = [f"vstore_half{width}(x, 0, (__private half *)bits);"]
+    lines = [f"ushort bits[{width}];", *body, f"return {last};"]
+    return [head, "{", *(f"    {line}" for line in lines), "}"]
 
 
 def _rounding_function(name: str, source: ir.Type) -> list[str]:
