@@ -45,6 +45,7 @@ def _indented(lines: list[_Line]) -> list[_Line]:
 class _Printer:
     def __init__(self, function: ir.Function, target: Target, unroll: bool) -> None:
         self.spell = Speller(target, function.computes_in_half)
+        self.spell.right_factors = warps.right_factors(function)
         self.assignments = ir.assignments(function.body)
         self.may_unroll, self.unrolls = unroll, False
 

@@ -97,6 +97,7 @@ class Speller:
         if not target.has_float64:
             self.slow_functions -= {"pow"}  # Ours works in double.
         self.uses_double = False
+        self.right_factors: set[str | None] = set()  # the fragments that are some mma's B
 
     def __call__(self, expr: ir.Expr, at_least: int = 0) -> str:
         text, level = self._text(expr)
@@ -322,6 +323,9 @@ class Speller:
                 matrix = view.buffer + f" + {self(start, _SUM)}" * (start != ir.ZERO)
                 given += [matrix, columns, "SWIZZLED" if view.swizzled else "UNSWIZZLED"]
                 given += [self(at[-2]), self(at[-1]), op.turn]
+                given.append(
+                    "FOR_B" if warps.variable_of(call.target) in self.right_factors else "FOR_A"
+                )
             else:
                 given.append(f"{view.buffer} + {self(ir.position(view, at), _SUM)}")
         given += [*map(self, call.operands), *[warps.EXCHANGE] * op.exchanges]
@@ -388,7 +392,10 @@ def _half_bits_function(name: str, width: int, is_load: bool) -> list[str]:
     words, pairs = f"uint{_suffix(width // 2)}", range(width // 2)
     if is_load:
         own = [f"pairs.s{n:x}" if width > 2 else "pairs" for n in pairs]
-        head, last = f"float{width} {name}({words} pairs)", f"vload_half{width}(0, (const __private half *)bits)"
+        head, last = (
+            f"float{width} {name}({words} pairs)",
+            f"vload_half{width}(0, (const __private half *)bits)",
+        )
         body = [f"bits[{2 * n}] = {own[n]}, bits[{2 * n + 1}] = {own[n]} >> 16;" for n in pairs]
     else:
         joined = ", ".join(f"as_uint(vload2({n}, bits))" for n in pairs)

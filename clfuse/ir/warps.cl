@@ -30,22 +30,28 @@ INLINED int swizzled(uint row, uint col, uint columns)
 //     (g, 2t)    (g + 8, 2t)    (g, 2t + 8)    (g + 8, 2t + 8).
 enum { UNSWIZZLED, SWIZZLED };
 enum { AS_STORED, TRANSPOSED };
+enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
 INLINED uint4 load_fragment(
-    __local const ushort *block, int columns, int order, int row, int col, int turn)
+    __local const ushort *block, int columns, int order, int row, int col, int turn, int use)
 {
 #define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
     const int lane = item_in_group() % 32;
 #ifdef USE_PTX
-    // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells.
-    const uint address = (uint)(size_t)CELL_AT(row + lane % 16, col + lane / 16 * 8);
-    uint p0, p1, p2, p3;
-    if (turn == TRANSPOSED)  // .trans turns each quarter, and two of the quarters change places.
+    // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells, a quarter to a
+    // register. mma wants A's quarters down and then across, and B's the other way; any other order
+    // costs a move for each register. .trans turns each quarter, but leaves it in its place.
+    const bool down_first = (use == FOR_A) == (turn == AS_STORED);
+    const int down = down_first ? lane / 8 % 2 : lane / 16;
+    const int across = down_first ? lane / 16 : lane / 8 % 2;
+    const uint address = (uint)(size_t)CELL_AT(row + down * 8 + lane % 8, col + across * 8);
+    uint q0, q1, q2, q3;
+    if (turn == TRANSPOSED)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(p0), "=r"(p2), "=r"(p1), "=r"(p3) : "r"(address) : "memory");
+                     : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
     else
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(p0), "=r"(p1), "=r"(p2), "=r"(p3) : "r"(address) : "memory");
-    return (uint4)(p0, p1, p2, p3);
+                     : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
+    return use == FOR_A ? (uint4)(q0, q1, q2, q3) : (uint4)(q0, q2, q1, q3);
 #else
     uint pairs[4];
     for (int pair = 0; pair < 4; pair++) {

@@ -45,6 +45,18 @@ def exchange_bytes(function: ir.Function) -> int:
     return is_used * EXCHANGE_BYTES * math.prod(function.local_size)
 
 
+def variable_of(expr: ir.Expr | None) -> str | None:
+    """The variable, if the expression is one or a row of one."""
+    while isinstance(expr, ir.Op) and expr.op is Opcode.ROW:
+        expr = expr.args[0]
+    return expr.name if isinstance(expr, ir.Name) else None
+
+
+def right_factors(function: ir.Function) -> set[str | None]:
+    calls = (each for each in ir.statements(function.body) if isinstance(each, ir.WarpCall))
+    return {variable_of(call.operands[2]) for call in calls if call.op is WarpOp.MMA}
+
+
 def pair_start(lane: ir.Expr | int, pair: int) -> tuple[ir.Expr, ir.Expr]:
     """The row and column, in a piece, of the first cell of one of a lane's four pairs."""
     row = ir.index_op(Opcode.DIV, lane, 4)

@@ -12,6 +12,7 @@ from support import affine, assert_right, operands, simulated, small_integers
 import clfuse as cf
 from clfuse.core.errors import OptionError
 from clfuse.core.tiling import STRATEGIES
+from clfuse.lowering import workspace
 from clfuse.program import plan_of
 from clfuse.runtime import devices
 
@@ -146,3 +147,19 @@ def test_the_swizzle_takes_the_bank_conflicts_out_of_the_fragment_loads():
 def test_cost_counts_each_block_of_an_operand_once_for_each_group():
     cost = cf.fuse(np.matmul, *halves(32, 48, 64)[:2], **ONE_WARP).cost()
     assert (cost.bytes_loaded, cost.bytes_stored) == (2 * 3 * 2 * 16 * 64 * 2, 32 * 48 * 2)
+
+
+@pytest.mark.parametrize(("columns", "is_wide"), [(24, True), (22, False)])
+def test_wide_float16_accesses_are_aligned_under_oclgrind(simulator, monkeypatch, columns, is_wide):
+    monkeypatch.setattr(workspace, "_TUNED_FROM", 0)
+    pretend(monkeypatch, casts_for_wide_access=True)
+    arrays = small_integers(*halves(17, columns, 9), dtype=np.float16)
+    program = cf.fuse(affine, *arrays, gemm="mma")
+    assert ("(__global uint4 *)(out" in program.source) == is_wide
+    np.testing.assert_array_equal(simulated(simulator, program, *arrays)[0], affine(*arrays))
+
+
+def test_each_fragment_is_loaded_in_the_order_that_its_factor_needs():
+    source = cf.fuse(lambda a, b: a.T @ b.T, *halves(32, 32, 32)[:2], gemm="mma").source
+    assert re.search(r"load_fragment\(a_block.*TRANSPOSED, FOR_A\)", source)
+    assert re.search(r"load_fragment\(b_block.*AS_STORED, FOR_B\)", source)
