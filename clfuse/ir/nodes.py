@@ -396,8 +396,6 @@ def multiple_of(expr: Expr) -> int:
             return math.prod(map(multiple_of, expr.args))
         case Op(op=Opcode.ADD | Opcode.SUB | Opcode.MOD | Opcode.MIN | Opcode.MAX):
             return math.gcd(*map(multiple_of, expr.args))
-        case Op(op=Opcode.SWIZZLED):  # Whole chunks of 8 trade places.
-            return math.gcd(multiple_of(expr.args[1]), 8)
         case Const() | Op() | Load():
             return 1
     raise unknown_node(expr)

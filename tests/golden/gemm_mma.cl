@@ -81,7 +81,8 @@ INLINED void start_copy(__local ushort *to, __global const half *from, int count
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  : : "r"((uint)(size_t)to), "l"((ulong)from), "r"(2 * count) : "memory");
 #else
-    vstore8(count == 8 ? vload8(0, (__global const ushort *)from) : first_halves(from, count), 0, to);
+    __global const ushort *bits = (__global const ushort *)from;
+    vstore8(count == 8 ? vload8(0, bits) : first_halves(from, count), 0, to);
 #endif
 }
 #endif
@@ -124,30 +125,40 @@ INLINED uint item_in_group(void)
 //     (g, 2t)    (g + 8, 2t)    (g, 2t + 8)    (g + 8, 2t + 8).
 enum { UNSWIZZLED, SWIZZLED };
 enum { AS_STORED, TRANSPOSED };
+enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
 INLINED uint4 load_fragment(
-    __local const ushort *block, int columns, int order, int row, int col, int turn)
+    __local const ushort *block, int columns, int order, int row, int col, int turn, int use)
 {
 #define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
     const int lane = item_in_group() % 32;
 #ifdef USE_PTX
-    // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells.
-    const uint address = (uint)(size_t)CELL_AT(row + lane % 16, col + lane / 16 * 8);
-    uint p0, p1, p2, p3;
-    if (turn == TRANSPOSED)  // .trans turns each quarter, and two of the quarters change places.
+    // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells, a quarter to a
+    // register. mma wants A's quarters down and then across, and B's the other way; any other order
+    // costs a move for each register. .trans turns each quarter, but leaves it in its place.
+    const bool down_first = (use == FOR_A) == (turn == AS_STORED);
+    const int down = down_first ? lane / 8 % 2 : lane / 16;
+    const int across = down_first ? lane / 16 : lane / 8 % 2;
+    const uint address = (uint)(size_t)CELL_AT(row + down * 8 + lane % 8, col + across * 8);
+    uint q0, q1, q2, q3;
+    if (turn == TRANSPOSED)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(p0), "=r"(p2), "=r"(p1), "=r"(p3) : "r"(address) : "memory");
+                     : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
     else
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(p0), "=r"(p1), "=r"(p2), "=r"(p3) : "r"(address) : "memory");
-    return (uint4)(p0, p1, p2, p3);
+                     : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
+    return use == FOR_A ? (uint4)(q0, q1, q2, q3) : (uint4)(q0, q2, q1, q3);
 #else
     uint pairs[4];
     for (int pair = 0; pair < 4; pair++) {
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
-        if (turn == TRANSPOSED)
-            pairs[pair] = upsample(*CELL_AT(row + j + 1, col + i), *CELL_AT(row + j, col + i));
-        else
+        if (turn == TRANSPOSED) {
+            // Odd rows take their second cell first, so the banks are asked as ldmatrix asks them.
+            const ushort first = *CELL_AT(row + j + i % 2, col + i);
+            const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
+            pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
+        } else {
             pairs[pair] = as_uint(vload2(0, CELL_AT(row + i, col + j)));
+        }
     }
     return vload4(0, pairs);
 #endif
@@ -252,12 +263,12 @@ __kernel void gemm_mma_add_relu(
                 const int a_row = block_row + a_line + turn * A_TURN_STEP;
                 const int a_k = k + a_cell;
                 const int count = a_row < M ? CHUNK : 0;
-                start_copy(a_block + swizzled(write_stage * BLOCK_M + a_line + turn * A_TURN_STEP, a_cell, K0), a + a_row * A_PITCH + a_k, count);
+                start_copy(a_block + write_stage * BLOCK_M * K0 + swizzled(a_line + turn * A_TURN_STEP, a_cell, K0), a + a_row * A_PITCH + a_k, count);
             }
             UNROLL for (int turn = 0; turn < B_TURNS; turn++) {
                 const int b_k = k + b_line + turn * B_TURN_STEP;
                 const int b_col = block_col + b_cell;
-                start_copy(b_block + swizzled(write_stage * K0 + b_line + turn * B_TURN_STEP, b_cell, BLOCK_N), b + b_k * B_PITCH + b_col, CHUNK);
+                start_copy(b_block + write_stage * K0 * BLOCK_N + swizzled(b_line + turn * B_TURN_STEP, b_cell, BLOCK_N), b + b_k * B_PITCH + b_col, CHUNK);
             }
         }
         commit_copies();
@@ -267,10 +278,10 @@ __kernel void gemm_mma_add_relu(
             PTX_UNROLL for (int term = 0; term < K0; term += PIECE) {
                 uint4 a_fragments[PIECES_M];
                 UNROLL for (int i = 0; i < PIECES_M; i++)
-                    a_fragments[i] = load_fragment(a_block, K0, SWIZZLED, read_stage * BLOCK_M + warp_row + i * PIECE, term, AS_STORED);
+                    a_fragments[i] = load_fragment(a_block + read_stage * BLOCK_M * K0, K0, SWIZZLED, warp_row + i * PIECE, term, AS_STORED, FOR_A);
                 uint4 b_fragments[PIECES_N];
                 UNROLL for (int i = 0; i < PIECES_N; i++)
-                    b_fragments[i] = load_fragment(b_block, BLOCK_N, SWIZZLED, read_stage * K0 + term, warp_col + i * PIECE, TRANSPOSED);
+                    b_fragments[i] = load_fragment(b_block + read_stage * K0 * BLOCK_N, BLOCK_N, SWIZZLED, term, warp_col + i * PIECE, TRANSPOSED, FOR_B);
                 PTX_UNROLL for (int i = 0; i < PIECES_M; i++) {
                     PTX_UNROLL for (int j = 0; j < PIECES_N; j++)
                         sums[i * PIECES_N + j] = mma_16x16(sums[i * PIECES_N + j], a_fragments[i], b_fragments[j], lane_exchange);
@@ -284,7 +295,7 @@ __kernel void gemm_mma_add_relu(
         const int piece_row = warp_row + piece / PIECES_N * PIECE;
         const int piece_col = warp_col + piece % PIECES_N * PIECE;
         const int pair_row = piece_row + ((int)get_local_id(1) * 8 + (int)get_local_id(0)) % 32 / 4;
-        const int pair_col = piece_col + ((int)get_local_id(1) * 8 + (int)get_local_id(0)) % 32 % 4 * 2;
+        const int pair_col = piece_col + ((int)get_local_id(1) * 8 + (int)get_local_id(0)) % 4 * 2;
         vstore_half2(sums[piece].s01, 0, (__local half *)c_block + swizzled(pair_row, pair_col, BLOCK_N));
         vstore_half2(sums[piece].s23, 0, (__local half *)c_block + swizzled(pair_row + 8, pair_col, BLOCK_N));
         vstore_half2(sums[piece].s45, 0, (__local half *)c_block + swizzled(pair_row, pair_col + 8, BLOCK_N));

@@ -57,16 +57,23 @@ def operands(helper, instruction):
     return re.findall(r'"[=+]?[rf]"\(([\w.]+)\)', statement)
 
 
+@pytest.mark.parametrize("use", ["A", "B"])
 @pytest.mark.parametrize("transposed", [False, True])
-def test_the_text_of_ldmatrix_gives_the_lanes_the_cells_that_mma_wants(transposed):
+def test_the_text_of_ldmatrix_gives_the_lanes_the_cells_that_mma_wants(transposed, use):
     text = "\n".join(definitions("load_fragment")["load_fragment"]).replace(" / ", " // ")
+    text = re.sub(r"(\w+(?: == \w+)?) \? (.*) : (.*);", r"(\2) if \1 else (\3);", text)
+    known = {"row": 0, "col": 0, "lane": np.arange(32), "use": use, "FOR_A": "A"}
+    known |= {"turn": transposed, "AS_STORED": False, **{f"q{n}": f"q{n}" for n in range(4)}}
+    for name in ("down_first", "down", "across"):
+        known[name] = eval(re.search(rf"const \w+ {name} = (.*);", text)[1], known)
     named = re.search(r"\(size_t\)CELL_AT(\(.*\));", text)[1]
-    rows, columns = eval(named, {"row": 0, "col": 0, "lane": np.arange(32)})
+    rows, columns = eval(named, known)
     # CUTLASS counts through the 8 halves at lane 0's address, then those at lane 1's, and so on.
     dealt = cute((16, 1), (8, 64, 128)) if transposed else cute((2, 8), (1, 64, 128))
     cells = (16 * rows[dealt // 8] + columns[dealt // 8] + dealt % 8).reshape(32, 4, 2)
     results = operands("load_fragment", r"x4\.trans\.shared" if transposed else r"x4\.shared")[:4]
-    held = cells[:, np.argsort(results)].reshape(32, 8)
+    returned = eval(re.search(r"return (.*q3.*);", text)[1].replace("(uint4)", ""), known)
+    held = cells[:, list(map(results.index, returned))].reshape(32, 8)
     piece = np.arange(256).reshape(16, 16)
     assert np.array_equal(held, (piece.T if transposed else piece)[A_CELLS])
 
