@@ -47,12 +47,22 @@ def pool(image):
     return cf.avg_pool2d(image, 3, stride=2, padding=1)
 
 
+def attend(q, k, v):
+    return cf.attention(q, k, v, causal=True)
+
+
+def heads(dtype):
+    return [cf.Spec((12, 200, 64), dtype)] * 3
+
+
 RAGGED, SMALL = operands(37, 53, 21), {"tile": (4, 4), "work_group": (1, 1)}
 LAYER = [cf.Spec((2, 8, 12, 16)), cf.Spec((3, 3, 16, 32))]
 PLANES = [cf.Spec((300, 257)), cf.Spec((257, 300))]
 DOT = {"gemm": "dot", "tile": (4, 3), "work_group": (1, 1), "k0": 8}
 NATIVE_HALF = {"accumulate": "float16", "target": Target(has_float16=True)}
 BYTES = [cf.Spec((64, 128), np.uint8), cf.Spec((128, 128), np.int8), cf.Spec(128, np.int32), 3, 5]
+KEYS_OF_16 = {"tile": (8, 8), "work_group": (8, 8), "k0": 2}
+KEYS_OF_64 = {"tile": (4, 8), "work_group": (16, 8), "k0": 4}
 GOLDEN = {
     "gemm_8_bit": (quantised_layer, BYTES, {}),
     "gemm_partial_first": (dense, RAGGED, SMALL),
@@ -72,6 +82,8 @@ GOLDEN = {
     "conv2d": (convolve, [cf.Spec((1, 9, 8, 4)), cf.Spec((3, 3, 4, 8))], SMALL),
     "conv2d_packed": (convolve, LAYER, {"gemm": "packed", "tile": (6, 8), "work_group": (4, 1)}),
     "conv2d_local": (convolve, LAYER, {"gemm": "local", "tile": (4, 4), "work_group": (8, 8)}),
+    "attention_local": (attend, heads(np.float32), {"gemm": "local", **KEYS_OF_16}),
+    "attention_mma": (attend, heads(np.float16), {"gemm": "mma", **KEYS_OF_64}),
     "softmax": (cf.softmax, [cf.Spec((8, 256))], {}),
     "layer_norm": (
         layer_norm,
