@@ -32,7 +32,7 @@ enum { UNSWIZZLED, SWIZZLED };
 enum { AS_STORED, TRANSPOSED };
 enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
 INLINED uint4 load_fragment(
-    __local const ushort *block, int columns, int order, int row, int col, int turn, int use)
+    volatile __local const ushort *block, int columns, int order, int row, int col, int turn, int use)
 {
 #define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
     const int lane = item_in_group() % 32;
@@ -53,6 +53,7 @@ INLINED uint4 load_fragment(
                      : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
     return use == FOR_A ? (uint4)(q0, q1, q2, q3) : (uint4)(q0, q2, q1, q3);
 #else
+    // Unless they are volatile, PoCL 7 may make these loads again after the block has changed.
     uint pairs[4];
     for (int pair = 0; pair < 4; pair++) {
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
@@ -62,7 +63,7 @@ INLINED uint4 load_fragment(
             const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
             pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
         } else {
-            pairs[pair] = as_uint(vload2(0, CELL_AT(row + i, col + j)));
+            pairs[pair] = *(volatile __local const uint *)CELL_AT(row + i, col + j);
         }
     }
     return vload4(0, pairs);
@@ -124,7 +125,7 @@ INLINED float8 mma_16x16(float8 sums, uint4 a, uint4 b, __local uint *exchange)
 }
 
 // The value of the lane whose number is this lane's XOR mask. Unless the twin's exchange is
-// volatile, PoCL's optimiser gives wrong values to shuffles that follow each other.
+// volatile, PoCL 7 may load from it again after the next shuffle has changed it.
 INLINED float shuffle_xor(float value, int mask, volatile __local uint *exchange)
 {
 #ifdef USE_PTX

@@ -31,6 +31,7 @@ def _devices_of(platform: cl.Platform) -> list[Device]:
 @functools.cache
 def _listed() -> tuple[tuple[cl.Platform, tuple[Device, ...]], ...]:
     quirks.pin_threads()
+    quirks.keep_loaded_values()
     quirks.find_a_cache()
     try:
         return tuple((platform, tuple(_devices_of(platform))) for platform in cl.get_platforms())

@@ -247,6 +247,14 @@ def pin_threads() -> None:
         os.environ.setdefault("POCL_AFFINITY", "1")
 
 
+def keep_loaded_values() -> None:
+    """To spare its stack, PoCL 7 repeats a load where its value is used, even past a barrier.
+
+    So `t = sums[i - 1]; barrier; sums[i] += t` adds what a neighbour has just stored (pocl#2269).
+    """
+    os.environ.setdefault("POCL_PREGION_VALUE_REMAT", "0")
+
+
 def _is_writable(folder: str) -> bool:
     try:
         os.makedirs(folder, exist_ok=True)
@@ -295,6 +303,11 @@ def build_options(device: cl.Device) -> list[str]:
     elif device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         # Unasked, some drivers divide approximately, and floor(x / y) then differs from NumPy's.
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    if _has_quirks_of(Driver.POCL, device):
+        # Its cache knows a build by its options, and not by what `keep_loaded_values` has set.
+        options.append(
+            f"-DPOCL_REPEATS_LOADS={os.environ.get('POCL_PREGION_VALUE_REMAT') != '0':d}"
+        )
     if driver_of(device) is Driver.NVIDIA and not has_mma(device):
         options.append("-DNO_PTX")  # Its compiler has no macro for the compute capability.
     return options

@@ -56,6 +56,18 @@ def test_build_options_and_the_prelude_go_only_to_their_drivers():
     assert quirks.prelude(oclgrind) == ""
 
 
+@pytest.mark.parametrize(
+    ("capability", "has_mma", "more"),
+    [((7, 5), False, 0), ((8, 6), True, 0), ((9, 0), True, 150_848)],
+)
+def test_nvidia_gets_the_twins_below_capability_8(capability, has_mma, more):
+    gpu = device("NVIDIA CUDA", GPU)
+    gpu.compute_capability_major_nv, gpu.compute_capability_minor_nv = capability
+    gpu.local_mem_size = 48 * 1024
+    assert quirks.has_mma(gpu) == has_mma == ("-DNO_PTX" not in quirks.build_options(gpu))
+    assert quirks.unreported_local_bytes(gpu) == more
+
+
 def source_on(target):
     w = internal.new_writer((1, 8), (1, 1), target)
     w.load(w.local("halves", (8,), np.float16), (0,), (1, 8))

@@ -327,3 +327,19 @@ def test_a_users_text_stays_text():
         w.print('%s %n "\\')
 
     assert cf.kernel(build, cf.Spec(1), reference=lambda x: x).check().ok
+
+
+def test_a_value_loaded_before_a_barrier_is_not_loaded_again_after_it():
+    def add_neighbour(w, x, out):
+        item, sums = w.let("item", w.local_id(0)), w.local("sums", (32,))
+        w.store(sums, (item,), w.load(x, (item,)))
+        w.barrier()
+        before = w.load(sums, ((item + 31) % 32,))
+        w.barrier()
+        w.store(sums, (item,), before + w.load(sums, (item,)))
+        w.barrier()
+        w.store(out, (item,), w.load(sums, (item,)))
+
+    x = np.arange(32, dtype=np.float32)
+    prog = cf.kernel(add_neighbour, x, reference=lambda x: x + np.roll(x, 1), work_group=(1, 32))
+    assert np.array_equal(prog(x), x + np.roll(x, 1))
