@@ -231,6 +231,11 @@ def _local_array(view: ir.BufferView, spell: Speller, has_chunks: bool) -> _Line
     return _Line(f"__local {kind} {view.buffer}[{size}]{aligned};", [])
 
 
+def _once(helper: str, spell: Speller) -> list[str]:
+    guard = f"HAS_{helper.upper()}"  # Several kernels may share one file.
+    return ["", f"#ifndef {guard}", f"#define {guard}", *spell.helpers[helper], "#endif"]
+
+
 def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Listing:
     """The kernel as self-contained source."""
     printer = _Printer(function, target, unroll)
@@ -254,10 +259,12 @@ def listing(function: ir.Function, target: Target, *, unroll: bool = True) -> Li
     head += ["#pragma OPENCL FP_CONTRACT OFF"]
     head += ['#define UNROLL _Pragma("unroll")'] * printer.unrolls
     macros, names = _macros(function, spell)
-    head += macros
-    for name, lines in spell.helpers.items():
-        once = f"HAS_{name.upper()}"  # Several kernels may share one file.
-        head += ["", f"#ifndef {once}", f"#define {once}", *lines, "#endif"]
+    # A warp's helpers have many plain names, which a user's #define must not reach.
+    first = [line for n in spell.helpers if n in warps.helper_names() for line in _once(n, spell)]
+    head += first + [""] * bool(first and macros) + macros
+    head += [
+        line for n in spell.helpers if n not in warps.helper_names() for line in _once(n, spell)
+    ]
     head += ["", *_signature(function), "{"]
 
     line_of: dict[ir.Statement, int] = {}

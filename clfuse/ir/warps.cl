@@ -31,8 +31,8 @@ INLINED int swizzled(uint row, uint col, uint columns)
 enum { UNSWIZZLED, SWIZZLED };
 enum { AS_STORED, TRANSPOSED };
 enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
-INLINED uint4 load_fragment(
-    volatile __local const ushort *block, int columns, int order, int row, int col, int turn, int use)
+INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, int order,
+                            int row, int col, int turn, int use)
 {
 #define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
     const int lane = item_in_group() % 32;

@@ -7,32 +7,6 @@
 // Launch with global size (8, 64, 12) and local size (8, 16, 1).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
-#define M0 4
-#define N0 8
-#define M 200
-#define N 64
-#define BLOCK_M 64
-#define BLOCK_KEYS 64
-#define KEYS 200
-#define DEPTH 64
-#define PIECE 16
-#define CHUNK 8
-#define GROUP_SIZE 128
-#define QUERY_PIECES 1
-#define KEY_PIECES 4
-#define DEPTH_PIECES 4
-#define VALUE_PIECES 4
-#define Q_PITCH 64
-#define K_PITCH 64
-#define V_PITCH 64
-#define GROUP_N 8
-#define GROUP_M 16
-#define WARP 32
-#define Q_CHUNKS 8
-#define K_CHUNKS 8
-#define V_CHUNKS 8
-#define K0 4
-#define K 64
 
 #ifndef HAS_PTX_SWITCH
 #define HAS_PTX_SWITCH
@@ -125,23 +99,30 @@ INLINED uint item_in_group(void)
 //     (g, 2t)    (g + 8, 2t)    (g, 2t + 8)    (g + 8, 2t + 8).
 enum { UNSWIZZLED, SWIZZLED };
 enum { AS_STORED, TRANSPOSED };
-INLINED uint4 load_fragment(
-    __local const ushort *block, int columns, int order, int row, int col, int turn)
+enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
+INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, int order,
+                            int row, int col, int turn, int use)
 {
 #define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
     const int lane = item_in_group() % 32;
 #ifdef USE_PTX
-    // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells.
-    const uint address = (uint)(size_t)CELL_AT(row + lane % 16, col + lane / 16 * 8);
-    uint p0, p1, p2, p3;
-    if (turn == TRANSPOSED)  // .trans turns each quarter, and two of the quarters change places.
+    // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells, a quarter to a
+    // register. mma wants A's quarters down and then across, and B's the other way; any other order
+    // costs a move for each register. .trans turns each quarter, but leaves it in its place.
+    const bool down_first = (use == FOR_A) == (turn == AS_STORED);
+    const int down = down_first ? lane / 8 % 2 : lane / 16;
+    const int across = down_first ? lane / 16 : lane / 8 % 2;
+    const uint address = (uint)(size_t)CELL_AT(row + down * 8 + lane % 8, col + across * 8);
+    uint q0, q1, q2, q3;
+    if (turn == TRANSPOSED)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(p0), "=r"(p2), "=r"(p1), "=r"(p3) : "r"(address) : "memory");
+                     : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
     else
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(p0), "=r"(p1), "=r"(p2), "=r"(p3) : "r"(address) : "memory");
-    return (uint4)(p0, p1, p2, p3);
+                     : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
+    return use == FOR_A ? (uint4)(q0, q1, q2, q3) : (uint4)(q0, q2, q1, q3);
 #else
+    // Unless they are volatile, PoCL 7 may make these loads again after the block has changed.
     uint pairs[4];
     for (int pair = 0; pair < 4; pair++) {
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
@@ -151,7 +132,7 @@ INLINED uint4 load_fragment(
             const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
             pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
         } else {
-            pairs[pair] = as_uint(vload2(0, CELL_AT(row + i, col + j)));
+            pairs[pair] = *(volatile __local const uint *)CELL_AT(row + i, col + j);
         }
     }
     return vload4(0, pairs);
@@ -202,7 +183,7 @@ INLINED float8 mma_16x16(float8 sums, uint4 a, uint4 b, __local uint *exchange)
 #ifndef HAS_SHUFFLE_XOR
 #define HAS_SHUFFLE_XOR
 // The value of the lane whose number is this lane's XOR mask. Unless the twin's exchange is
-// volatile, PoCL's optimiser gives wrong values to shuffles that follow each other.
+// volatile, PoCL 7 may load from it again after the next shuffle has changed it.
 INLINED float shuffle_xor(float value, int mask, volatile __local uint *exchange)
 {
 #ifdef USE_PTX
@@ -238,6 +219,33 @@ INLINED uint4 to_fragment(float8 sums)
 #endif
 }
 #endif
+
+#define M0 4
+#define N0 8
+#define M 200
+#define N 64
+#define BLOCK_M 64
+#define BLOCK_KEYS 64
+#define KEYS 200
+#define DEPTH 64
+#define PIECE 16
+#define CHUNK 8
+#define GROUP_SIZE 128
+#define QUERY_PIECES 1
+#define KEY_PIECES 4
+#define DEPTH_PIECES 4
+#define VALUE_PIECES 4
+#define Q_PITCH 64
+#define K_PITCH 64
+#define V_PITCH 64
+#define GROUP_N 8
+#define GROUP_M 16
+#define WARP 32
+#define Q_CHUNKS 8
+#define K_CHUNKS 8
+#define V_CHUNKS 8
+#define K0 4
+#define K 64
 
 __attribute__((reqd_work_group_size(8, 16, 1)))
 __kernel void attention_mma(
@@ -301,10 +309,10 @@ __kernel void attention_mma(
         float8 scores[QUERY_PIECES * KEY_PIECES];
         UNROLL for (int i = 0; i < QUERY_PIECES * KEY_PIECES; i++) scores[i] = 0.0f;
         PTX_UNROLL for (int d = 0; d < DEPTH_PIECES * PIECE; d += PIECE) {
-            uint4 queries = load_fragment(q_block, Q_PITCH, SWIZZLED, warp_row, d, AS_STORED);
+            uint4 queries = load_fragment(q_block, Q_PITCH, SWIZZLED, warp_row, d, AS_STORED, FOR_A);
             uint4 keys[KEY_PIECES];
             UNROLL for (int i = 0; i < KEY_PIECES; i++)
-                keys[i] = load_fragment(k_block, K_PITCH, SWIZZLED, i * PIECE, d, AS_STORED);
+                keys[i] = load_fragment(k_block, K_PITCH, SWIZZLED, i * PIECE, d, AS_STORED, FOR_B);
             PTX_UNROLL for (int j = 0; j < KEY_PIECES; j++)
                 scores[j] = mma_16x16(scores[j], queries, keys[j], lane_exchange);
         }
@@ -374,7 +382,7 @@ __kernel void attention_mma(
         PTX_UNROLL for (int n = 0; n < KEY_PIECES; n++) {
             uint4 values[VALUE_PIECES];
             UNROLL for (int i = 0; i < VALUE_PIECES; i++)
-                values[i] = load_fragment(v_block, V_PITCH, SWIZZLED, n * PIECE, i * PIECE, TRANSPOSED);
+                values[i] = load_fragment(v_block, V_PITCH, SWIZZLED, n * PIECE, i * PIECE, TRANSPOSED, FOR_B);
             PTX_UNROLL for (int j = 0; j < VALUE_PIECES; j++)
                 sums[j] = mma_16x16(sums[j], weights[n * QUERY_PIECES], values[j], lane_exchange);
         }

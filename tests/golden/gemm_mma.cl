@@ -7,32 +7,6 @@
 // Launch with global size (32, 64) and local size (8, 16).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
-#define M0 4
-#define N0 8
-#define M 200
-#define N 256
-#define K0 32
-#define BLOCK_M 64
-#define A_PITCH 96
-#define STAGES 2
-#define BLOCK_N 64
-#define B_PITCH 256
-#define GROUP_N 8
-#define PIECE 16
-#define PIECES_M 2
-#define PIECES_N 2
-#define WARP 32
-#define WARPS_N 2
-#define CHUNK 8
-#define A_CHUNKS 4
-#define A_TURNS 2
-#define A_TURN_STEP 32
-#define B_CHUNKS 8
-#define B_TURNS 2
-#define B_TURN_STEP 16
-#define LEAD 1
-#define K_STEPS 3
-#define IN_FLIGHT 0
 
 #ifndef HAS_PTX_SWITCH
 #define HAS_PTX_SWITCH
@@ -126,8 +100,8 @@ INLINED uint item_in_group(void)
 enum { UNSWIZZLED, SWIZZLED };
 enum { AS_STORED, TRANSPOSED };
 enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
-INLINED uint4 load_fragment(
-    __local const ushort *block, int columns, int order, int row, int col, int turn, int use)
+INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, int order,
+                            int row, int col, int turn, int use)
 {
 #define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
     const int lane = item_in_group() % 32;
@@ -148,6 +122,7 @@ INLINED uint4 load_fragment(
                      : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3) : "r"(address) : "memory");
     return use == FOR_A ? (uint4)(q0, q1, q2, q3) : (uint4)(q0, q2, q1, q3);
 #else
+    // Unless they are volatile, PoCL 7 may make these loads again after the block has changed.
     uint pairs[4];
     for (int pair = 0; pair < 4; pair++) {
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
@@ -157,7 +132,7 @@ INLINED uint4 load_fragment(
             const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
             pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
         } else {
-            pairs[pair] = as_uint(vload2(0, CELL_AT(row + i, col + j)));
+            pairs[pair] = *(volatile __local const uint *)CELL_AT(row + i, col + j);
         }
     }
     return vload4(0, pairs);
@@ -204,6 +179,33 @@ INLINED float8 mma_16x16(float8 sums, uint4 a, uint4 b, __local uint *exchange)
 #endif
 }
 #endif
+
+#define M0 4
+#define N0 8
+#define M 200
+#define N 256
+#define K0 32
+#define BLOCK_M 64
+#define A_PITCH 96
+#define STAGES 2
+#define BLOCK_N 64
+#define B_PITCH 256
+#define GROUP_N 8
+#define PIECE 16
+#define PIECES_M 2
+#define PIECES_N 2
+#define WARP 32
+#define WARPS_N 2
+#define CHUNK 8
+#define A_CHUNKS 4
+#define A_TURNS 2
+#define A_TURN_STEP 32
+#define B_CHUNKS 8
+#define B_TURNS 2
+#define B_TURN_STEP 16
+#define LEAD 1
+#define K_STEPS 3
+#define IN_FLIGHT 0
 
 #ifndef HAS_ROUND_TO_HALF_FLOAT8
 #define HAS_ROUND_TO_HALF_FLOAT8

@@ -179,7 +179,7 @@ def test_a_swizzle_spares_fragments_all_bank_conflicts(on_oclgrind, columns, swi
     def gram(w, x, out):
         block, sums = copy_in(w, x, swizzled), w.tile("sums", (1, 8))
         w.barrier()
-        at = 0, columns - 16
+        at = 0, w.define("lane", columns - 16)  # The helpers have a variable of that name.
         w.mma(sums, w.load_fragment(block, at), w.load_fragment(block, at, transposed=True))
         w.store_fragment(out, (0, 0), sums)
 
