@@ -37,10 +37,12 @@ def _extent(graph: Graph, node: Node, axis: int) -> Extent | None:
 
 
 def kernel_axes(node: Node, root: Node | None, tiling: Tiling) -> dict[str, tuple[Node, int]]:
-    """The axis that is M, N or K in the kernel that computes `node`."""
+    """The axis that is M, N, K or KEYS in the kernel that computes `node`."""
     places = {letter: (node, axis) for letter, axis in _tiled_axes(tiling).items()}
     if root and (depth := root_of(root).depth_axis(root)) is not None:
         places["K"] = (root.inputs[0], depth)
+    if root and (keys := root_of(root).keys_axis(root)):
+        places["KEYS"] = keys
     return places
 
 

@@ -67,9 +67,14 @@ def _has_updates(plan: Plan) -> bool:
 
 
 def _cuts(plan: Plan, launch: Launch, letter: str) -> Iterator[Cut]:
-    schedule, place = launch.schedule, LETTERS.index(letter)
+    schedule = launch.schedule
+    if letter == "KEYS":
+        yield Cut(min(schedule.k0, schedule.block[1]), schedule.block[1])
+        return
+    place = LETTERS.index(letter)
     tile = (*schedule.tiling.tile, schedule.k0)[place]
-    yield Cut(tile, tile * (*schedule.work_group, schedule.k0_unit)[place])
+    block = tile * (*schedule.work_group, schedule.k0_unit)[place]
+    yield Cut(tile, max(block, schedule.block[0]) if letter == "M" else block)
     if letter == "K" and schedule.k0_unit > 1:
         yield Cut(schedule.k0_unit, schedule.k0_unit)
     for earlier in reversed(plan.kernels[: plan.number_of(launch)]):

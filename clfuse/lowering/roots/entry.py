@@ -35,6 +35,8 @@ class Root:
     terms: Callable[[Group], int] = _terms
     # The axis of its first operand that is its K, if a sweep can change that.
     depth_axis: Callable[[Node], int | None] = lambda node: None
+    # The operand and axis of its KEYS, if it has such a fourth size, which it takes in blocks.
+    keys_axis: Callable[[Node], tuple[Node, int] | None] = lambda node: None
     # Whether it keeps a tile of sums in registers, and adds the last K mod k0 terms on their own.
     is_product: bool = False
     # What a tuner may try, besides tiles and work-groups.

@@ -34,7 +34,7 @@ def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sch
         return _as_asked(options.gemm, node, domain, options, target)
     sizes = sizes_of(node)
     work = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
-    is_set = options.tile or options.work_group or options.mistake or options.gemm == "native"
+    is_set = options.gemm or options.tile or options.work_group or options.mistake
     if target.kind != "cpu" or is_set or work < HEAVY:
         return None
     # With a query in each lane, at least half of a vector should be in use.

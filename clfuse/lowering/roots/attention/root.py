@@ -63,6 +63,7 @@ ROOT = Root(
     _lower,
     rank=3,
     depth_axis=lambda node: len(node.inputs[0].shape) - 1,
+    keys_axis=lambda node: (node.inputs[1], len(node.inputs[1].shape) - 2),
     choices={"gemm": tuple(_FORMS), "k0": STEPS},
     frame=lambda workspace, schedule, group: _FORMS[schedule.gemm].frame(workspace, schedule),
     label=_label,
