@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from clfuse.analysis.trace.footprint import tensor_shapes
 from clfuse.analysis.trace.group import group_name
 from clfuse.analysis.trace.run import Trace
+from clfuse.analysis.trace.swizzles import swizzle_of
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.violations import Violations
 from clfuse.analysis.trace.visits import key_visits
@@ -39,7 +40,8 @@ from clfuse.plots.measured import (
     predicted_and_measured,
 )
 from clfuse.plots.races import races_map
-from clfuse.plots.warps import banks_of, coalescing_of, divergence_of
+from clfuse.plots.swizzle import swizzle_map
+from clfuse.plots.warps import banks_of, coalescing_of, divergence_of, fragments_of
 
 _KINDS = (
     "counts",
@@ -52,6 +54,8 @@ _KINDS = (
     "banks",
     "divergence",
     "attention",
+    "fragments",
+    "swizzle",
 )
 
 
@@ -95,6 +99,12 @@ class TraceMaps:
             return visits_map(key_visits(self.trace, self._plan, batch), ax)
         if kind == "divergence":
             return divergence_of(self.trace, self._group, ax)
+        if kind == "fragments":
+            return fragments_of(self.trace, self._group, line, ax)
+        if kind == "swizzle":
+            trace = self.trace
+            found = swizzle_of(trace.touches, trace.site_costs, self._launch, tensor, line)
+            return swizzle_map(found, ax)
         if kind in ("banks", "coalescing"):
             return (banks_of if kind == "banks" else coalescing_of)(self.trace, tensor, line, ax)
         usual = [*self.trace.loads] * (kind == "loads") + [*self.trace.stores, *self._specs]

@@ -4,17 +4,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clfuse.analysis.trace.divergence import most_divergent, stretches
+from clfuse.analysis.trace.fragments import chosen, multiplications
 from clfuse.analysis.trace.group import group_name
 from clfuse.analysis.trace.margin import quoted_line
 from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.sites import SiteCost, worst_site
 from clfuse.analysis.trace.warps import CACHE_LINE, LANES, MODEL, Groups, lanes_at_once
+from clfuse.core.errors import OptionError
 from clfuse.core.formatting import counted
 from clfuse.plots.banks import banks_sheet
 from clfuse.plots.coalescing import coalescing_map
 from clfuse.plots.divergence import divergence_sheet
 from clfuse.plots.draw.sheet import notice
 from clfuse.plots.draw.text import TITLE, shorten
+from clfuse.plots.fragments import fragments_sheet
+
+_MOST_MULTIPLICATIONS = 3
 
 
 def _title(trace: Trace, cost: SiteCost, finding: str = "") -> str:
@@ -68,3 +73,22 @@ def divergence_of(trace: Trace, group: tuple[int, ...] | None, ax: Axes | None) 
     if not (found := stretches(trace.record, number)):
         return notice(title, "It makes no access.", ax)
     return divergence_sheet(found).figure(title, ax)
+
+
+def fragments_of(
+    trace: Trace, group: tuple[int, ...] | None, line: int | None, ax: Axes | None
+) -> Figure:
+    groups = Groups.of(trace.record.global_size, trace.record.local_size)
+    number = 0 if group is None else groups.number(group)
+    found = multiplications(trace.record, trace.touches, trace.launch, number)
+    if line is not None and not any(line in each.lines for each in found):
+        lines = ", ".join(str(each.line) for each in found)
+        raise OptionError(f"Line {line} has no mma, and serves none. The kernel's are on {lines}.")
+    shown = chosen(found, line)[:_MOST_MULTIPLICATIONS]
+    lines = "s" * (len(shown) > 1) + " " + " and ".join(str(each.line) for each in shown)
+    title = (
+        f"Which lane holds which cell in the mma on line{lines}, measured in warp 0 of "
+        f"{group_name(groups.index(number))}\n"
+        "Large: the lane. Small: the cell's place among that lane's eight"
+    )
+    return fragments_sheet(shown).figure(title, ax)

@@ -225,7 +225,8 @@ class Trace:
         ax: Axes | None = None,
     ) -> Figure:
         """Draw "counts" (every tensor), or "loads", "stores", "owner", "predicted" (beside
-        `Tiling`'s), "races", "coalescing", "banks", "divergence" or "attention".
+        `Tiling`'s), "races", "coalescing", "banks", "divergence", "attention", "fragments" or
+        "swizzle".
 
         `tensor` and `line` choose an access, and `group` and `batch` a work-group. For
         "attention", `batch` counts the heads.

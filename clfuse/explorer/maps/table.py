@@ -6,6 +6,7 @@ from clfuse.explorer.maps import (
     coalescing,
     divergence,
     error,
+    fragments,
     owners,
     predicted,
     races,
@@ -24,5 +25,6 @@ MAPS = {
         banks.BANKS,
         divergence.DIVERGENCE,
         coalescing.COALESCING,
+        fragments.FRAGMENTS,
     )
 }

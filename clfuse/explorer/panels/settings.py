@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from clfuse.core.layout import MAX_RANK
-from clfuse.core.options import GEMM_FORMS, LONG_STEPS, MISTAKES
+from clfuse.core.options import GEMM_FORMS, LONG_STEPS, MISTAKES, MMA_FORMS
 from clfuse.core.tiling import MAX_TILE, STRATEGIES, strategy_pair
 from clfuse.explorer.panels import parts
 from clfuse.explorer.panels.parts import Widget, control, show_if
@@ -96,7 +96,7 @@ class OptionsView:
             description="set for",
             options=[("all kernels", False), ("the shown kernel", True)],
         )
-        product = self._choice("gemm", "gemm", GEMM_FORMS, "How the product is computed")
+        product = self._product()
         self.form = parts.box("group", self._scope, product)
         self.common = parts.box(
             "group",
@@ -211,6 +211,22 @@ class OptionsView:
     def _choice(self, option: str, label: str, choices: Any, tip: str = "") -> Widget:
         read, write = (lambda values: values[option] or ""), (lambda value: {option: value or None})
         return self._add(option, "Dropdown", read, write, tip, description=label, options=choices)
+
+    def _product(self) -> Widget:
+        """Matrix units take float16 and whole warps, which other forms' settings seldom give."""
+
+        def write(form: str) -> dict[str, Any]:
+            model = self._model
+            if form not in MMA_FORMS or self._served().schedule.gemm in MMA_FORMS:
+                return {"gemm": form}
+            if recipe := model.state.recipe:
+                model.state = replace(model.state, subject=replace(recipe, dtype="float16"))
+            return {"gemm": form, **dict.fromkeys(("tile", "work_group", "k0", "accumulate"))}
+
+        read, tip = (lambda values: values["gemm"]), "How the product is computed"
+        return self._add(
+            "gemm", "Dropdown", read, write, tip, description="gemm", options=GEMM_FORMS
+        )
 
     def _edges(self) -> Widget:
         """One switch for both axes, unless the columns were given a strategy of their own."""

@@ -66,13 +66,26 @@ PRESETS = {
     "matrix_units": _preset(
         "Matrix units",
         replace(_recipe("gemm", "relu", M=16, N=22, K=16), dtype="float16"),
-        "owners",
+        "fragments",
         (1, 2),
         gemm="mma",
         tile=(2, 4),
         work_group=(8, 4),
         k0=16,
         boundary="partial_last",
+    ),
+    "attention": _preset(
+        "Causal attention",
+        _recipe("attention", M=12, N=8, K=8, keys=12),
+        "accesses",
+        (2, 0),
+        tile=(2, 8),
+    ),
+    "quantised": _preset(
+        "8-bit GEMM",
+        replace(_recipe("quantised", "// number", "to int8", K=8), dtype="int8"),
+        "work_items",
+        (1, 1),
     ),
     "convolution": _preset(
         "Convolution",

@@ -28,6 +28,7 @@ SIZES = {
     "M": SizeField("rows of the result", 15),
     "N": SizeField("columns of the result", 22),
     "K": SizeField("terms in each sum", 6),
+    "keys": SizeField("rows of k and v", 15),
     "H": SizeField("height of the image", 6, high=1024),
     "W": SizeField("width of the image", 7, high=1024),
     "C": SizeField("channels of the image", 3, high=1024),
@@ -70,6 +71,20 @@ ROOTS = {
     "gemm": RootChoice(
         "GEMM", "a @ b", "a @ b", ("M", "N", "K"), {"a": ("M", "K"), "b": ("K", "N")}
     ),
+    "quantised": RootChoice(
+        "8-bit GEMM",
+        "(a - 3) @ (b + 2)",
+        "(cf.cast(a, np.int32) - 3) @ (cf.cast(b, np.int32) + 2)",
+        ("M", "N", "K"),
+        {"a": ("M", "K"), "b": ("K", "N")},
+    ),
+    "attention": RootChoice(
+        "causal attention",
+        "attention",
+        "cf.attention(q, k, v, causal=True)",
+        ("M", "N", "K", "keys"),
+        {"q": ("M", "K"), "k": ("keys", "K"), "v": ("keys", "N")},
+    ),
     "conv2d": _convolution("convolution", "conv2d", "filters"),
     "depthwise_conv2d": _convolution("depthwise", "depthwise_conv2d", 1),
     "max_pool2d": _pool("max pooling", "max_pool2d"),
@@ -94,6 +109,7 @@ KINDS = {
     "+ number": StepKind("y + {}", "+ {}", "number", 1),
     "× number": StepKind("y * {}", "× {}", "number", 2),
     "/ number": StepKind("y / {}", "/ {}", "number", 3),
+    "// number": StepKind("y // {}", "// {}", "number", 256),
     "relu": StepKind("cf.relu(y)"),
     "bounded_relu": StepKind("cf.bounded_relu(y, {})", "bounded_relu {}", "upper", 6),
     "leaky_relu": StepKind("cf.leaky_relu(y, {})", "leaky_relu {}", "slope", 0.1),
