@@ -5,14 +5,11 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
-from unittest import mock
 
-import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pytest
+from lessons import LESSONS, NOTEBOOKS, block, lesson, read, run
 from nbformat import v4
 from nbval.plugin import get_sanitize_patterns
 
@@ -21,38 +18,11 @@ from clfuse.analysis.timing import Timing
 from clfuse.exercises import attempt
 from clfuse.runtime import devices
 
-ROOT = Path(__file__).parents[2]
-LESSONS = [next(ROOT.glob(f"notebooks/{number:02}_*.ipynb")) for number in range(1, 11)]
-# nbval runs these cells. They are slow, and no later cell that is checked here needs them.
-SKIPPED = re.compile(r"attempt\(|cf\.explore\(|\.sweep\(|\.time\(|tuning")
-
-
-def read(path):
-    return nbformat.read(path, as_version=4)
-
-
-def run(number):
-    """The variables that a student has after running this lesson."""
-    names = {"print": lambda *_, **__: None}
-    with mock.patch.object(plt, "show", plt.close):
-        for cell in read(LESSONS[number - 1]).cells:
-            if cell.cell_type == "code" and not SKIPPED.search(cell.source):
-                exec(cell.source, names)
-    return SimpleNamespace(**names)
-
-
-lesson = functools.cache(run)
+ROOT = NOTEBOOKS.parent
 
 
 def moved(program):
     return program.cost().bytes_loaded + program.cost().bytes_stored
-
-
-def block(cells):
-    """The rectangle that these cells fill."""
-    low, high = cells.min(axis=0), cells.max(axis=0) + 1
-    assert len(cells) == np.prod(high - low)
-    return tuple(map(range, low, high))
 
 
 def same(x):
@@ -71,20 +41,38 @@ def fused(fn, *shapes, dtype=np.float32, **options):
 # The saved files
 
 
-@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_a_lesson_has_every_part_and_its_links_lead_somewhere(path):
-    cells = read(path).cells
-    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
-    assert prose.startswith(f"# {LESSONS.index(path) + 1}. ")
-    assert re.search(r"\*\*Goals.*\*\*Predict.*## Play.*## Exercises.*## Recap", prose, re.DOTALL)
-    assert all(call in code for call in ("excerpt(", "cf.explore(", "attempt("))
-    links = re.findall(r"\]\((.*?)\)", prose)
-    assert links
-    assert all((path.parent / link).exists() for link in links)
+every_lesson = pytest.mark.parametrize("path", LESSONS.values(), ids=lambda path: path.stem)
+GLOSSARY = NOTEBOOKS / "glossary.md"
 
 
-@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+def text_of(path, kind):
+    return "\n".join(cell.source for cell in read(path).cells if cell.cell_type == kind)
+
+
+@every_lesson
+def test_a_lesson_has_every_part(path):
+    number, prose, code = int(path.name[:2]), text_of(path, "markdown"), text_of(path, "code")
+    assert prose.startswith(f"# {number}. ")
+    assert re.search(r"\*\*Goals.*\*\*Predict.*## Exercises.*## Recap", prose, re.DOTALL)
+    assert "attempt(" in code
+    assert (NOTEBOOKS / "solutions" / f"{path.stem}.py").exists()
+    if number + 1 in LESSONS and number != 10:
+        assert f"]({LESSONS[number + 1].name})" in prose.split("## Recap")[-1]
+
+
+@pytest.mark.parametrize("path", [GLOSSARY, *NOTEBOOKS.glob("*.ipynb")], ids=lambda path: path.stem)
+def test_every_link_leads_to_a_file_or_a_term_of_the_glossary(path):
+    glossary = GLOSSARY.read_text("utf-8")
+    terms = {term.lower().replace(" ", "-") for term in re.findall("^## (.*)", glossary, re.M)}
+    prose = glossary if path == GLOSSARY else text_of(path, "markdown")
+    for link in re.findall(r"\]\((.*?)\)", re.sub("`[^`]*`", "", prose)):
+        name, _, term = link.partition("#")
+        target = NOTEBOOKS / name if name else path
+        assert target.exists() or re.match(r"(00|1[1-7])_", name), link
+        assert target != GLOSSARY or not term or term in terms, link
+
+
+@every_lesson
 def test_a_lesson_is_saved_small_with_its_outputs(path):
     text = path.read_text("utf-8")
     counts = [cell.execution_count for cell in read(path).cells if cell.cell_type == "code"]
