@@ -12,6 +12,7 @@ SECTIONS = {
     "others": kernels.others,
     "float16": matrix.half_products,
     "8-bit": matrix.quantised_products,
+    "attention": matrix.attentions,
     "calls": overheads.calls,
     "tools": overheads.tools,
     "loops": overheads.loops,

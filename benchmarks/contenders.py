@@ -42,14 +42,16 @@ def on_host(fn: Callable[..., Any], arrays: Arrays, expected: np.ndarray) -> Sto
     return stopwatch(lambda: fn(*arrays))
 
 
-def pytorch(fn: Callable[..., Any], arrays: Arrays, expected: np.ndarray) -> Stopwatch:
+def pytorch(
+    fn: Callable[..., Any], arrays: Arrays, expected: np.ndarray, on_gpu: bool = True
+) -> Stopwatch:
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    tensors = [torch.from_numpy(array).cuda() for array in arrays]
+    tensors = [torch.from_numpy(array).to("cuda" if on_gpu else "cpu") for array in arrays]
     verify("PyTorch", fn(*tensors).cpu().numpy(), expected)
-    return stopwatch(lambda: fn(*tensors), torch.cuda.synchronize)
+    return stopwatch(lambda: fn(*tensors), torch.cuda.synchronize if on_gpu else lambda: None)
 
 
 def clblast(device: Any, a: np.ndarray, b: np.ndarray) -> Stopwatch | None:

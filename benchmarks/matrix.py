@@ -1,6 +1,8 @@
 """Matrix units, attention and 8-bit products, each beside its peer."""
 
 from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,28 @@ from benchmarks.kernels import KIND, race_of, result_lines, schedule_of
 # (batch, M, N, K): the cube, a transformer's layer, and rows that start at odd addresses.
 HALF_PRODUCTS = [((), 4096, 4096, 4096), ((), 8192, 3072, 768), ((), 4093, 4091, 4099)]
 QUANTISED_PRODUCTS = [((), 1024, 1024, 1024), ((), 1021, 1019, 1031)]
+# (heads, queries, keys, width), the dtype, and whether it is causal.
+ATTENTIONS = {
+    "cpu": [
+        ((12, 1024, 1024, 64), "float32", False),
+        ((12, 1024, 1024, 64), "float32", True),
+        ((12, 1024, 1024, 64), "float16", False),
+        ((5, 333, 1021, 72), "float32", False),
+        ((256, 49, 49, 32), "float32", False),
+        ((12, 20, 1024, 64), "float32", False),
+        ((32, 1, 4096, 128), "float32", False),
+    ],
+    "gpu": [
+        (sizes, dtype, causal)
+        for dtype in ("float32", "float16")
+        for sizes, causal in [
+            ((96, 1024, 1024, 64), False),
+            ((96, 1024, 1024, 64), True),
+            ((40, 333, 1021, 72), False),
+            ((256, 1, 4096, 128), False),
+        ]
+    ],
+}
 
 
 def half_products() -> Iterator[str]:
@@ -57,3 +81,27 @@ def quantised_products() -> Iterator[str]:
             results = race_of({"clfuse": launches(program, given), "our float32": peer})
             yield f"8-bit {load.label(sizes)}, {words}: {schedule_of(program)}"
             yield from result_lines(results, 2 * m * n * k, "GOP/s")
+
+
+def attentions() -> Iterator[str]:
+    """cf.attention beside PyTorch's scaled_dot_product_attention."""
+    if not find_spec("torch"):
+        yield "These need PyTorch."
+        return
+    from torch.nn.functional import scaled_dot_product_attention
+
+    rng = np.random.default_rng(0)
+    for (heads, queries, keys, width), dtype, causal in ATTENTIONS[KIND]:
+        # PyTorch's fused kernels want four axes.
+        shapes = ((1, heads, length, width) for length in (queries, keys, keys))
+        arrays = [rng.standard_normal(shape, np.float32).astype(dtype) for shape in shapes]
+        ours = partial(cf.attention, causal=causal)
+        program, expected = cf.fuse(ours, *arrays), load.in_float64(ours, arrays)
+        peer = partial(scaled_dot_product_attention, is_causal=causal)
+        contenders = {
+            "clfuse": on_device(program, arrays, expected),
+            "PyTorch": pytorch(peer, arrays, expected, on_gpu=KIND == "gpu"),
+        }
+        label = f"{heads} heads of {queries}×{keys}×{width}{', causal' * causal}"
+        yield f"{dtype} attention, {label}: {schedule_of(program)}"
+        yield from result_lines(race_of(contenders), program.cost().flops, "GFLOP/s")
