@@ -17,6 +17,8 @@ def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sch
     terms = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
     is_set = options.gemm or options.tile or options.work_group or options.mistake
     is_open = target.kind == "gpu" and terms >= product.HEAVY and not is_set
+    # Tiles that move would take the blocks of queries off those of keys, and off aligned addresses.
+    domain = Tiling(domain.shape, domain.tile, options.boundary or "partial_last")
     if options.gemm in MMA_FORMS or (is_open and mma_schedule.suits(node, options, target)):
         return mma_schedule.schedule(node, domain, options, target)
     if options.gemm == "local" or (

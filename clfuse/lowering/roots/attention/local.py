@@ -82,16 +82,24 @@ class _Walk(KeyWalk):
         with self._turns("d", own, step, self.padded_depth) as d:
             yield d
 
-    def _fetch(self, tensor: Tensor, at: tuple[Tile, Tile], shape: Pair, *tested: bool) -> Tile:
-        rows, cols = ("skip_max" if test else "none" for test in tested)
-        cells = self.w.load(tensor.sampler(rows=rows, cols=cols), (self.frame.batch, *at), shape)
+    def _fetch(
+        self, tensor: Tensor, at: tuple[Tile, Tile], shape: Pair, tested: tuple[bool, bool]
+    ) -> Tile:
+        """Cells outside count as zero. Only rows that cross the edge are read cell by cell."""
+        width = tensor.shape[2]
+        crosses = width % shape[1] != 0
+        rows, cols = ("skip_max" if test else "none" for test in (tested[0], crosses))
+        sampler, where = tensor.sampler(rows=rows, cols=cols), None
+        if tested[1] and not crosses:
+            where = at[1] < width
+        cells = self.w.load(sampler, (self.frame.batch, *at), shape, where=where)
         return self.chain.convert(cells, self.dtype)
 
     def stage_queries(self) -> None:
         self.w.comment("The items of a row copy their queries. Cells outside q count as zero.")
         tested = self.sizes.queries % self.block_m != 0, self.depth < self.padded_depth
         for d in self._depth_turns():
-            cells = self._fetch(self.q, (self.query, d), (self.m0, self.vector), *tested)
+            cells = self._fetch(self.q, (self.query, d), (self.m0, self.vector), tested)
             self.w.store(self.q_block, self.own_rows(d), cells)
 
     def stage_keys(self, start: Tile) -> None:
@@ -99,7 +107,7 @@ class _Walk(KeyWalk):
         tested = self.has_last_keys, self.depth < self.padded_depth
         with self._turns("key", self.y, self.group_m, self.block_keys) as key:
             for d in self._depth_turns():
-                cells = self._fetch(self.k, (start + key, d), (1, self.vector), *tested)
+                cells = self._fetch(self.k, (start + key, d), (1, self.vector), tested)
                 self.w.store(self.kv_block, (key, d), cells)
 
     def _value_slots(self) -> Iterator[tuple[slice, Tile]]:
@@ -114,7 +122,7 @@ class _Walk(KeyWalk):
         )
         tested = self.has_last_keys, self.sizes.width % (self.group_n * self.n0) != 0
         with self._turns("key", self.y, self.group_m, self.block_keys) as key:
-            cells = self._fetch(self.v, (start + key, self.v_col), (1, self.n0), *tested)
+            cells = self._fetch(self.v, (start + key, self.v_col), (1, self.n0), tested)
             for columns, slot in self._value_slots():
                 self.w.store(self.kv_block, (key, slot), cells[:, columns])
 
