@@ -7,7 +7,7 @@ from random_programs import Case
 
 from clfuse.core.tiling import STRATEGIES
 
-FORMS = ("native", "packed", "dot")
+FORMS = ("native", "packed", "dot", "local", "mma")
 _TAILS = ["o", "o", "cf.relu(o + 1)", "o * o[..., :1], o", "o.astype('float32') - v[..., :1, :]"]
 _ODD = [np.nan, np.inf, -np.inf, 0.0, 6e4, -6e4, 1e18, 1e-30]
 
@@ -30,7 +30,12 @@ def _options(pick, form):
         "boundary": (pick.choice(list(STRATEGIES)), pick.choice(list(STRATEGIES))),
         "k0": pick.randint(1, 8),
     }
-    if form == "native":
+    if form == "mma":  # Its three sizes hang together.
+        columns = pick.choice([2, 4, 8])
+        tile = pick.choice([1, 2]) * columns // 2, pick.choice([16, 32]) // columns
+        block = {"tile": tile, "work_group": (pick.choice([32, 64]) // columns, columns)}
+        return {**choices, **block, "gemm": form, "k0": pick.randint(1, 2)}
+    if form in ("native", "local"):
         choices["work_group"] = (pick.randint(1, 4), pick.randint(1, 3))
     else:
         choices |= {"v0": pick.randint(1, 4), "h0": pick.randint(1, 5)}
@@ -42,13 +47,15 @@ def random_attention(seed):
     queries, keys = (pick.choice([1, 2, 5, 9, 16, 21, 37, 70]) for _ in range(2))
     depth, width = (pick.choice([1, 3, 4, 8, 17, 20]) for _ in range(2))
     heads = pick.choice([(), (), (2,), (2, 2)])
-    dtype = pick.choice(["float32"] * 4 + ["float16"] * 2 + ["float64"])
+    form = FORMS[seed % len(FORMS)]
+    dtypes = ["float16"] if form == "mma" else ["float32"] * 4 + ["float16"] * 2 + ["float64"]
+    dtype = pick.choice(dtypes)
     arguments = [
         _operand(
             pick,
             rng,
             (*(pick.choice([n, n, 1]) for n in heads[pick.random() < 0.2 :]), *own),
-            dtype if pick.random() < 0.9 else "float32",
+            dtype if pick.random() < 0.9 else dtypes[0],
             pick.choice([0, 0, 0.02]),
         )
         for own in [(queries, depth), (keys, depth), (keys, width)]
@@ -61,4 +68,4 @@ def random_attention(seed):
         f"return {pick.choice(_TAILS)},",
     ]
     arguments += [0.7] * (scale == "scale")
-    return Case("\n    ".join(lines), arguments, _options(pick, FORMS[seed % 3]), is_exact=False)
+    return Case("\n    ".join(lines), arguments, _options(pick, form), is_exact=False)

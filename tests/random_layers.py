@@ -27,6 +27,8 @@ LAYERS = {
     "x[2:, 1:] - x[:-2, :-1]": ["mn"],
     "cf.conv2d(x, y, {stride}, 1)": ["1hwk 33kn", "3hwk 33kn", "2hw3 773n", "1hwk 11kn"],
     "cf.max_pool2d(x, 3, {stride}, 1)": ["2hwk"],
+    "cf.attention(x / 4, y / 4, y / 2)": ["mk nk", "3mk 3nk", "31k 3nk"],
+    "cf.attention(x / 4, y / 4, y / 2, causal=True)": ["mk nk", "2mk nk"],
 }
 TAILS = ["v", "v", "cf.relu(v + 1)", "cf.gelu(v)", "np.tanh(v / 9), v", "v.astype('float64')"]
 _MOST_CELLS, _MOST_TERMS = 2**20, 2**25

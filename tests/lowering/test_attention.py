@@ -1,13 +1,15 @@
-"""cf.attention in its forms for CPUs. CLFUSE_ATTENTIONS=1000 runs the long random test."""
+"""What all forms of cf.attention share. CLFUSE_ATTENTIONS=1000 runs the long random test."""
 
 import os
 
 import numpy as np
 import pytest
-from random_attentions import FORMS, random_attention
+from random_attentions import random_attention
 from support import assert_right, generic_source, simulated
 
 import clfuse as cf
+from clfuse.analysis.sweep.dimensions import dimensions_of
+from clfuse.analysis.sweep.shapes import Grid, in_several_groups, other_leftovers
 from clfuse.analysis.trace.visits import key_visits
 from clfuse.core.errors import DTypeError, LimitError, OptionError, ShapeError
 from clfuse.core.target import Target
@@ -19,6 +21,7 @@ SMALL = {
     "native": {"gemm": "native", "tile": (4, 4)},
     "packed": {"gemm": "packed", "tile": (4, 4), "v0": 2, "k0": 4, "h0": 2},
     "dot": {"gemm": "dot", "tile": (1, 4), "v0": 7, "k0": 4, "h0": 2},
+    "local": {"gemm": "local", "tile": (2, 4), "work_group": (3, 2), "k0": 2},
 }
 AVX2 = Target(kind="cpu", vector_bytes=32)
 
@@ -47,7 +50,7 @@ def by_definition(q, k, v, is_causal, scale=None):
     return np.concatenate(rows, axis=-2)
 
 
-@pytest.fixture(scope="module", params=FORMS)
+@pytest.fixture(scope="module", params=SMALL)
 def small(request):
     return cf.fuse(causal, *normal((21, 6), (19, 6), (19, 5)), **SMALL[request.param])
 
@@ -153,6 +156,16 @@ def test_no_length_needs_a_temporary_and_cost_counts_the_pairs_that_are_seen():
     costs = [cf.fuse(fn, *[cf.Spec((2048, 16))] * 3).cost() for fn in (full, causal)]
     assert [cost.temporary_bytes for cost in costs] == [0, 0]
     assert [cost.flops for cost in costs] == [2048 * 2048 * 64, 1024 * 2049 * 64]
+
+
+def test_a_sweep_tries_each_leftover_of_the_keys_and_a_second_block():
+    specs = cf.Spec((5, 2)), cf.Spec((3, 2)), cf.Spec((3, 2))
+    dimensions = dimensions_of(plan_of(cf.fuse(causal, *specs, **SMALL["packed"])))
+    assert dimensions[3].extent.axes == {("k", 0), ("v", 0)}
+    leftovers = {shape[3] % 4 for shape in other_leftovers(dimensions, Grid.over(dimensions))}
+    assert leftovers == {0, 1, 2, 3}
+    queries, *_, keys = in_several_groups(dimensions)
+    assert min(queries, keys) > 8
 
 
 def test_under_jit_the_scale_is_a_run_time_value():

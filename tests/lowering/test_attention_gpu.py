@@ -1,20 +1,16 @@
-"""Attention through local memory and on matrix units. CLFUSE_ATTENTIONS=300 tries more cases."""
+"""Attention through local memory and on matrix units. The random cases are in test_attention.py."""
 
-import os
-import random
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_right, simulated
+from support import assert_right
 
 import clfuse as cf
 from clfuse.core.errors import OptionError
-from clfuse.core.tiling import STRATEGIES
 from clfuse.runtime import devices
 
-SEEDS = range(*map(int, os.environ.get("CLFUSE_ATTENTIONS", "4").split(":")))
 H100 = {
     "kind": "gpu",
     "compute_units": 132,
@@ -29,12 +25,6 @@ SMALL = {
     "mma": {"gemm": "mma", "tile": (1, 8), "work_group": (16, 2), "k0": 1},
 }  # Both have blocks of 16 queries and 16 keys.
 DTYPES = {"local": np.float32, "mma": np.float16}
-VIEWS = [
-    (lambda shape: shape, lambda x: x),
-    (lambda shape: (*shape[:-2], shape[-1], shape[-2]), lambda x: x.mT),
-    (lambda shape: (*shape[:-2], shape[-2] + 1, shape[-1] + 8), lambda x: x[..., 1:, 8:]),
-    (lambda shape: shape, lambda x: x[..., ::-1, ::-1]),
-]
 forms = pytest.mark.parametrize("form", SMALL)
 
 
@@ -59,48 +49,6 @@ def normal(given, seed=0):
 def pretend(monkeypatch, **facts):
     own = devices.target_of
     monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **facts))
-
-
-def random_options(pick, form):
-    options = {"gemm": form, "boundary": (pick(STRATEGIES), pick(STRATEGIES))}
-    if form == "local":
-        tile, group = (
-            (pick([1, 2, 3, 5]), pick([1, 3, 4, 8, 12])),
-            (pick([1, 2, 3]), pick([1, 3, 4])),
-        )
-        return {**options, "tile": tile, "work_group": group, "k0": pick([1, 2, 3, 4])}
-    columns = pick([2, 4, 8])
-    tile = pick([1, 2]) * columns // 2, pick([16, 32]) // columns
-    group = pick([32, 64]) // columns, columns
-    return {**options, "tile": tile, "work_group": group, "k0": pick([1, 2])}
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_attention_is_right_and_has_no_race(seed):
-    pick, form = random.Random(seed).choice, list(SMALL)[seed % 2]
-    m, n = pick([1, 3, 16, 17, 37]), pick([1, 2, 16, 19, 45])
-    d, e = pick([1, 3, 8, 20, 32]), pick([1, 5, 16, 24, 35])
-    heads, (stored, view) = pick([(), (2,)]), pick(VIEWS)
-    shapes = map(stored, [(*heads, m, d), (*pick([(), heads]), n, d), (*heads, n, e)])
-    dtypes = ["f2"] if form == "mma" else ["f2", "f4", "f4", "f8"]
-    arrays = normal([cf.Spec(shape, pick(dtypes)) for shape in shapes] + [cf.Spec(e, "f2")], seed)
-    is_causal, scale, options = (
-        pick([True, False]),
-        pick([0.4, -0.3, 0.0]),
-        random_options(pick, form),
-    )
-    print([x.shape for x in arrays], is_causal, scale, options)
-
-    def layer(q, k, v, bias, scale):
-        attended = cf.attention(view(q), view(k), view(v), causal=is_causal, scale=scale)
-        return cf.relu(attended + bias)
-
-    program = cf.fuse(layer, *arrays, scale, **options)
-    assert_right(program, *arrays, scale)
-    (number,) = (n for n, kernel in enumerate(program.kernels) if form in kernel.name)
-    assert len(program.kernels) == 1 or "pad" in options["boundary"]
-    trace = program.trace(*arrays, scale, kernel=number)
-    assert (trace.violations, trace.races) == ([], [])
 
 
 @forms
@@ -132,9 +80,11 @@ def test_without_the_swizzle_the_fragments_meet_in_the_banks():
 @forms
 def test_later_keys_are_skipped_and_have_no_effect(form):
     _, k, v = arrays = normal(specs(40, 70, 5, 7, DTYPES[form]))
-    program = cf.fuse(causal, *arrays, **SMALL[form], boundary="partial_last")
+    program = cf.fuse(causal, *arrays, **SMALL[form])
+    trace = program.trace()
+    assert (trace.violations, trace.races) == ([], [])
     # Each group reads a key once, up to the block of its own last query.
-    assert program.trace().loads["k"][:, 0].tolist() == [3] * 16 + [2] * 16 + [1] * 16 + [0] * 22
+    assert trace.loads["k"][:, 0].tolist() == [3] * 16 + [2] * 16 + [1] * 16 + [0] * 22
 
     clean = program(*arrays)
     k[37], v[20, 1], v[25, 2] = np.nan, np.inf, np.nan
@@ -144,12 +94,6 @@ def test_later_keys_are_skipped_and_have_no_effect(form):
     assert np.array_equal(spoilt[:16], clean[:16])
     assert np.isposinf(spoilt[20:37, 1]).all()
     assert np.isnan(spoilt[37:]).all()
-
-
-@forms
-def test_oclgrind_finds_nothing_at_the_edges(form, simulator):
-    arrays = normal(specs(19, 21, 5, 19, DTYPES[form]))
-    simulated(simulator, cf.fuse(causal, *arrays, **SMALL[form]), *arrays)
 
 
 def test_the_bound_in_float16_still_catches_a_small_fault():

@@ -84,6 +84,9 @@ GOLDEN = {
     "conv2d_local": (convolve, LAYER, {"gemm": "local", "tile": (4, 4), "work_group": (8, 8)}),
     "attention_local": (attend, heads(np.float32), {"gemm": "local", **KEYS_OF_16}),
     "attention_mma": (attend, heads(np.float16), {"gemm": "mma", **KEYS_OF_64}),
+    "attention": (attend, [cf.Spec((2, 22, 8))] * 3, {**SMALL, "tile": (4, 8)}),
+    "attention_packed": (attend, [cf.Spec((2, 256, 32))] * 3, {"gemm": "packed"}),
+    "attention_dot": (cf.attention, [cf.Spec((2, n, 16)) for n in (1, 200, 200)], {"gemm": "dot"}),
     "softmax": (cf.softmax, [cf.Spec((8, 256))], {}),
     "layer_norm": (
         layer_norm,
