@@ -2,6 +2,7 @@
 
 import html
 from dataclasses import dataclass
+from typing import Literal
 
 from matplotlib.figure import Figure
 
@@ -10,12 +11,19 @@ from clfuse.plots.page import html_page
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """True if the exercise is solved. A notebook shows the hint folded away."""
+    """True if the exercise is solved. A notebook shows the hint folded away.
 
-    ok: bool
+    The `outcome` is "unjudged" where no fault was found, but the check proves nothing.
+    """
+
+    outcome: Literal["solved", "unsolved", "unanswered", "unjudged"]
     text: str
     hint: str
     figure: Figure | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome == "solved"
 
     def __bool__(self) -> bool:
         return self.ok
@@ -26,12 +34,20 @@ class Verdict:
     def _repr_html_(self) -> str:
         page = html_page(self.text, [self.figure] if self.figure else [])
         hint = f"<details><summary>Hint</summary>{html.escape(self.hint)}</details>"
-        return page if self.ok else page + hint
+        return page if self.ok or not self.hint else page + hint
 
 
 def solved(text: str, hint: str) -> Verdict:
-    return Verdict(True, f"Solved. {text}", hint)
+    return Verdict("solved", f"Solved. {text}".rstrip(), hint)
 
 
 def unsolved(text: str, hint: str, figure: Figure | None = None) -> Verdict:
-    return Verdict(False, f"Not solved yet. {text}", hint, figure)
+    return Verdict("unsolved", f"Not solved yet. {text}", hint, figure)
+
+
+def unanswered(hint: str) -> Verdict:
+    return Verdict("unanswered", "Not answered yet. Replace the three dots.", hint)
+
+
+def unjudged(text: str, hint: str) -> Verdict:
+    return Verdict("unjudged", f"Not judged. {text}", hint)

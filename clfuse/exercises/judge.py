@@ -1,146 +1,180 @@
-"""Judge a student's kernel over many shapes, from the smallest up, and on its accesses."""
+"""Run a student's kernel at each size, from the smallest up, and find the failure to show."""
 
-import itertools
+from __future__ import annotations
+
+import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from clfuse import binding
+from clfuse.analysis.check.audit import audit_of
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.run import check_once
 from clfuse.analysis.harness import Harness
 from clfuse.analysis.trace.run import Trace
-from clfuse.core.errors import ClfuseError
+from clfuse.core.errors import ClfuseError, DeviceError, DTypeError
+from clfuse.core.formatting import counted
 from clfuse.core.layout import Spec
-from clfuse.core.options import Options
-from clfuse.core.target import Target
-from clfuse.exercises.feedback import Verdict, solved, unsolved
-from clfuse.graph.capture import parameter_names
-from clfuse.graph.samples import sample_arguments
-from clfuse.lowering.handwritten import plan_by_hand
-from clfuse.lowering.launch import Text, clean_text
-from clfuse.lowering.plan import HandWritten, Plan, Supplied
-from clfuse.lowering.replan import replan
-from clfuse.program import Program
-from clfuse.runtime import devices
+from clfuse.exercises.draws import STYLES, Draw, Style
+from clfuse.exercises.raised import AnswerError
+from clfuse.lowering.plan import Plan
+from clfuse.program import Program, harness_for, plan_of
 
-Sizes = Mapping[str, int]  # M and N, and K if there is one
+Sizes = Mapping[str, Any]
 
-_TIME_LIMIT = 10
+_LEAST_SHOWN = 6  # cells, for a picture to have a pattern
 
 
-class Objection(NamedTuple):
+class Unproved(Exception):
+    """No fault was found, but one could have been missed."""
+
+
+class Failure(NamedTuple):
     text: str
-    figure: Figure
+    figure: Figure | None = None
 
 
-# Looks at the trace of a kernel whose results are right.
-Audit = Callable[[Trace, Sizes], Objection | None]
+class _Case(NamedTuple):
+    program: Program
+    plan: Plan
+    arguments: dict[str, Any]
 
 
-def _counting(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """1, 2, 3, ... in the first tensor and 101, 102, ... in the next: values to check by hand."""
-    return {
-        name: np.arange(1, math.prod(spec.shape) + 1, dtype=spec.dtype).reshape(spec.shape) + first
-        for first, (name, spec) in zip(itertools.count(0, 100), parameters.items())
-    }
+def named(sizes: Sizes) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in sizes.items()) or "its one shape"
 
 
-def _run(harness: Harness, plan: Plan) -> Report:
-    """Values that can be checked by hand come first, so that a plain fault is told in those."""
-    report = check_once(harness, plan, _counting(plan.parameters), sweeping=True)
-    if not report.ok:
-        return report
-    return check_once(harness, plan, sample_arguments(plan.parameters), sweeping=True)
+def _drawn_for(plan: Plan, draw: Draw) -> list[Any]:
+    """A `cf.kernel` keeps no values, so each tensor gets the next array drawn that fits it."""
+    left, found = list(draw.drawn), list[Any]()
+    for given in plan.parameters.values():
+        if not isinstance(given, Spec):
+            found.append(given)
+            continue
+        fits = [n for n, x in enumerate(left) if (x.shape, x.dtype) == (given.shape, given.dtype)]
+        found.append(left.pop(fits[0]) if fits else draw(given.shape, given.dtype))
+    return found
 
 
-def _named(sizes: Sizes) -> str:
-    return ", ".join(f"{letter} = {size}" for letter, size in sizes.items())
+def _unproved(reports: Sequence[Report], is_last: bool) -> Iterator[str]:
+    """What no draw proved. A small shape need not have varied results, nor take every branch."""
+    for name in reports[0].results:
+        masks = [each.results[name].status == "inconclusive" for each in reports]
+        if count := int(np.all(masks, axis=0).sum()):
+            yield f"rounding could hide a fault in {counted(count, 'cell')} of {name}"
+    if is_last:
+        yield from (x for x in reports[0].doubts if all(x in each.doubts for each in reports))
 
 
-@dataclass(frozen=True)
-class KernelExercise:
-    """The answer is a build function for `cf.kernel`, or with `in_opencl` a kernel's source.
+def _shows(shape: tuple[int, ...], largest: tuple[int, ...]) -> bool:
+    """Whether a picture has rows, columns and a few cells, as far as the largest one has."""
+    sides = zip(shape[::-1][:2], largest[::-1], strict=False)
+    enough = min(_LEAST_SHOWN, math.prod(largest))
+    return math.prod(shape) >= enough and all(own >= min(most, 2) for own, most in sides)
 
-    Source is built with M, N and K defined, and its kernel has the name of `reference`.
-    """
 
-    reference: Callable[..., Any]
-    inputs: Callable[..., Sequence[Spec]]  # from m, n and perhaps k
-    tile: tuple[int, int]
-    hint: str
-    k0: int | None = None
-    in_opencl: bool = False
-    audit: Audit | None = None
-    largest: tuple[int, int] | None = None  # the shape that is audited
+def _picture(report: Report) -> Figure | None:
+    trace = report.trace
+    if not report.results:  # It did not build, crashed, never ended or was not safe to run.
+        return None
+    if trace and trace.races:
+        return trace.plot("races")
+    cells = max(each.got.size for each in report.results.values())
+    if (report.wrong or report.unwritten) and cells > 1:
+        return report.plot()
+    if trace and any(x.size > 1 for x in (*trace.loads.values(), *trace.stores.values())):
+        return trace.plot("counts")
+    return None
 
-    def shapes(self) -> list[Sizes]:
-        """Every pair of leftovers, shapes inside one tile, and several tiles; smallest first."""
-        m0, n0 = self.tile
-        pairs = {
-            *itertools.product(range(m0 + 1, 2 * m0 + 1), range(n0 + 1, 2 * n0 + 1)),
-            *((min(n, m0), n) for n in range(1, n0 + 1)),
-            (1, n0 + 1),
-            (m0 + 1, 1),
-            self.largest or (3 * m0 + 1, 4 * n0 + 3),
-        }
-        ordered = sorted(pairs, key=lambda pair: (math.prod(pair), pair))
-        if self.k0 is None:
-            return [{"M": m, "N": n} for m, n in ordered]
-        # Each shape has the next depth, until every tail of K has followed a whole step.
-        ordered += ordered[-1:] * (2 * self.k0 + 1 - len(ordered))
-        return [{"M": m, "N": n, "K": k} for k, (m, n) in enumerate(ordered, start=1)]
 
-    def judge(self, answer: Any) -> Verdict:
-        if not (isinstance(answer, str) if self.in_opencl else callable(answer)):
-            form = "OpenCL source, as a string" if self.in_opencl else "the build function itself"
-            return unsolved(f"The answer is {form}, but you gave {answer!r:.60}.", self.hint)
-        shapes = self.shapes()
-        device = devices.require(devices.choose(None), was_chosen=False)
-        plan = None
-        with Harness(device) as harness:
-            for sizes in shapes:
-                try:
-                    plan = plan or self._plan(answer, sizes, devices.target_of(device))
-                    plan = replan(plan, specs=self._parameters(sizes), sizes=sizes)
-                except ClfuseError as error:
-                    return unsolved(f"At {_named(sizes)}: {error}", self.hint)
-                report, program = _run(harness, plan), Program(plan, device)
-                if not report.ok:
-                    return self._failure(report, sizes)
-                if report.trace is None:
-                    return unsolved(f"At {_named(sizes)}: {report.headline}", self.hint)
-        if self.audit and (fault := self.audit(program.trace(), sizes)):
-            text = f"The results are right, but at {_named(sizes)}, {fault.text}"
-            return unsolved(text, self.hint, fault.figure)
-        return solved(
-            f"Right at all {len(shapes)} shapes, with no access outside a tensor.", self.hint
-        )
+class Trials(contextlib.ExitStack):
+    """One answer's runs, which share a child process. `trace` is that of the last size."""
 
-    def _parameters(self, sizes: Sizes) -> dict[str, Spec]:
-        inputs = self.inputs(*sizes.values())
-        return dict(zip(parameter_names(self.reference, len(inputs)), inputs, strict=True))
+    trace: Trace
 
-    def _plan(self, answer: Any, sizes: Sizes, target: Target) -> Plan:
-        origin = (
-            Supplied(
-                self.reference.__name__, Text(clean_text(answer, "This exercise"), _TIME_LIMIT)
-            )
-            if self.in_opencl
-            else HandWritten(answer)
-        )
-        options = Options(tile=self.tile, work_group=(1, 1))
-        return plan_by_hand(origin, self.reference, self._parameters(sizes), options, target)
+    def __init__(self, launch: Callable[..., Any], answer: Any, sizes: Sequence[Sizes]) -> None:
+        super().__init__()
+        self._launch, self._answer, self._sizes = launch, answer, sizes
+        self._harness: Harness | None = None
+        self._doubts: list[str] = []
 
-    def _failure(self, report: Report, sizes: Sizes) -> Verdict:
-        head = f"The smallest shape that fails is {_named(sizes)}."
-        text = "\n  ".join([head, *report.problems])
-        if not report.results:  # It did not build, crashed, never ended or was not safe to run.
-            return unsolved(text, self.hint)
-        if report.wrong or report.unwritten or report.trace is None:
-            return unsolved(text, self.hint, report.plot())
-        kind = "races" if report.trace.races else "counts"
-        return unsolved(text, self.hint, report.trace.plot(kind))
+    def _case(self, place: int, style: Style) -> _Case:
+        draw = Draw(style, place)
+        made = self._launch(self._answer, draw, **self._sizes[place])
+        program, *args = made if isinstance(made, tuple) and made else (made,)
+        if not isinstance(program, Program):
+            raise Unproved(f"The exercise's launch returned {made!r:.60}, and not a program.")
+        plan = plan_of(program)
+        if plan.is_generated and not plan.has_text:
+            raise Unproved("The exercise's launch does not use the answer.")
+        if not args and not plan.is_launched:
+            args = _drawn_for(plan, draw)
+        return _Case(program, *binding.bound(plan, args))
+
+    def _fault_at(self, place: int) -> Report | None:
+        """If there is none, it notes why that may prove nothing."""
+        reports, doubts = [], []
+        for style in STYLES:
+            program, plan, arguments = self._case(place, style)
+            harness = self._harness = self._harness or self.enter_context(harness_for(program))
+            with harness.quietly():
+                audit = audit_of(harness, plan, arguments, sweeping=True)
+                report = check_once(harness, plan, arguments, sweeping=True, audit=audit)
+            if not report.ok:
+                return report
+            reports.append(report)
+            doubts += audit.doubts or ["its accesses were not recorded"] * (report.trace is None)
+            if report.trace and style == "random":
+                self.trace = report.trace
+        doubts += _unproved(reports, is_last=place == len(self._sizes) - 1)
+        self._doubts += [f"At {named(self._sizes[place])}, {doubt}." for doubt in doubts]
+        return None
+
+    def _shown_shape(self, place: int) -> tuple[int, ...]:
+        plan = self._case(place, STYLES[0]).plan
+        return max((plan.tensors[name].shape for name in plan.results), key=math.prod)
+
+    def _clearer(self, first: int) -> tuple[int, Report] | None:
+        """A later failure, if the first is too small to show anything."""
+        with contextlib.suppress(AnswerError, ClfuseError):
+            largest = self._shown_shape(len(self._sizes) - 1)
+            for place in range(first, len(self._sizes)):
+                if _shows(self._shown_shape(place), largest):
+                    if place == first:
+                        return None
+                    report = self._fault_at(place)
+                    if report is not None:
+                        return (place, report) if report.results else None
+        return None
+
+    def _told(self, first: int, report: Report, picture: bool) -> Failure:
+        head = f"The smallest shape that fails is {named(self._sizes[first])}."
+        if picture and report.results and (clearer := self._clearer(first)):
+            place, report = clearer
+            head += f" It shows better at {named(self._sizes[place])}:"
+        return Failure("\n  ".join([head, *report.problems]), _picture(report) if picture else None)
+
+    def first_failure(self, picture: bool) -> Failure | None:
+        """None if the answer is proved right at every size. If it cannot be, this raises."""
+        for place, sizes in enumerate(self._sizes):
+            try:
+                report = self._fault_at(place)
+            except AnswerError as error:
+                return Failure(f"At {named(sizes)}, your function raised an error.\n  {error}")
+            except ClfuseError as error:
+                if self._has_no_device(error):
+                    raise
+                keep = "\n  Keep the starter's parameters." * isinstance(error, DTypeError)
+                return Failure(f"At {named(sizes)}: {error.cause}{keep}")
+            if report is not None:
+                return self._told(place, report, picture)
+        if self._doubts:
+            raise Unproved(f"No fault was found, but that proves nothing. {self._doubts[0]}")
+        return None
+
+    def _has_no_device(self, error: ClfuseError) -> bool:
+        return type(error) is DeviceError and self._harness is None

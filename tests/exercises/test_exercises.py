@@ -10,10 +10,11 @@ import pytest
 
 import clfuse as cf
 from clfuse import exercises
-from clfuse.exercises import attempt, excerpt
-from clfuse.exercises.kernels import KERNELS
-from clfuse.exercises.predictions import PREDICTIONS
+from clfuse.exercises import Number, attempt, excerpt
+from clfuse.exercises.course._tiled import shapes
+from clfuse.exercises.registry import built_in
 
+PREDICTIONS = {name: each for name, each in built_in().items() if isinstance(each, Number)}
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
@@ -52,7 +53,7 @@ def assert_fails_with_a_picture(verdict, pattern):
 def test_every_exercise_is_set_once_and_solved_once():
     names = [name for name, _ in STARTERS]
     assert names == [name for name, _ in SOLUTIONS]
-    assert sorted(names) == sorted([*PREDICTIONS, *KERNELS])
+    assert sorted(names) == sorted(built_in())
     assert len(names) >= 20
 
 
@@ -84,21 +85,21 @@ def test_each_common_slip_has_its_own_reply(name):
 
 
 STARTER_FAULTS = {
-    "swapped_ids": r"M = 1, N = 2\..*out\[0, 1\], was never written",
-    "missing_guard": r"M = 1, N = 1\..*stores out\[1, 0\]",
-    "unsigned_shift": r"M = 1, N = 1\..*never written.*stores out\[0, -3\]",
-    "k_tail": r"M = 1, N = 1, K = 1\..*is 0.0; expected 101",
+    "swapped_ids": r"M = 1, N = 2\..*out\[0, 2\], was never written",
+    "missing_guard": r"M = 1, N = 1\..*stores out\[2, 0\]",
+    "unsigned_shift": r"M = 1, N = 1\..*never written.*stores out\[-1, 2\]",
+    "k_tail": r"M = 1, N = 1, K = 1\..*expected -?\d",
     "row_stride": r"M = 2, N = 1\..*out\[1, 0\], is nan",
     "clamp_edges": r"M = 1, N = 1\..*is nan",
     "leaky": r"M = 1, N = 1\..*never written",
-    "quiet_overread": r"M = 1, N = 1\..*loads bias\[1\]",
-    "load_once": r"results are right.*load 420 cells, and 12 each",
-    "own_gemm": r"M = 1, N = 1, K = 1\..*is 0.0; expected 101",
+    "quiet_overread": r"M = 1, N = 1\..*loads bias\[3\]",
+    "load_once": r"results are right.*loads 420 cells of global memory, and 240",
+    "own_gemm": r"M = 1, N = 1, K = 1\..*expected -?\d",
     "coalesce": r"results are right.*load x\[0, 0\] and x\[1, 0\]",
 }
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", STARTER_FAULTS)
 def test_a_starter_fails_at_its_smallest_shape(name):
     assert_fails_with_a_picture(attempt(name, dict(STARTERS)[name]), STARTER_FAULTS[name])
 
@@ -107,7 +108,7 @@ GUARD = "if (row >= M || col >= N) continue;"
 SUM = "\n            const float sum = x[row * N + col] + bias[col];"
 # For each kernel: a line of its solution, what a student might have written, and the reply.
 NEAR_MISSES = {
-    "swapped_ids": ("out[row * N + col]", "out[row * M + col]", r"M = 2, N = 1\..*never written"),
+    "swapped_ids": ("out[row * N + col]", "out[row * M + col]", r"M = 2, N = 1\..*race on out"),
     "missing_guard": (GUARD + SUM, SUM + GUARD, r"M = 1, N = 1\..*fell outside x"),
     "unsigned_shift": (
         "max((int)get_global_id(0) * 4 - SHIFT, 0)",
@@ -116,20 +117,24 @@ NEAR_MISSES = {
     ),
     "k_tail": ("for (; k < K; k++)", "if (k < K)", r"K = 2\..*wrong"),
     "row_stride": ("out[row * N + col]", "out[row * (N + 3) + col]", r"M = 2, N = 1\..*never"),
-    "clamp_edges": ("min(row + 1, M - 1)", "min(row + 1, N - 1)", r"M = 1, N = 2\..*out\[0, 0\]"),
+    "clamp_edges": (
+        "min(row + 1, M - 1)",
+        "min(row + 1, N - 1)",
+        r"M = 1, N = 2\..*x\[2, 0\]",
+    ),
     "leaky": ("tile > 0, tile, tile / 4", "tile > 0, tile, 0", r"is 0.0; expected -"),
     "quiet_overread": (
         'bias.sampler(cols="partial_last")',
         'bias.sampler(rows="partial_last")',
         "names an axis that .* does not have",
     ),
-    "load_once": ('cols="clamp_to_nearest"', 'cols="clamp_to_border"', r"is 1.0; expected 3.0"),
-    "own_gemm": ('b.sampler(cols="skip")', "b", r"K = 1\..*loads b\[0, 1\]"),
+    "load_once": ('cols="clamp_to_nearest"', 'cols="clamp_to_border"', r"4 of 6 cells are wrong"),
+    "own_gemm": ('b.sampler(cols="skip")', "b", r"K = 1\..*loads b\[0, 3\]"),
     "coalesce": ("item // width, item % width", "item % width, item // width", "outside"),
 }
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", STARTER_FAULTS)
 def test_a_near_miss_fails(name):
     old, new, pattern = NEAR_MISSES[name]
     verdict = attempt(name, changed_solution(name, old, new))
@@ -139,17 +144,15 @@ def test_a_near_miss_fails(name):
     assert (verdict.figure is None) == (name == "quiet_overread")
 
 
-@pytest.mark.parametrize("name", KERNELS)
-def test_the_shapes_meet_every_leftover_from_the_smallest_up(name):
-    exercise = KERNELS[name]
-    (m0, n0), shapes = exercise.tile, exercise.shapes()
-    beyond_one_tile = {(s["M"] % m0, s["N"] % n0) for s in shapes if s["M"] > m0 and s["N"] > n0}
-    assert len(beyond_one_tile) == m0 * n0
-    assert (shapes[0]["M"], shapes[0]["N"]) == (1, 1)
-    areas = [s["M"] * s["N"] for s in shapes]
-    assert areas == sorted(areas)
-    if exercise.k0:
-        assert len({s["K"] % exercise.k0 for s in shapes if s["K"] >= exercise.k0}) == exercise.k0
+@pytest.mark.parametrize("tile", [(1, 1), (1, 4), (2, 4)])
+def test_the_shapes_meet_every_leftover_from_the_smallest_up(tile):
+    (m0, n0), pairs = tile, [(s["M"], s["N"]) for s in shapes(tile)]
+    assert len({(m % m0, n % n0) for m, n in pairs if m > m0 and n > n0}) == m0 * n0
+    assert pairs[0] == (1, 1)
+    assert pairs == sorted(pairs, key=np.prod)
+    assert any(m > n + 2 > 3 for m, n in pairs)
+    assert any(n > m + 2 > 3 for m, n in pairs)
+    assert {s["K"] for s in shapes(tile, k0=4)} >= set(range(1, 12))
 
 
 def test_source_that_does_not_build_is_a_verdict_that_quotes_the_line():
@@ -170,7 +173,7 @@ def test_source_that_does_not_build_is_a_verdict_that_quotes_the_line():
         ("find_the_owner", 35, "a pair of numbers"),
         ("find_the_owner", np.zeros((2, 2)), "a pair of numbers"),
         ("swapped_ids", print, "OpenCL source, as a string"),
-        ("swapped_ids", " ", "takes OpenCL source"),
+        ("swapped_ids", " ", "OpenCL source, as a string"),
         ("leaky", "<script>", "the build function itself"),
     ],
     ids=lambda value: str(value)[:20],

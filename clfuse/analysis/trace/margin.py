@@ -38,12 +38,17 @@ def quoted_line(source: str, line: int) -> str:
     return " ".join("".join(source_lines(source)[line - 1 : line]).split())
 
 
+def is_scattered(cost: SiteCost) -> bool:
+    """A warp that only starts in the middle of a line touches one more, and is not."""
+    is_wide = cost.site.cache_lines > cost.least_lines + 1
+    return is_wide and cost.total_lines > 1.5 * cost.total_least_lines
+
+
 def _notes(cost: SiteCost) -> Iterator[Note]:
     site, what = cost.site, cost.site.what
     if site.bank_conflict > 1:
         yield Note("banks", f"{what}: {site.bank_conflict}-way bank conflict")
-    # A warp that only starts in the middle of a line touches one more, and is not scattered.
-    if site.cache_lines > cost.least_lines + 1 and cost.total_lines > 1.5 * cost.total_least_lines:
+    if is_scattered(cost):
         lines = f"{site.cache_lines} cache lines for a warp, where {cost.least_lines} would do"
         yield Note("coalescing", f"{what}: {lines}")
     if site.active_lanes <= 0.75 * cost.lanes:
