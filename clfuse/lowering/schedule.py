@@ -44,6 +44,8 @@ class Schedule:
     k0_unit: int = 1  # the terms that each of `k0` stands for
     # For attention: the queries and the keys of one block of scores.
     block: Pair = (1, 1)
+    # Its steps along the width of q and along the keys, unless both are `k0`.
+    steps: Pair | None = None
 
 
 def register_bytes(group: Group) -> int:

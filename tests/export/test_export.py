@@ -116,6 +116,14 @@ def test_the_steps_of_a_loop_launch_one_kernel_with_their_own_numbers(host):
     assert_passed(host(cf.fuse(accumulate, cf.Spec((3, 4)), cf.Spec((5, 3, 2)), cf.Spec((2, 4)))))
 
 
+def test_an_attention_with_a_run_time_scale(host):
+    def attend(q, k, v, scale):
+        return cf.attention(q, k, v, causal=True, scale=scale)
+
+    specs = cf.Spec((2, 9, 3)), cf.Spec((2, 7, 3)), cf.Spec((2, 7, 5))
+    assert_passed(host(cf.fuse(attend, *specs, 0.5, gemm="local", tile=(1, 4), work_group=(2, 2))))
+
+
 def test_a_split_product(host):
     assert_passed(host(cf.fuse(np.matmul, cf.Spec((1, 300)), cf.Spec((300, 5)), gemm="split")))
 

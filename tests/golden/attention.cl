@@ -29,6 +29,8 @@ __kernel void attention(
     UNROLL for (int i = 0; i < M0; i++) row_sum[i] = 0.0f;
     float8 acc[M0];
     UNROLL for (int i = 0; i < M0; i++) acc[i] = 0.0f;
+
+    // The keys after this item's last query are skipped.
     const int key_stop = min(row + M0, KEYS);
     for (int key = 0; key < key_stop; key++) {
         // The key's score for each query: their dot product, scaled.

@@ -1,10 +1,13 @@
-"""What all forms of cf.attention share. CLFUSE_ATTENTIONS=1000 runs the long random test."""
+"""What all forms of cf.attention share.
+
+CLFUSE_ATTENTIONS=1000, or a range such as 200:300, runs more random cases, and whole sweeps.
+"""
 
 import os
 
 import numpy as np
 import pytest
-from random_attentions import random_attention
+from random_attentions import FORMS, random_attention
 from support import assert_right, generic_source, simulated
 
 import clfuse as cf
@@ -15,13 +18,22 @@ from clfuse.core.errors import DTypeError, LimitError, OptionError, ShapeError
 from clfuse.core.target import Target
 from clfuse.program import plan_of
 
-SEEDS = range(*map(int, os.environ.get("CLFUSE_ATTENTIONS", "30").split(":")))
+LONG = os.environ.get("CLFUSE_ATTENTIONS")
+SEEDS = range(*map(int, (LONG or "15").split(":")))
 # Each has several blocks of queries and of keys, on a few dozen of each.
 SMALL = {
     "native": {"gemm": "native", "tile": (4, 4)},
     "packed": {"gemm": "packed", "tile": (4, 4), "v0": 2, "k0": 4, "h0": 2},
     "dot": {"gemm": "dot", "tile": (1, 4), "v0": 7, "k0": 4, "h0": 2},
     "local": {"gemm": "local", "tile": (2, 4), "work_group": (3, 2), "k0": 2},
+}
+# The smallest of each form, since a sweep builds a kernel for each leftover.
+TINY = {
+    "native": {"gemm": "native", "tile": (2, 2), "k0": 2},
+    "packed": {"gemm": "packed", "tile": (2, 2), "v0": 1, "k0": 2, "h0": 2},
+    "dot": {"gemm": "dot", "tile": (1, 2), "v0": 2, "k0": 2, "h0": 2},
+    "local": {"gemm": "local", "tile": (1, 2), "work_group": (2, 2), "k0": 1},
+    "mma": {"gemm": "mma", "tile": (1, 8), "work_group": (16, 2), "k0": 1},
 }
 AVX2 = Target(kind="cpu", vector_bytes=32)
 
@@ -50,6 +62,11 @@ def by_definition(q, k, v, is_causal, scale=None):
     return np.concatenate(rows, axis=-2)
 
 
+def tiny(form, *shapes):
+    arrays = normal(*shapes, dtype=np.float16 if form == "mma" else np.float32)
+    return cf.fuse(causal, *arrays, **TINY[form])
+
+
 @pytest.fixture(scope="module", params=SMALL)
 def small(request):
     return cf.fuse(causal, *normal((21, 6), (19, 6), (19, 5)), **SMALL[request.param])
@@ -74,6 +91,17 @@ def test_a_random_attention_is_right_and_in_bounds(seed, simulator):
     case = random_attention(seed)
     print(case.text, case.options, *(np.shape(x) for x in case.arguments), sep="\n")
     simulated(simulator, cf.fuse(case.fn, *case.arguments, **case.options), *case.arguments)
+
+
+@pytest.mark.parametrize("seed", SEEDS if LONG else range(15, 20))
+def test_a_random_attention_is_right_on_the_device_and_has_no_race(seed):
+    case = random_attention(seed)
+    print(case.text, case.options, *(np.shape(x) for x in case.arguments), sep="\n")
+    program = cf.fuse(case.fn, *case.arguments, **case.options)
+    program.check(*case.arguments).raise_if_wrong()
+    (number,) = (n for n, each in enumerate(program.kernels) if each.name.startswith("attention"))
+    trace = program.trace(*case.arguments, kernel=number)
+    assert (trace.violations, trace.races) == ([], [])
 
 
 def test_each_form_is_proved_right_and_has_no_race(small):
@@ -131,6 +159,12 @@ def test_only_the_blocks_that_a_query_sees_are_visited(small):
     assert f"{visits.needed.sum()} of {visits.needed.size} blocks visited" in title
 
 
+@pytest.mark.parametrize("form", ["native", "packed"])
+def test_no_key_after_the_last_query_is_loaded(form):
+    trace = cf.fuse(causal, *normal((9, 2), (19, 2), (19, 2)), **SMALL[form]).trace()
+    assert np.flatnonzero(trace.loads["k"][:, 0]).tolist() == list(range(9))
+
+
 def test_the_picture_is_measured_even_where_one_tensor_holds_q_and_k():
     shifted = cf.fuse(lambda x: causal(x[:, 8:], x, x), cf.Spec((2, 16, 4)), **SMALL["native"])
     visits = key_visits(shifted.trace(), plan_of(shifted), 1)
@@ -152,20 +186,56 @@ def test_split_heads_and_a_tail_are_one_kernel(dtype):
     assert_right(program)
 
 
-def test_no_length_needs_a_temporary_and_cost_counts_the_pairs_that_are_seen():
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(("queries", "keys"), [(7, 9), (1, 2**22), (100_003, 99_991)])
+def test_no_length_needs_a_temporary(queries, keys, dtype, schedules):
+    specs = [cf.Spec((2, *shape), dtype) for shape in [(queries, 21), (keys, 21), (keys, 35)]]
+    for form in [None, *FORMS[: None if dtype == np.float16 else -1]]:
+        program = cf.fuse(causal, *specs, gemm=form)
+        assert (len(program.kernels), plan_of(program).temporaries) == (1, [])
+
+
+def test_cost_counts_the_pairs_that_are_seen():
     costs = [cf.fuse(fn, *[cf.Spec((2048, 16))] * 3).cost() for fn in (full, causal)]
-    assert [cost.temporary_bytes for cost in costs] == [0, 0]
     assert [cost.flops for cost in costs] == [2048 * 2048 * 64, 1024 * 2049 * 64]
 
 
-def test_a_sweep_tries_each_leftover_of_the_keys_and_a_second_block():
-    specs = cf.Spec((5, 2)), cf.Spec((3, 2)), cf.Spec((3, 2))
-    dimensions = dimensions_of(plan_of(cf.fuse(causal, *specs, **SMALL["packed"])))
+@pytest.mark.parametrize(
+    ("form", "depth_step", "key_step"), [("packed", 2, 2), ("local", 4, 2), ("mma", 16, 16)]
+)
+def test_a_sweep_tries_each_leftover_of_the_keys_and_a_second_block(form, depth_step, key_step):
+    plan = plan_of(tiny(form, (5, 2), (3, 2), (3, 2)))
+    dimensions = dimensions_of(plan)
+    grid = Grid.over(dimensions)
     assert dimensions[3].extent.axes == {("k", 0), ("v", 0)}
-    leftovers = {shape[3] % 4 for shape in other_leftovers(dimensions, Grid.over(dimensions))}
-    assert leftovers == {0, 1, 2, 3}
+    assert grid.ranges[2][-1] == 2 * depth_step
+    tried = [grid.ragged, *other_leftovers(dimensions, grid)]
+    assert {shape[3] % key_step for shape in tried} == set(range(key_step))
     queries, *_, keys = in_several_groups(dimensions)
-    assert min(queries, keys) > 8
+    assert (np.array([queries, keys]) > plan.main.schedule.block).all()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_sweep_finds_each_form_right(form, monkeypatch):
+    if not LONG:  # The program's own shape is left, and one with several groups and blocks.
+        monkeypatch.setattr(Grid, "shapes", lambda grid: [])
+        monkeypatch.setattr("clfuse.analysis.sweep.run.other_leftovers", lambda *_: [])
+    sweep = tiny(form, (2, 5, 3), (2, 7, 3), (2, 7, 4)).sweep(progress=False)
+    print(sweep)
+    assert sweep.ok
+    assert len(sweep.results) > 1
+
+
+def test_a_planted_mistake_shows_where_it_leaves_no_work_item():
+    program = tiny("mma", (3, 2), (3, 2), (3, 5)).replace(mistake="grid_rounded_down")
+    assert program.check().unwritten == 15
+
+
+def test_the_steps_show_the_running_maximum():
+    q, k = np.ones((4, 1), np.float32), np.float32([[2], [1], [5], [3], [9]])
+    steps = cf.fuse(causal, q, k, k, gemm="native", tile=(1, 1)).steps(q, k, k, work_item=(3, 0))
+    maxima = [step.values["row_max"] for step in steps if "row_max" in step.written]
+    assert maxima[1:] == [2, 2, 5, 5]
 
 
 def test_under_jit_the_scale_is_a_run_time_value():

@@ -68,11 +68,12 @@ def _has_updates(plan: Plan) -> bool:
 
 def _cuts(plan: Plan, launch: Launch, letter: str) -> Iterator[Cut]:
     schedule = launch.schedule
+    depth_step, key_step = schedule.steps or (schedule.k0, schedule.k0)
     if letter == "KEYS":
-        yield Cut(min(schedule.k0, schedule.block[1]), schedule.block[1])
+        yield Cut(key_step, schedule.block[1])
         return
     place = LETTERS.index(letter)
-    tile = (*schedule.tiling.tile, schedule.k0)[place]
+    tile = (*schedule.tiling.tile, depth_step)[place]
     block = tile * (*schedule.work_group, schedule.k0_unit)[place]
     yield Cut(tile, max(block, schedule.block[0]) if letter == "M" else block)
     if letter == "K" and schedule.k0_unit > 1:

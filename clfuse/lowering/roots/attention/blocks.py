@@ -68,7 +68,8 @@ class BlockFrame(Frame):
         if not sizes.causal:
             return keys
         w.comment("A query sees no later key, so the blocks past the diagonal are skipped.")
-        return w.let("key_stop", w.min(self._first_query + queries, keys))
+        last = keys if sizes.keys <= sizes.queries else self.rows.length
+        return w.let("key_stop", w.min(self._first_query + queries, last))
 
     def enter_tiles(self) -> None:
         w, rows, columns = self.w, self.rows, self.columns

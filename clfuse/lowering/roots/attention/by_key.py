@@ -14,6 +14,7 @@ from clfuse.lowering.roots.attention.operands import AttentionSizes, places, siz
 from clfuse.lowering.roots.fold import combiner, fold_lanes
 from clfuse.lowering.schedule import Schedule, Wanted, fitted, looping, power_of_two_within
 from clfuse.writer import internal
+from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
 
@@ -23,7 +24,8 @@ def schedule(domain: Tiling, sizes: AttentionSizes, options: Wanted, target: Tar
         domain, options.tile or fitted((4, 64) if is_cpu else (1, 16), domain), options
     )
     k0 = power_of_two_within(min(16 if is_cpu else 4, sizes.depth))
-    return replace(looping(tiling, options, target, k0), block=(tiling.tile[0], 1))
+    found = looping(tiling, options, target, k0)
+    return replace(found, block=(tiling.tile[0], 1), steps=(found.k0, 1))
 
 
 def attend(chain: Chain, node: Node) -> Tile:
@@ -36,6 +38,15 @@ def attend(chain: Chain, node: Node) -> Tile:
     k = frame.tensor(k_place, (None, keys, depth))
     v = frame.tensor(v_place, (None, keys, frame.columns))
     rows, cols = frame.load_modes()
+
+    def key_stop() -> Index:
+        if not sizes.causal:
+            return keys
+        w.comment("The keys after this item's last query are skipped.")
+        end = frame.row + m0
+        if frame.rows.is_ragged and sizes.keys > sizes.queries:
+            end = w.min(end, frame.rows.length)
+        return w.let("key_stop", w.min(end, keys))
 
     def add_terms(lanes: Tile, key: Tile, start: int, stop: int) -> None:
         count = step if lanes.shape[1] > 1 else 1
@@ -63,8 +74,7 @@ def attend(chain: Chain, node: Node) -> Tile:
         row_max = w.tile("row_max", (m0, 1), dtype, float(np.finfo(dtype).min))
         row_sum = w.tile("row_sum", (m0, 1), dtype)
         acc = w.tile("acc", w.tile_shape, dtype)
-        stop = w.let("key_stop", w.min(frame.row + m0, keys)) if sizes.causal else keys
-        with w.for_("key", 0, stop) as key:
+        with w.for_("key", 0, key_stop()) as key:
             score, is_seen = scores(key), None
             if sizes.causal and m0 > 1:
                 w.comment("A query sees no later key.")

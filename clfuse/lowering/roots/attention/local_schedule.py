@@ -80,8 +80,8 @@ def schedule(
     domain: Tiling, sizes: AttentionSizes, options: Wanted, target: Target, itemsize: int
 ) -> Schedule:
     if block := best_block(sizes, options, target, itemsize):
-        tiling = retiled(domain, block.tile)
-        return Schedule(tiling, block.work_group, block.k0, "local", block=block.shape)
+        tiling, steps = retiled(domain, block.tile), (VECTOR, block.shape[1])
+        return Schedule(tiling, block.work_group, block.k0, "local", block=block.shape, steps=steps)
     asked = [name for name in ("k0", "work_group", "tile") if options[name]]
     told = "".join(f", {name}={options[name]}" for name in reversed(asked))
     least = min(each.local_bytes(sizes.depth, itemsize) for each in _candidates(options, itemsize))

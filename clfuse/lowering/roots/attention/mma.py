@@ -57,8 +57,9 @@ class _Walk(KeyWalk):
         block = WarpBlock(schedule.tiling.tile, w.work_group, schedule.k0)
         self.piece, self.chunk = w.define("PIECE", PIECE), w.define("CHUNK", CHUNK)
         self.group_size = w.define("GROUP_SIZE", block.items)
-        self.has_column_groups = columns.items > w.work_group[1]
-        used = min(columns.items, w.work_group[1]) * int(columns.tile)
+        across = max(schedule.tiling.grid[1], 1)
+        self.has_column_groups = across > w.work_group[1]
+        used = min(across, w.work_group[1]) * int(columns.tile)
         self.query_pieces, self.key_pieces, self.depth_pieces, self.value_pieces = (
             w.define(f"{name}_PIECES", -(-int(cells) // PIECE))
             for name, cells in (

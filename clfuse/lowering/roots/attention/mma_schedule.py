@@ -136,5 +136,5 @@ def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sch
         raise OptionError(f'An attention with gemm="{form}" {objection}.')
     block = _nearest(sizes_of(node), options, target)
     assert block
-    tiling = retiled(domain, block.tile)
-    return Schedule(tiling, block.work_group, block.k0, form, block=block.shape)
+    tiling, steps = retiled(domain, block.tile), (PIECE, block.shape[1])
+    return Schedule(tiling, block.work_group, block.k0, form, block=block.shape, steps=steps)

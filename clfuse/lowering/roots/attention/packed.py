@@ -35,6 +35,11 @@ def _is_staged(operand: Node, node: Node) -> bool:
     return operand.dtype != register_type(node.dtype) or not is_dense
 
 
+def _side(lanes: int) -> int:
+    """The largest power of two that divides the lanes, up to `_SIDE`."""
+    return min(_SIDE, lanes & -lanes)
+
+
 def _result_rows(width: int, tile: int, step: int) -> int:
     return max(rounded_up(width, tile), rounded_up(width, step))
 
@@ -65,9 +70,10 @@ def fitting(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sche
                 f"attention has {_MAX_LANES} at most. Use v0={_MAX_LANES // tile[0]}."
             )
         k0 = options.k0 or (8 if sums >= 8 * queries else 4)
-        steps = max(-(-min(_KEYS, sizes.keys) // k0), 1)
-        for h0 in [options.h0] if options.h0 else (steps, -(-steps // 2), -(-steps // 4)):
-            found = Schedule(tiling, (1, 1), k0, "packed", v0, h0, block=(queries, h0 * k0))
+        most = max(-(-min(_KEYS, sizes.keys) // k0), 1)
+        for h0 in [options.h0] if options.h0 else (most, -(-most // 2), -(-most // 4)):
+            block, steps = (queries, h0 * k0), (_side(queries), k0)
+            found = Schedule(tiling, (1, 1), k0, "packed", v0, h0, block=block, steps=steps)
             if _local_bytes(node, found) <= target.local_bytes:
                 return found
     return None
@@ -87,7 +93,7 @@ class _Kernel:
         self.q = frame.tensor(q, (None, frame.rows.length, self.depth))
         self.k = frame.tensor(k, (None, self.keys, self.depth))
         self.v = frame.tensor(v, (None, self.keys, self.width))
-        self.side = w.define("SIDE", min(_SIDE, self.lanes & -self.lanes))
+        self.side = w.define("SIDE", _side(self.lanes))
         results = _result_rows(self.width, w.tile_shape[1], self.step)
         self.q_block, self.weights, self.results = (
             w.local(name, (rows, self.lanes), self.dtype)
@@ -162,7 +168,9 @@ class _Kernel:
         rows = self.frame.rows
         is_shifted = rows.is_ragged and rows.name in ("partial_first", "overlap")
         ends_anywhere = is_shifted or rows.each * rows.tile % self.step
-        return bool(self.keys % self.step or (self.sizes.causal and ends_anywhere))
+        if not self.sizes.causal:
+            return self.keys % self.step != 0
+        return bool(min(self.sizes.keys, self.sizes.queries) % self.step or ends_anywhere)
 
     def weigh(self, count: Index, new_max: Tile, row_max: Tile, row_sum: Tile) -> Tile:
         w = self.w
