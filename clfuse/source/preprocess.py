@@ -102,7 +102,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             )
             if token.type in self.t_COMMENT:
                 token.type, token.value = self.t_SPACE, " "
-            if group and _continues_number(group[-1].value, token.value):
+            if group and _continues(group[-1].value, token.value):
                 group[-1].value += token.value
                 continue
             group.append(token)
@@ -158,6 +158,11 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             raise directive.source.error(f"#{directive.value} is not a directive")
         # Other pragmas are hints, such as `unroll`, which would only slow a recorded build.
         return None if directive.value == "pragma" and tokens[0].value == "OPENCL" else True
+
+
+def _continues(before: str, after: str) -> bool:
+    """Whether pcpp has cut one token in two. Its pattern for `^=` leaves the `^` unescaped."""
+    return (before, after) == ("^", "=") or _continues_number(before, after)
 
 
 def _continues_number(before: str, after: str) -> bool:

@@ -54,6 +54,15 @@ def test_lines_are_the_users():
     assert lines(TEXT) == [7, 10]
 
 
+def test_every_compound_assignment_is_one_token():
+    signs = ["+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^"]
+    body = "".join(f"    x[0] {sign}= 3;\n" for sign in signs)
+    found = lines(f"__kernel void k(__global int *x) {{\n{body}}}")
+    assert sorted(found) == sorted(2 * [*range(2, 12)])  # A load and a store on each line.
+    with pytest.raises(BuildError, match="expected expression"):
+        parse("__kernel void k(__global int *x) { x[0] ^ = 3; }")
+
+
 def test_a_syntax_error_has_a_caret_under_the_users_text():
     with pytest.raises(BuildError) as caught:
         parse("#define LONG_NAME 1\n__kernel void k() {\n\t/* é */ int a = LONG_NAME + b;\n}")
