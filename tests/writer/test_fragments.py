@@ -118,6 +118,9 @@ def every_helper(w, x, odd, plain, turned, sums_out, rounded, shuffled):
     b = w.load_fragment(ragged, (0, warp * 16), transposed=True)
     sums = w.tile("sums", (1, 8), value=1)
     w.mma(sums, a, b)
+    # Each operand of mma has its own order of registers, so each is loaded both ways.
+    a_turned = w.load_fragment(block, (0, warp * 16), transposed=True)
+    w.mma(sums, a_turned, w.load_fragment(ragged, (0, warp * 16)))
     other = warps.shuffle_xor(w, "other", sums[:, :1], 5)
     held = a, b, sums, warps.to_fragment(sums), other
     for result, tile in zip((plain, turned, sums_out, rounded, shuffled), held, strict=True):
@@ -135,7 +138,7 @@ def every_helper_in_numpy(x, odd):
     def by_lane(pieces):
         return pieces[:, A_CELLS[0], A_CELLS[1]].reshape(64, 8)
 
-    sums = by_lane(1 + a.astype(np.float32) @ b.astype(np.float32))
+    sums = by_lane(1 + a.astype(np.float32) @ b + a.mT.astype(np.float32) @ b.mT)
     return words(by_lane(a)), words(by_lane(b.mT)), sums, words(sums), sums[item[:, 0] ^ 5, :1]
 
 
