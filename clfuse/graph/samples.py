@@ -20,6 +20,8 @@ def plain_values(rng: np.random.Generator, spec: Spec, shape: Any, whole: bool) 
         wide = np.float64 if spec.dtype == np.float64 else np.float32
         return np.asarray(rng.standard_normal(shape, wide), spec.dtype)
     # No zeros among the small integers, so that every term of a sum counts.
+    if spec.dtype == np.uint8 and not whole:  # Only from 128 does a byte show a mistaken sign.
+        return np.asarray(rng.integers(1, 256, shape, np.uint8))
     values = rng.integers(1, 4 if whole else 100, shape, np.int8)
     if spec.dtype.kind != "u":
         values = values * (1 - 2 * rng.integers(0, 2, shape, np.int8))

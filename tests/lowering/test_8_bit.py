@@ -120,6 +120,16 @@ def test_a_step_that_gives_a_constant_still_fills_its_tile():
     np.testing.assert_array_equal(program(x, b), np.isfinite(x) @ b)
 
 
+def test_check_finds_a_byte_that_is_read_with_a_sign():
+    a, b, *_ = arrays(3, 4, 5)
+    program = cf.fuse(lambda a, b: wide(a) @ wide(b), a, b, tile=(1, 1), k0=1)
+    signed = program.source.replace("uchar", "char")
+    edited = program.with_source(
+        signed.replace("const char *restrict a", "const uchar *restrict a")
+    )
+    assert edited.check().outcome == "wrong"
+
+
 def test_the_tools_take_an_8_bit_product():
     given = arrays(7, 11, 19)
     program = cf.fuse(layer, *given, **SMALL)
