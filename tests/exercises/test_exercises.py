@@ -1,44 +1,22 @@
 """The lessons' starters fail, the solutions pass, and so-nearly-right answers do not."""
 
 import re
-from pathlib import Path
-from unittest import mock
 
-import nbformat
 import numpy as np
 import pytest
+from answers import SOLUTIONS, answers_in, solution_file, starters
 
 import clfuse as cf
-from clfuse import exercises
 from clfuse.exercises import Number, attempt, excerpt
 from clfuse.exercises.course._tiled import shapes
 from clfuse.exercises.registry import built_in
 
 PREDICTIONS = {name: each for name, each in built_in().items() if isinstance(each, Number)}
-NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
-
-
-def answers_in(texts):
-    """What this code would hand to `attempt`, in order, without judging it."""
-    found = []
-    with mock.patch.object(exercises, "attempt", lambda *given: found.append(given)):
-        for text in texts:
-            exec(text, {"attempt": exercises.attempt, "print": lambda *_: None})
-    return found
-
-
-SOLUTION_FILES = [path.read_text("utf-8") for path in sorted(NOTEBOOKS.glob("solutions/*.py"))]
-SOLUTIONS = answers_in(SOLUTION_FILES)
-STARTERS = answers_in(
-    cell.source
-    for path in sorted(NOTEBOOKS.glob("*.ipynb"))
-    for cell in nbformat.read(path, as_version=4).cells
-    if "exercise" in cell.metadata.get("tags", [])
-)
+STARTERS = starters()
 
 
 def changed_solution(name, old, new):
-    (text,) = (text for text in SOLUTION_FILES if f'attempt("{name}"' in text)
+    text = solution_file(name)
     assert text.count(old) == 1
     return dict(answers_in([text.replace(old, new)]))[name]
 
