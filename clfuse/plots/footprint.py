@@ -28,6 +28,7 @@ class FootprintPanel:
     stored: Cells = ()
     outside: Cells = ()
     length: int | None = None  # of the one axis that the plane wraps, if it does
+    height: int = 0  # of each matrix that it stacks
 
 
 def footprint_map(panels: Mapping[str, FootprintPanel], title: str) -> Figure:
@@ -41,7 +42,7 @@ def _footprint(name: str, panel: FootprintPanel) -> CellMap:
     strays = Strays(panel.shape, panel.outside)
     window = strays.widen(Viewport(*map(_band, panel.shape, (rows, columns))))
     size = panel.length or f"{panel.shape[0]} × {panel.shape[1]}"
-    cells = CellMap(f"{name}: {size}{strays.note}", panel.shape, window, panel.length)
+    cells = CellMap(f"{name}: {size}{strays.note}", panel.shape, window, panel.length, panel.height)
     loaded, via_local, stored = map(window.mask, touched)
     cells.fill(cells.inside & ~(loaded | via_local | stored), Fill("not touched", style.PALE))
     cells.fill(loaded & ~via_local, Fill("loaded from global memory", style.BLUE))
@@ -84,6 +85,6 @@ def work_item_map(footprint: Footprint, shapes: Mapping[str, Sequence[int]], bas
             folding.cells(np.asarray(x)) for x in (*found, outside)
         )
         panels[name] = FootprintPanel(
-            folding.plane, loaded, via_local, stored, strays, folding.length
+            folding.plane, loaded, via_local, stored, strays, folding.length, folding.height
         )
     return footprint_map(panels, f"Work-item {footprint.work_item}, {basis}")

@@ -27,7 +27,8 @@ _DIFFERS = Stroke("differs from the prediction", style.RED, 2.0)
 class CountPanel:
     """A plane of counts, the (row, col) cells accessed outside it, and its cells of no element.
 
-    `length` is that of the one axis that the plane wraps, if it does.
+    `length` is that of the one axis that the plane wraps, if it does, and `height` that of each
+    matrix that it stacks. `landings` counts the accesses outside whose address is a cell's.
     """
 
     counts: NDArray[Any]
@@ -35,6 +36,12 @@ class CountPanel:
     padding: Cells = ()
     gaps: NDArray[np.bool_] | None = None
     length: int | None = None
+    height: int = 0
+    landings: NDArray[Any] | int = 0
+
+    @property
+    def totals(self) -> NDArray[Any]:
+        return np.asarray(np.add(self.counts, self.landings))
 
 
 def count_map(
@@ -51,12 +58,12 @@ def count_map(
 
 
 def count_panel_map(title: str, panel: CountPanel, *, ax: Axes | None = None) -> Figure:
-    return show([_counts(title, panel, count_scale([panel.counts]))], ax=ax)
+    return show([_counts(title, panel, count_scale([panel.totals]))], ax=ax)
 
 
 def count_maps(panels: Mapping[str, CountPanel], title: str = "") -> Figure:
     """Draw several planes of counts with one legend, each under its key."""
-    scale = count_scale(panel.counts for panel in panels.values())
+    scale = count_scale(panel.totals for panel in panels.values())
     maps = [_counts(name, panel, scale) for name, panel in panels.items()]
     if maps:  # List the levels in rising order, whichever panel has them.
         maps[0].keys[:0] = [fill for *_, fill in scale if any(fill in m.keys for m in maps)]
@@ -70,10 +77,12 @@ def owner_map(
     *,
     ax: Axes | None = None,
     length: int | None = None,
+    height: int = 0,
 ) -> Figure:
     """Draw which work-item stored each cell, by row-major index over (batch, *grid), or -1."""
     owner = as_plane("owner", owner).astype(np.int64, copy=False)
-    cells = CellMap(title, owner.shape, corners(owner.shape).revealing([owner < 0]), length)
+    window = corners(owner.shape).revealing([owner < 0])
+    cells = CellMap(title, owner.shape, window, length, height)
     paint_owners(cells, cells.window.take(owner, -1), grid)
     return show([cells], ax=ax)
 
@@ -118,17 +127,19 @@ def predicted_and_measured(
 
 
 def _counts(title: str, panel: CountPanel, scale: Scale) -> CellMap:
-    counts = as_plane("counts", panel.counts).astype(np.int64, copy=False)
+    counts = as_plane("counts", panel.totals).astype(np.int64, copy=False)
     gaps = np.zeros(counts.shape, bool) if panel.gaps is None else panel.gaps
     gaps = as_plane("gaps", gaps, counts.shape).astype(bool, copy=False)
     strays = Strays(counts.shape, panel.violations, panel.padding)
     levels = [(counts >= low) & (counts <= high) & ~gaps for low, high, _ in scale]
     touched_gaps = gaps & (counts > 0)
     window = strays.widen(corners(counts.shape)).revealing([*levels, touched_gaps, gaps])
-    cells = CellMap(title + strays.note, counts.shape, window, panel.length)
+    cells = CellMap(title + strays.note, counts.shape, window, panel.length, panel.height)
     untouched = window.take(gaps & ~touched_gaps, False)
     paint_counts(cells, np.where(untouched, -1, window.take(counts, -1)), scale)
     cells.fill(untouched, _GAP)
     cells.fill(window.take(touched_gaps, False), _TOUCHED_GAP)
+    landed = np.broadcast_to(panel.landings, counts.shape) > 0
+    cells.outline(window.take(landed, False), style.LANDING)
     strays.paint(cells)
     return cells

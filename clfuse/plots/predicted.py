@@ -24,6 +24,7 @@ _TITLES = {
 KINDS = tuple(_TITLES)
 _REGION_COLOURS = (style.SKY, style.YELLOW, style.ORANGE, style.PURPLE)
 _DROPPED = Fill("overhang: not stored", style.WHITE, "xxxx", style.GREY)
+_UNKNOWN = Fill("overhang", style.WHITE, "xxxx", style.GREY)
 _MASKED = Fill("overhang: masked by the guard", style.WHITE, "\\\\\\\\", style.GREY)
 _PADDING = Fill("overhang: padding, really stored", style.PALE, "....", "#555555")
 
@@ -85,8 +86,12 @@ def paint_prediction(
     group: tuple[int, int] | None,
     at: tuple[Indices, Indices],
     verb: str = "stored",
+    keeps_strategy: bool = True,
 ) -> None:
-    """`at` has the row and the column in the tiling of each shown cell. The two broadcast."""
+    """`at` has the row and the column in the tiling of each shown cell. The two broadcast.
+
+    Unless the kernel `keeps_strategy` at its edges, nothing is said of what it does beyond them.
+    """
     (y, x), rows, columns = at, tiling.rows, tiling.columns
     item_row, item_column = items_at(rows, y), items_at(columns, x)
     busy = (item_row < rows.items) & (item_column < columns.items)
@@ -105,7 +110,10 @@ def paint_prediction(
         twice = cells.inside & (computed > 1)
         cells.fill(twice & (stored == 1), Fill("computed twice, stored once", hatch="////"))
         cells.fill(twice & (stored > 1), Fill("computed and stored twice", hatch="xxx"))
-    _paint_overhang(cells, tiling, busy & ~cells.inside, at)
+    if keeps_strategy:
+        _paint_overhang(cells, tiling, busy & ~cells.inside, at)
+    else:
+        cells.fill(busy & ~cells.inside, _UNKNOWN)
     cells.outline(_distinct(item_row, item_column), style.TILE_BORDER)
     if group:
         launched = _launched(rows, group[0]) * _launched(columns, group[1])

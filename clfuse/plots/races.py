@@ -35,7 +35,8 @@ def race_cells(record: Record, races: Races, places: Array, chosen: Race, title:
     folding = Folding.of(races.spec.shape)
     cells = folding.cells(cells_at(races.spec, races.positions[places]))
     ringed = tuple(folding.cells(np.array([chosen.index]))[0].tolist())
-    shown = CellMap(title, folding.plane, corners(folding.plane).including(*ringed), folding.length)
+    window = corners(folding.plane).including(*ringed)
+    shown = CellMap(title, folding.plane, window, folding.length, folding.height)
     paint_races(shown, record, races, places, cells)
     shown.ring(ringed, f"{chosen.tensor}{list(chosen.index)}")
     return shown

@@ -63,6 +63,7 @@ def error_cells(
     tiling: Tiling | None,
     error: NDArray[Any] | None,
     length: int | None = None,
+    height: int = 0,
 ) -> CellMap:
     """The layers of the map. The window grows to show the worst cell, and one of each status."""
     ratio = np.where(np.isnan(ratio), np.inf, ratio)
@@ -74,7 +75,7 @@ def error_cells(
     worst = divmod(int(candidates.argmax()), ratio.shape[1]) if candidates.any() else None
     window = (window.including(*worst) if worst else window).revealing(masks)
 
-    cells = CellMap(title, ratio.shape, window, length)
+    cells = CellMap(title, ratio.shape, window, length, height)
     right, shown = window.take(masks[_RIGHT], False), window.take(ratio, 0)
     level = np.searchsorted([high for high, _ in _RIGHT_LEVELS], shown)
     for index, (_, fill) in enumerate(_RIGHT_LEVELS):
@@ -102,7 +103,10 @@ def result_map(name: str, cells: Cells, tiling: Tiling | None, ax: Axes | None) 
         folding = Folding.of(ratio.shape)
         ratio, error = folding.values(ratio), folding.values(cells.error)
         codes, window = folding.values(cells.codes.astype(np.int8), -1), corners(folding.plane)
-        return show([error_cells(ratio, codes, title, window, None, error, folding.length)], ax=ax)
+        shown = error_cells(
+            ratio, codes, title, window, None, error, folding.length, folding.height
+        )
+        return show([shown], ax=ax)
     if tiling.column_axes > 1 or not ratio.size or ratio.size != np.prod(tiling.shape):
         shape = plane_shape(ratio.shape)
         ratio, codes, error = (values.reshape(shape) for values in maps)

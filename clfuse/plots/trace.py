@@ -11,7 +11,7 @@ from clfuse.analysis.trace.footprint import tensor_shapes
 from clfuse.analysis.trace.group import group_name
 from clfuse.analysis.trace.run import Trace
 from clfuse.analysis.trace.swizzles import swizzle_of
-from clfuse.analysis.trace.touches import Touches
+from clfuse.analysis.trace.touches import Touches, landings_in
 from clfuse.analysis.trace.violations import Violations
 from clfuse.analysis.trace.visits import key_visits
 from clfuse.analysis.trace.warps import LANES, Groups
@@ -172,7 +172,9 @@ class TraceMaps:
         else:
             owner = self.trace.owner[name]
         plane, title = folding.values(owner, -1), self._title("Owners", name)
-        return owner_map(plane, sizes[1::-1], title, ax=ax, length=folding.length)
+        return owner_map(
+            plane, sizes[1::-1], title, ax=ax, length=folding.length, height=folding.height
+        )
 
     def _marked(self, found: Iterable[Violations | None], name: str) -> Array:
         rank = len(self._specs[name].shape)
@@ -185,20 +187,29 @@ class TraceMaps:
             self._marked((found.outside() for found in own), name),
             self._marked((found.padding() for found in own), name),
         ]
+        landings = landings_in(own, spec)
         if (pitch := _row_pitch(spec)) is None:
             folding = Folding.of(spec.shape)
             strays, padding = map(folding.cells, marks)
-            return CountPanel(folding.values(counts), strays, padding, length=folding.length)
+            counts, landings = folding.values(counts), folding.values(landings)
+            return CountPanel(
+                counts, strays, padding, None, folding.length, folding.height, landings
+            )
         if layout_of(spec).offset % pitch + spec.shape[-1] > pitch:
             spec = Spec(spec.shape, spec.dtype, spec.strides)  # Its rows would be drawn broken.
         memory: Array = np.full(-(-span_of(spec) // pitch) * pitch, -1)
-        view_of(memory, spec)[...] = counts
-        memory, layout = memory.reshape(-1, pitch), layout_of(spec)
+        landed = np.zeros_like(memory)
+        view_of(memory, spec)[...], view_of(landed, spec)[...] = counts, landings
+        memory, landed, layout = (
+            memory.reshape(-1, pitch),
+            landed.reshape(-1, pitch),
+            layout_of(spec),
+        )
         placed = []
         for indices in marks:
             row, start = np.divmod(layout.offsets([*indices.T[:-1], np.array(0)]), pitch)
             placed.append(np.stack([row, start + indices[:, -1]], axis=1))
-        return CountPanel(np.maximum(memory, 0), placed[0], placed[1], memory < 0)
+        return CountPanel(np.maximum(memory, 0), placed[0], placed[1], memory < 0, landings=landed)
 
     def _beside_prediction(self, name: str, batch: int) -> Figure:
         if not self._launch.is_tiled:
@@ -218,9 +229,10 @@ class TraceMaps:
             )
         batch = whole_number("batch", batch, 0, tiling.batches - 1)
         planes = (tiling.batches, tiling.rows.length, tiling.columns.length)
+        landings = landings_in(self._touches(name, "store"), self._specs[name])
         stores, owner = (
-            (runs_in(found[name], part) if part else found[name]).reshape(planes)[batch]
-            for found in (self.trace.stores, self.trace.owner)
+            (runs_in(found, part) if part else found).reshape(planes)[batch]
+            for found in (self.trace.stores[name] + landings, self.trace.owner[name])
         )
         if part:  # Strays are known by their place in the whole tensor, which "stores" shows.
             return predicted_and_measured(tiling, stores, owner, np.zeros((0, 2), np.int64))

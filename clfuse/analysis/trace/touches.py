@@ -117,6 +117,10 @@ class Touches:
         lanes = self._elements()
         return lanes.where(~self._is_inside(lanes.positions))
 
+    def landings(self) -> Array:
+        """The positions of the cells that strays reach, as one past a row reaches the next row."""
+        return np.zeros(0, np.int64)  # Known only by its offset, that is no stray.
+
     def beside_part(self) -> AccessParts:
         """The elements that are in the tensor, but not in the part that the kernel updates."""
         lanes, is_other = self.inside(), np.zeros(span_of(self.spec), bool)
@@ -210,6 +214,12 @@ class ViewTouches(Touches):
         cells = self._cells()
         return self._pick(cells, ~self._within(cells, self.view.layout))
 
+    def landings(self) -> Array:
+        if self.view.unpadded:  # Its addresses are those of a padded copy.
+            return super().landings()
+        positions = self.strays().positions
+        return np.asarray(positions[self._is_inside(positions)])
+
     def outside(self) -> Violations:
         cells = self._cells()
         return self._listed(cells, ~self._within(cells, self.view.layout))
@@ -275,6 +285,14 @@ def touches_in(plan: Plan, launch: Launch, record: Record) -> list[Touches]:
         else:
             found.append(Touches(each, spec, launch))
     return found
+
+
+def landings_in(found: Iterable[Touches], spec: Spec) -> Array:
+    """For each cell of their tensor, how many accesses outside it have that cell's address."""
+    positions = np.concatenate([np.zeros(0, np.int64), *(each.landings() for each in found)])
+    if not len(positions):
+        return np.broadcast_to(np.int64(0), spec.shape)
+    return view_of(np.bincount(positions, minlength=span_of(spec)), spec)
 
 
 def all_violations(found: Iterable[Touches]) -> Sequence[Violation]:

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from clfuse.analysis.trace.run import Trace
+from clfuse.analysis.trace.touches import landings_in
 from clfuse.core.layout import Array
 from clfuse.explorer.maps.canvas import Canvas, Drawing, MapKind, TensorMap, cell_map, times
 from clfuse.explorer.maps.owners import owners_of, revealing_unstored
@@ -14,6 +15,7 @@ from clfuse.explorer.maps.planes import Plane
 from clfuse.explorer.state import measures
 from clfuse.explorer.state.remembering import remembered
 from clfuse.explorer.state.touching import as_seen_by, group_of, local_specs
+from clfuse.plots.draw import style
 from clfuse.plots.draw.layers import count_scale, paint_counts
 from clfuse.plots.draw.viewport import Viewport
 
@@ -26,6 +28,11 @@ def _local_loads(trace: Trace, group: tuple[int, ...]) -> dict[str, Array]:
             counts = np.bincount(each.inside().positions, minlength=math.prod(each.spec.shape))
             found[each.tensor] += counts.reshape(each.spec.shape)
     return found
+
+
+def _landings(trace: Trace, name: str, kind: str) -> Array | None:
+    own = [each for each in trace.touches if (each.tensor, each.kind) == (name, kind)]
+    return landings_in(own, own[0].spec) if own and trace.faults else None
 
 
 def _draw(canvas: Canvas, trace: Trace) -> Drawing:
@@ -44,6 +51,11 @@ def _draw(canvas: Canvas, trace: Trace) -> Drawing:
         cells.title = f"{name}{plane.remark}, {verb}"
         counts = local if plane.is_local else trace.stores if is_stored else trace.loads
         shown = plane.take(counts[name], window, -1)
+        kind = "store" if is_stored else "load"
+        if not plane.is_local and (landings := _landings(trace, name, kind)) is not None:
+            landed = plane.take(landings, window, 0)
+            shown = shown + landed
+            cells.outline(landed > 0, style.LANDING)
         if not is_stored:
             return TensorMap(plane, cells, lambda n: f"loaded {times(n)}" * (n >= 0), (shown,))
         owners, describe = owners_of(trace, plane, window)

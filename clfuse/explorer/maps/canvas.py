@@ -204,7 +204,9 @@ def title_of(plane: Plane) -> str:
 
 
 def cell_map(plane: Plane, window: Viewport) -> CellMap:
-    return CellMap(title_of(plane), plane.shape, window, plane.length)
+    cells = CellMap(title_of(plane), plane.shape, window, plane.length)
+    cells.planes = cells.inside * plane.blocks(window)
+    return cells
 
 
 def blank_map(plane: Plane, window: Viewport) -> TensorMap:

@@ -18,6 +18,8 @@ def _draw(canvas: Canvas, kind: str, group: tuple[int, int] | None = None) -> Dr
     scene, (rows, columns) = canvas.scene, canvas.scene.axes
     is_copy = scene.launch.packing is not None
     verb = "copied" if is_copy else "stored"
+    is_generated = is_copy or scene.launch.group is not None
+    keeps_strategy = is_generated and not (scene.launch.schedule.mistake or scene.launch.is_text)
 
     def describe(row: int, col: int, is_inside: bool, computed: int, stored: int) -> str:
         if min(row, col) < 0:
@@ -31,7 +33,7 @@ def _draw(canvas: Canvas, kind: str, group: tuple[int, int] | None = None) -> Dr
         if plane is not canvas.plane:
             return None
         cells, (y, x) = cell_map(plane, window), plane.in_tiling(window)
-        paint_prediction(cells, scene.tiling, kind, group, (y, x), verb)
+        paint_prediction(cells, scene.tiling, kind, group, (y, x), verb, keeps_strategy)
         computed = rows.compute_counts(y) * columns.compute_counts(x)
         stored = rows.store_counts(y) * columns.store_counts(x)
         items = items_at(rows, y), items_at(columns, x)

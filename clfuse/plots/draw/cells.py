@@ -25,6 +25,7 @@ from clfuse.plots.draw.viewport import Band, Mask, Viewport, attach
 
 _BREAK = Stroke("cells left out", GREY, 1.6, ":")
 _TENSOR_BORDER = Stroke("", INK, 1.4)
+_PLANE_BORDER = Stroke("border between planes", INK, 1.4)
 _CELL_BORDER = Stroke("", "#FFFFFF90", 0.5)
 _MAX_LABELS = 700  # More than this never have room.
 _DATA_CELL, _WIDE_CELL = 19, 34  # The points that two digits need, and four.
@@ -50,11 +51,17 @@ def as_plane(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None)
 class CellMap:
     """The picture of a plane of `shape`. Every array given to it is shaped as the window.
 
-    With a `length`, the plane is one axis of so many cells, wrapped into rows.
+    With a `length`, the plane is one axis of so many cells, wrapped into rows. With a `height`,
+    it is a stack of matrices of so many rows.
     """
 
     def __init__(
-        self, title: str, shape: tuple[int, ...], window: Viewport, length: int | None = None
+        self,
+        title: str,
+        shape: tuple[int, ...],
+        window: Viewport,
+        length: int | None = None,
+        height: int = 0,
     ) -> None:
         self.title, self.shape, self.window, self.length = title, shape, window, length
         self.inside = window.inside(shape)
@@ -69,6 +76,10 @@ class CellMap:
         self.data: Data | None = None
         # Of planes that lie side by side, such as an image's channels. Each counts its own columns.
         self.plane_width = 0
+        # A number from 1 for each cell inside, which differs between the planes.
+        self.planes = self.inside * (1 + (window.rows.cells[:, None] // height if height else 0))
+        if height:
+            self.borders.append((self.planes, _PLANE_BORDER))
 
     @property
     def row_step(self) -> int:
@@ -78,7 +89,8 @@ class CellMap:
     @property
     def legend(self) -> list[Key]:
         is_broken = max(len(self.window.rows.spans), len(self.window.columns.spans)) > 1
-        return self.keys + [_BREAK] * is_broken
+        is_stack = any(stroke is _PLANE_BORDER for _, stroke in self.borders)
+        return self.keys + [_PLANE_BORDER] * is_stack + [_BREAK] * is_broken
 
     def fill(self, mask: Mask, fill: Fill) -> None:
         """Colour and hatch cells. A meaning that no shown cell has stays out of the legend."""
@@ -115,12 +127,15 @@ class CellMap:
 
     def name_regions(self, regions: NDArray[Any], grid: tuple[int, ...]) -> None:
         """Write its place in `grid` into each work-item's rectangle. Negative regions have none."""
+        # One that spans planes is named in each, or their border would strike the name out.
+        count = int(self.planes.max(initial=0)) + 1
+        regions = np.where(regions < 0, -1, regions * count + self.planes)
         items, first, area = np.unique(regions, return_index=True, return_counts=True)
         if len(items) > _MAX_LABELS:
             return
         last = regions.size - 1 - np.unique(regions.ravel()[::-1], return_index=True)[1]
         y, x = self.window.rows.positions, self.window.columns.positions
-        for item, start, stop, cells in zip(items, first, last, area, strict=True):
+        for item, start, stop, cells in zip(items // count, first, last, area, strict=True):
             (top, left), (bottom, right) = divmod(start, len(x)), divmod(stop, len(x))
             height, width = y[bottom] - y[top] + 1, x[right] - x[left] + 1
             if item >= 0 and cells == height * width:

@@ -33,6 +33,12 @@ class Folding:
         """Of a wrapped axis, whose last row may be short."""
         return self.shape[0] if self.width else None
 
+    @property
+    def height(self) -> int:
+        """The rows of each matrix, if several are stacked, and otherwise 0."""
+        sizes = [size for size in self.shape[:-1] if size > 1]
+        return sizes[-1] if len(sizes) > 1 else 0
+
     def values(self, tensor: Array, blank: int = 0) -> Array:
         if self.width:
             tensor = np.pad(tensor, (0, -len(tensor) % self.width), constant_values=blank)

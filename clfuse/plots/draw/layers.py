@@ -27,16 +27,21 @@ _FAR = Fill("far outside the tensor, drawn at the rim", "#882255", "++", style.W
 def paint_owners(
     cells: CellMap, owner: Indices, grid: tuple[int, ...], verb: str = "stored"
 ) -> None:
-    """Colour, border and name the cells of each work-item. `grid` has one axis or two."""
+    """Colour, border and name the cells of each work-item. `grid` has one axis or two.
+
+    Owners count on through the batches, and are named with theirs if several are shown.
+    """
     owned = cells.inside & (owner >= 0)
     if owned.any():
         grid = tuple(max(size, 1) for size in grid)
         row, column = np.divmod(owner[owned] % np.prod(grid), grid[-1])
         row = row if len(grid) > 1 else column // 2
         cells.colours[owned] = to_rgba_array(style.ITEM_COLOURS)[row % 2 * 2 + column % 2]
-        cells.keys.append(
-            Swatches(f"{verb} by work-item" + " row,col" * (len(grid) > 1), style.ITEM_COLOURS)
-        )
+        batches = owner[owned] // np.prod(grid)
+        if len(grid) > 1 and batches.min() < batches.max():
+            grid = (int(batches.max()) + 1, *grid)
+        names = ("", " row,col", " batch,row,col")[len(grid) - 1]
+        cells.keys.append(Swatches(f"{verb} by work-item{names}", style.ITEM_COLOURS))
         cells.outline(np.where(owned, owner + 1, 0), replace(style.TILE_BORDER, label=""))
         cells.name_regions(np.where(owned, owner, -1), grid)
     cells.fill(cells.inside & ~owned, Fill(f"{verb} by nobody", style.WHITE, "////", style.GREY))

@@ -72,4 +72,5 @@ Key = Fill | Swatches | Stroke
 
 TILE_BORDER = Stroke("tile border", "#555555", 0.7)
 VIOLATION = Fill("access outside the tensor", MAGENTA, "xxxx")
+LANDING = Stroke("an access outside lands here, and is counted", MAGENTA, 2.0)
 PADDING = Fill("padding, really accessed", PALE, "....", "#555555")
