@@ -205,7 +205,7 @@ def title_of(plane: Plane) -> str:
 
 def cell_map(plane: Plane, window: Viewport) -> CellMap:
     cells = CellMap(title_of(plane), plane.shape, window, plane.length)
-    cells.planes = cells.inside * plane.blocks(window)
+    cells.planes = np.where(cells.inside, plane.blocks(window), 0)
     return cells
 
 
