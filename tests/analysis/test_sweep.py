@@ -1,5 +1,6 @@
 """A sweep covers what it claims, and is never more lenient than a check."""
 
+import numpy as np
 import pytest
 
 import clfuse as cf
@@ -118,3 +119,12 @@ def test_the_text_of_a_variance_is_right_at_other_lengths():
     program = cf.fuse(lambda x: x.var(-1), cf.Spec((8, 36)), k0=4, work_group=(1, 1))
     sweep = program.with_source(program.source).sweep(progress=False)
     assert sweep.ok and len({n for _, n in sweep.results}) > 2
+
+
+def test_a_sweep_seeks_values_for_the_far_ends_of_a_clip():
+    def saturated(x, y):
+        return np.clip(x * y // 4096, -128, 127)
+
+    spec = cf.Spec(9, np.int32)
+    sweep = cf.fuse(saturated, spec, spec, tile=(1, 2), work_group=(1, 1)).sweep(progress=False)
+    assert repr(sweep).startswith("All ")

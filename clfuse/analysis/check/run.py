@@ -131,11 +131,15 @@ def check(
     *,
     sweeping: bool = False,
     seed: int = 0,
+    thorough: bool = False,
 ) -> Report:
-    """With no arguments it runs several samples, and reports the first that shows a fault."""
+    """With no arguments it runs several samples, and reports the first that shows a fault.
+
+    A sweep seeks no samples for rare branches, unless it asks to be `thorough`.
+    """
     if arguments is not None:
         return check_once(harness, plan, arguments, sweeping=sweeping)
-    first, *others = telling_samples(plan, seed, thorough=not sweeping)
+    first, *others = telling_samples(plan, seed, thorough=thorough or not sweeping)
     doubts = Doubts(ties_count=True)
 
     audit = Audit()

@@ -95,6 +95,9 @@ def sweep(harness: Harness, base: Plan, progress: Progress) -> Sweep:
         seed = 0 if shape == own else hash(shape[:3]) % 2**16
         try:
             report = check(harness, plan, None, sweeping=shape != own, seed=seed)
+            # The usual samples may miss a branch, such as the ends of a clip.
+            if report.outcome == "inconclusive" and shape != own:
+                report = check(harness, plan, None, sweeping=True, seed=seed, thorough=True)
         except IndexingError:  # At this size there are no indices that fit.
             refused.add(shape)
             return False
