@@ -117,7 +117,7 @@ def _inside(view: ir.BufferView, index: tuple[ir.Expr, ...]) -> list[ir.Expr]:
 
 
 def _stays_inside(call: ir.WarpCall) -> ir.Expr:
-    def box(place: ir.Place, *last: ir.Expr | int) -> ir.Expr:
+    def box(place: ir.FirstCell, *last: ir.Expr | int) -> ir.Expr:
         corners = place.at, warps.moved(place, *last)
         tests = dict.fromkeys(test for at in corners for test in _inside(place.view, at))
         return ir.all_of(tests) or ir.Const(ir.FLAG, True)

@@ -171,7 +171,9 @@ class Barrier(Statement):
     fences_global: bool = False
 
 
-class Place(NamedTuple):
+class FirstCell(NamedTuple):
+    """Where the piece of a buffer that a warp call touches starts."""
+
     view: BufferView
     at: tuple[Expr, ...]
 
@@ -187,7 +189,7 @@ class WarpCall(Statement):
     op: WarpOp
     operands: tuple[Expr, ...] = ()
     target: Expr | None = None
-    places: tuple[Place, ...] = ()
+    places: tuple[FirstCell, ...] = ()
     twin: Body = ()
 
 

@@ -66,14 +66,16 @@ def pair_start(lane: ir.Expr | int, pair: int) -> tuple[ir.Expr, ir.Expr]:
     )
 
 
-def moved(place: ir.Place, *steps: ir.Expr | int) -> tuple[ir.Expr, ...]:
+def moved(place: ir.FirstCell, *steps: ir.Expr | int) -> tuple[ir.Expr, ...]:
     """Its coordinates, with these added to the last ones."""
     kept = len(place.at) - len(steps)
     added = zip(place.at[kept:], steps, strict=True)
     return (*place.at[:kept], *(ir.index_op(Opcode.ADD, at, step) for at, step in added))
 
 
-def fragment_load(target: ir.Expr, piece: ir.Place, transposed: bool, lane: ir.Expr) -> ir.WarpCall:
+def fragment_load(
+    target: ir.Expr, piece: ir.FirstCell, transposed: bool, lane: ir.Expr
+) -> ir.WarpCall:
     def load(cells: ir.Expr, *steps: ir.Expr) -> ir.Statement:
         return ir.Assign(cells, ir.Load(cells.type, piece.view, moved(piece, *steps)))
 
@@ -97,12 +99,12 @@ def fragment_load(target: ir.Expr, piece: ir.Place, transposed: bool, lane: ir.E
     return ir.WarpCall(op, (), target, (piece,), twin)
 
 
-def is_aligned(place: ir.Place) -> bool:
+def is_aligned(place: ir.FirstCell) -> bool:
     """Whether its address is sure to be a multiple of 16 bytes."""
     return ir.multiple_of(ir.address(place.view.layout, place.at)) % CHUNK == 0
 
 
-def chunk_copy(to: ir.Place, source: ir.Place, count: ir.Expr) -> ir.WarpCall:
+def chunk_copy(to: ir.FirstCell, source: ir.FirstCell, count: ir.Expr) -> ir.WarpCall:
     """Staged if the source is aligned, and else made at once."""
     half, n = ir.Type(ir.HALF), ir.Name(ir.INDEX, "cl_cell")
     cells = ir.Name(half, "cl_halves")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
-from clfuse.analysis.trace.fragments import Multiplication, Piece
+from clfuse.analysis.trace.fragments import LaneCells, Multiplication
 from clfuse.core.layout import Array
 from clfuse.ir.warps import LANES, PIECE
 from clfuse.plots.draw import style
@@ -62,7 +62,7 @@ def _axis(values: Array) -> Array:
     return np.arange(low, high + 1) if high - low < 2 * PIECE else np.unique(values)
 
 
-def _plane(piece: Piece) -> tuple[Array, Array]:
+def _plane(piece: LaneCells) -> tuple[Array, Array]:
     """Each cell's row and column. Leading axes are stacked, and a vector is wrapped."""
     cells = piece.cells if piece.cells.shape[1] else np.zeros((len(piece.cells), 1), int)
     if cells.shape[1] == 1:
@@ -72,7 +72,7 @@ def _plane(piece: Piece) -> tuple[Array, Array]:
     return np.unique(cells[:, :-1], axis=0, return_inverse=True)[1].ravel(), cells[:, -1]
 
 
-def _slice(piece: Piece) -> str:
+def _slice(piece: LaneCells) -> str:
     ends = zip(piece.cells.min(axis=0).tolist(), piece.cells.max(axis=0).tolist(), strict=True)
     spans = ", ".join(str(low) if low == high else f"{low}:{high + 1}" for low, high in ends)
     return f"{piece.tensor}[{spans}]"
@@ -140,7 +140,7 @@ def _paint(sheet: Sheet, held: _Held, xs: Array, ys: Array, lane: int | None) ->
         _outline(sheet, plane == lane, xs, ys, stroke)
 
 
-def _matrix(sheet: Sheet, piece: Piece, role: _Role, box: _Box, lane: int | None) -> None:
+def _matrix(sheet: Sheet, piece: LaneCells, role: _Role, box: _Box, lane: int | None) -> None:
     coordinates = _plane(piece)
     rows, columns = map(_axis, coordinates)
     rows = np.unique(coordinates[0]) if piece.cells.shape[1] < 2 else rows
@@ -171,7 +171,7 @@ def _fitted(width: float, *texts: str) -> str:
     return next((text for text in texts if width_of(text) <= width), shorten(texts[-1], width))
 
 
-def _panel(sheet: Sheet, piece: Piece | str, role: _Role, box: _Box, lane: int | None) -> None:
+def _panel(sheet: Sheet, piece: LaneCells | str, role: _Role, box: _Box, lane: int | None) -> None:
     middle, heading = box.left + box.width / 2, role.name
     sheet.boxes(*box, _NOBODY.colour)
     if isinstance(piece, str):

@@ -85,7 +85,7 @@ class Fragments(Control, Atomics):
 
     def _chunk_places(
         self, what: str, block: Any, at: Any, rows: int
-    ) -> Callable[[ir.Expr], ir.Place]:
+    ) -> Callable[[ir.Expr], ir.FirstCell]:
         """For each row of the coordinates, a local address that is a multiple of 16 bytes."""
         view = block._view if isinstance(block, Tensor) else None
         if not (view and view.local and view.dtype == ir.HALF and len(block.shape) > 1):
@@ -105,7 +105,7 @@ class Fragments(Control, Atomics):
                 f"{what} needs a column that is sure to be a multiple of 8. Write it as 8 * n, "
                 "or loop over it in steps of 16."
             )
-        return lambda row: ir.Place(view, tuple(each.at(row) for each in coordinates))
+        return lambda row: ir.FirstCell(view, tuple(each.at(row) for each in coordinates))
 
     def _rows_of(self, what: str, tile: Any, kind: ir.Type, maker: str) -> Value:
         if not isinstance(tile, Tile) or (tile.dtype, tile.shape[1]) != kind:

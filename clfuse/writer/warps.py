@@ -30,17 +30,17 @@ def can_stage(source: Tensor) -> bool:
     return not view.local and view.dtype == ir.HALF and (strides == [1] or source.shape[-1] <= 1)
 
 
-def _source_place(w: KernelWriter, source: Tensor, at: Sequence[Index]) -> ir.Place:
+def _source_place(w: KernelWriter, source: Tensor, at: Sequence[Index]) -> ir.FirstCell:
     view = source._view
     if not can_stage(source):
         raise misuse(f"A staged copy takes neighbours in global float16, which {source!r} lacks.")
-    return ir.Place(view, tuple(each.at() for each in w._transfer(source, at, (1, 1)).at))
+    return ir.FirstCell(view, tuple(each.at() for each in w._transfer(source, at, (1, 1)).at))
 
 
 def is_aligned(source: Tensor, at: Sequence[Index]) -> bool:
     """Whether `stage` would copy from here in the background."""
     index = (each._ready().at() if isinstance(each, Tile) else ir.as_expr(each) for each in at)
-    return warps.is_aligned(ir.Place(source._view, tuple(index)))
+    return warps.is_aligned(ir.FirstCell(source._view, tuple(index)))
 
 
 def stage(

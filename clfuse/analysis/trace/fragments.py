@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clfuse.analysis.trace.record import Record
-from clfuse.analysis.trace.registers import Part, Places, Wiring, is_mma, wirings_of
+from clfuse.analysis.trace.registers import Places, VectorElement, Wiring, is_mma, wirings_of
 from clfuse.analysis.trace.staging import staging
 from clfuse.analysis.trace.touches import Touches
 from clfuse.analysis.trace.warps import LANES, Groups
@@ -23,7 +23,7 @@ from clfuse.lowering.launch import Launch
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class LaneCells:
     """The first cell that each lane moved for each place. Each array has an entry for each."""
 
     tensor: str
@@ -38,13 +38,13 @@ class Multiplication(NamedTuple):
     """One `mma` of the text. In place of a piece that no access shows, there are words on why."""
 
     line: int
-    a: Piece | str
-    b: Piece | str
-    sums: Piece | str
+    a: LaneCells | str
+    b: LaneCells | str
+    sums: LaneCells | str
 
     @property
-    def pieces(self) -> list[Piece]:
-        return [piece for piece in (self.a, self.b, self.sums) if isinstance(piece, Piece)]
+    def pieces(self) -> list[LaneCells]:
+        return [piece for piece in (self.a, self.b, self.sums) if isinstance(piece, LaneCells)]
 
     @property
     def lines(self) -> list[int]:
@@ -80,7 +80,7 @@ class _Warp:
         self._sites = {each.accesses.statement: n for n, each in enumerate(touches)}
         self._staged = staging(record, touches, group)
 
-    def _first_moves(self, part: Part) -> Iterator[tuple[int, _Move]]:
+    def _first_moves(self, part: VectorElement) -> Iterator[tuple[int, _Move]]:
         if (site := self._sites.get(part.statement)) is None:
             return
         lanes = self._groups.places[self._touches[site].accesses.items] - self._first
@@ -114,7 +114,7 @@ class _Warp:
         names = Counter(self._touches[site].tensor for site in sites[sites >= 0].tolist())
         return names.most_common(1)[0][0] if names else ""
 
-    def piece(self, places: Places) -> Piece | None:
+    def piece(self, places: Places) -> LaneCells | None:
         found = [
             (move, lane, place)
             for place in range(len(places))
@@ -131,7 +131,7 @@ class _Warp:
         lanes, numbers, positions = np.array(own).T
         source = self._copied_from(first.tensor) if first.kind == "load" else ""
         cells = cells_at(first.spec, positions)
-        return Piece(first.tensor, first.line, lanes, numbers, cells, source)
+        return LaneCells(first.tensor, first.line, lanes, numbers, cells, source)
 
 
 def _calls_in(places: Places) -> set[ir.Statement]:
@@ -165,7 +165,7 @@ def multiplications(
         raise no_fragments(launch)
     seen, lines = _Warp(record, touches, group, warp), launch.listing.line_of
 
-    def operand(places: Places) -> Piece | str:
+    def operand(places: Places) -> LaneCells | str:
         # What went into a sum before it became an operand, such as a scale, is not that operand.
         return (not _calls_in(places) and seen.piece(places)) or _unloaded(places, lines)
 

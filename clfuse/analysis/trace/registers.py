@@ -13,7 +13,7 @@ from clfuse.ir.opcodes import Opcode, Typing, WarpOp
 PLACES = 8  # the cells of a piece that one lane holds
 
 
-class Part(NamedTuple):
+class VectorElement(NamedTuple):
     """One element of the vector that a statement loads, stores or sums."""
 
     statement: ir.Statement
@@ -21,14 +21,14 @@ class Part(NamedTuple):
 
 
 class _Origin(NamedTuple):
-    part: Part
+    part: VectorElement
     half: int | None = None  # of a uint32, if it was packed into one
 
 
 _Elements = list[frozenset[_Origin]]
 _Variables = dict[tuple[str, int], frozenset[_Origin]]
 _NONE: frozenset[_Origin] = frozenset()
-Places = list[set[Part]]
+Places = list[set[VectorElement]]
 
 
 def _places() -> Places:
@@ -75,7 +75,7 @@ class _Walk:
         if isinstance(expr, ir.Name):
             return [self.held.get((expr.name, n), _NONE) for n in range(width)]
         if isinstance(expr, ir.Load):
-            return [frozenset([_Origin(Part(at, n))]) for n in range(width)]
+            return [frozenset([_Origin(VectorElement(at, n))]) for n in range(width)]
         if isinstance(expr, ir.Const) or expr.op.typing is Typing.TEST:
             return [_NONE] * width
         args = [self._value(arg, at) for arg in expr.args]
@@ -117,7 +117,9 @@ class _Walk:
                     for half in _halves(origin):
                         places[2 * pair + half].add(origin.part)
         assert call.target
-        self._set(call.target, [old | {_Origin(Part(call, n))} for n, old in enumerate(sums)])
+        self._set(
+            call.target, [old | {_Origin(VectorElement(call, n))} for n, old in enumerate(sums)]
+        )
 
     def _store(self, store: ir.Store) -> None:
         for n, origins in enumerate(self._value(store.value, store)):
@@ -125,7 +127,7 @@ class _Walk:
                 # A value that is made of several sums, as a row's total is, stands for none.
                 places = {each.part.element for each in origins if each.part.statement is call}
                 if len(places) == 1:
-                    self.wirings[call].sums[places.pop()].add(Part(store, n))
+                    self.wirings[call].sums[places.pop()].add(VectorElement(store, n))
 
     def _either(self, bodies: list[ir.Body]) -> None:
         before, after = self.held, self.held

@@ -12,7 +12,7 @@ from clfuse.ir import nodes as ir
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.gemm.mma_operands import Operand
-from clfuse.lowering.roots.gemm.mma_schedule import PIECE, Block
+from clfuse.lowering.roots.gemm.mma_schedule import PIECE, Blocking
 from clfuse.lowering.schedule import WARP
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal, warps
@@ -71,7 +71,7 @@ def _find_block(frame: Frame) -> tuple[Tile, Tile]:
 
 
 def _find_parts(frame: Frame, item: Tile) -> tuple[_Part, _Part]:
-    w, block = frame.w, Block(frame.tiling.tile, frame.schedule.work_group)
+    w, block = frame.w, Blocking(frame.tiling.tile, frame.schedule.work_group)
     grid, piece = block.warp_grid, w.define("PIECE", PIECE)
     down, across = (
         w.define(f"PIECES_{letter}", side // count // PIECE)

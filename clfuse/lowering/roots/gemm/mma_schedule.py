@@ -26,7 +26,7 @@ _MOST_ITEMS = 256
 _MODEST_BYTES = 100 * 1024
 
 
-class Block(NamedTuple):
+class Blocking(NamedTuple):
     tile: Pair
     work_group: Pair
 
@@ -59,14 +59,14 @@ class Block(NamedTuple):
 
 # From 128 x 128 down to one piece. A row of each tile is 16 bytes, for one store.
 _USUAL = (
-    Block((16, 8), (8, 16)),
-    Block((8, 8), (16, 8)),
-    Block((8, 8), (8, 16)),
-    Block((4, 8), (16, 8)),
-    Block((2, 8), (32, 4)),
-    Block((2, 8), (16, 8)),
-    Block((1, 8), (32, 4)),
-    Block((1, 8), (16, 2)),
+    Blocking((16, 8), (8, 16)),
+    Blocking((8, 8), (16, 8)),
+    Blocking((8, 8), (8, 16)),
+    Blocking((4, 8), (16, 8)),
+    Blocking((2, 8), (32, 4)),
+    Blocking((2, 8), (16, 8)),
+    Blocking((1, 8), (32, 4)),
+    Blocking((1, 8), (16, 2)),
 )
 
 
@@ -74,30 +74,30 @@ def _powers(most: int) -> list[int]:
     return [1 << n for n in range(most.bit_length())]
 
 
-def _possible() -> Iterator[Block]:
+def _possible() -> Iterator[Blocking]:
     sides = map(_powers, (*MAX_TILE, _MOST_ITEMS, _MOST_ITEMS))
     for m0, n0, rows, columns in itertools.product(*sides):
-        block = Block((m0, n0), (rows, columns))
+        block = Blocking((m0, n0), (rows, columns))
         has_pieces = min(block.shape) >= PIECE and PIECE**2 // WARP <= m0 * n0 <= _MOST_SUMS
         if has_pieces and WARP <= block.items <= _MOST_ITEMS:
             yield block
 
 
-def _time(block: Block, sizes: Sizes, target: Target) -> int:
+def _time(block: Blocking, sizes: Sizes, target: Target) -> int:
     """For each k, a group multiplies its block's area and moves its sides. Not fitted to a GPU."""
     turns = -(-block.groups(sizes) // target.compute_units)
     return turns * (math.prod(block.shape) + 64 * sum(block.shape))
 
 
-def _distance(block: Block, options: Wanted) -> float:
+def _distance(block: Blocking, options: Wanted) -> float:
     """How many doublings lie between the block and what was asked for."""
     asked = (*(options.tile or block.tile), *(options.work_group or block.work_group))
     own = (*block.tile, *block.work_group)
     return sum(abs(math.log2(a / b)) for a, b in zip(asked, own, strict=True))
 
 
-def _block(sizes: Sizes, options: Wanted, target: Target, k0: int) -> Block:
-    def fits(block: Block) -> bool:
+def _block(sizes: Sizes, options: Wanted, target: Target, k0: int) -> Blocking:
+    def fits(block: Blocking) -> bool:
         has_room = block.local_bytes(k0, 2, target) <= target.mma_local_bytes
         return has_room and block.items <= target.max_work_group
 
@@ -147,7 +147,7 @@ def suits_mma(node: Node, sizes: Sizes, options: Wanted, target: Target) -> bool
     if not target.has_mma or _objection(node, options):
         return False
     # It never cuts K, so a long sum in a few blocks would leave the device idle.
-    is_idle = 4 * Block((1, 8), (32, 4)).groups(sizes) < target.compute_units
+    is_idle = 4 * Blocking((1, 8), (32, 4)).groups(sizes) < target.compute_units
     return min(sizes.rows, sizes.columns, sizes.depth) >= PIECE and not (
         is_idle and sizes.depth > 1024
     )
