@@ -154,10 +154,10 @@ def attention(q: Any, k: Any, v: Any, *, causal: bool = False, scale: Any = None
     if scale is None:
         scale = q.shape[-1] ** -0.5
     elif not is_number(scale):
-        message = f"scale is {scale!r:.60}, but must be a number. Multiply q by an array of scales."
-        raise OptionError(at_user_line(message))
+        message = f"scale is {scale!r:.60}, but must be a real number."
+        raise OptionError(at_user_line(f"{message} Multiply q by an array of scales."))
     if not _is_symbolic(q, k, v, scale):
-        return attending.reference(q, k, v, scale, causal)
+        return attending.reference(q, k, v, typed(scale, dtype), causal)
     if isinstance(scale, Scalar):
         factor = scale.node(dtype, (int, float))
     else:

@@ -207,6 +207,16 @@ def test_any_function_can_be_explored(name):
         assert "(measured)" in hands["picture"].alt or name == "empty"
 
 
+@pytest.mark.parametrize("form", ["packed", "local"])
+def test_an_attention_in_blocks_is_drawn(form):
+    specs = cf.Spec((5, 3)), cf.Spec((7, 3)), cf.Spec((7, 4))
+    hands = Hands(cf.explore(cf.attention, *specs, gemm=form, tile=(2, 2)))
+    hands["views"] = "owners"
+    hands.wait()
+    assert not hands.shows("error"), hands.text("error")
+    assert "(measured)" in hands["picture"].alt
+
+
 @pytest.mark.parametrize("name", shared_schedules())
 def test_each_kernel_of_a_shared_schedule_is_drawn(name):
     fn, specs, options, mark = shared_schedules()[name]

@@ -247,6 +247,16 @@ def test_under_jit_the_scale_is_a_run_time_value():
     assert attend.program(q, k, v, 0.5).source == attend.program(q, k, v, -2.0).source
 
 
+def test_under_jit_it_may_replace_its_own_operand():
+    def mix(x):
+        x[:] = causal(x, x, x)
+
+    (x,) = normal((9, 4))
+    expected = by_definition(x, x, x, True)
+    cf.jit(mix)(x)
+    np.testing.assert_allclose(x, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("queries", "width", "name"),
     [(512, 64, "packed"), (1, 64, "dot"), (512, 2000, "dot"), (16, 20_000, None)],
@@ -281,6 +291,8 @@ def test_other_bad_input_is_refused_with_a_remedy():
         cf.attention(x, x, x, causal=np.tri(3, dtype=bool))
     with pytest.raises(OptionError, match="Multiply q"):
         cf.attention(x, x, x, scale=x)
+    with pytest.raises(DTypeError, match="does not fit float32"):
+        cf.attention(x, x, x, scale=10**400)
     with pytest.raises(OptionError, match=r"work_group=\(1, 1\)"):
         cf.fuse(full, x, x, x, gemm="packed", work_group=(2, 1))
     with pytest.raises(OptionError, match="Use v0=4"):
