@@ -13,9 +13,10 @@ lint: $(READY)
 	$(PYTHON) -m mypy
 	.venv/bin/lint-imports --no-cache
 
+# It works on a copy, in clfuse-notebooks/.
 # Extra options for JupyterLab go in ARGS, as in: make lab ARGS="--no-browser --port=8899"
 lab: $(READY)
-	$(PYTHON) -m clfuse.cli lab notebooks -- $(ARGS)
+	$(PYTHON) -m clfuse.cli lab -- $(ARGS)
 
 notebooks: $(READY)
 	$(PYTHON) tools/refresh_notebooks.py $(ARGS)

@@ -1,4 +1,4 @@
-"""The `clfuse` command: `doctor` tries each device, and `lab` opens a copy of the notebooks."""
+"""The `clfuse` command: `doctor` and `lab` for everyone, `handout` and `mark` for teachers."""
 
 import argparse
 import contextlib
@@ -9,7 +9,8 @@ import signal
 import subprocess
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,15 @@ from typing import Any
 import numpy as np
 
 import clfuse as cf
-from clfuse.core.errors import DeviceError, OptionError
+from clfuse.core.errors import DeviceError
 from clfuse.runtime import devices
 from clfuse.runtime.clock import TICK_SECONDS, Clock
 
 _TIME_LIMIT = 120
 _ANSWER = "clfuse answers: "
+_NO_SANDBOX = (
+    "This is no security sandbox: students' code runs as you, with your files and your network."
+)
 
 
 def _survey() -> dict[str, Any]:
@@ -132,43 +136,74 @@ def _doctor() -> int:
     return 0
 
 
-def _notebooks() -> dict[Path, bytes]:
-    """A wheel has them inside the package, and a checkout beside it."""
-    package = Path(__file__).resolve().parent
-    root = (
-        package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-    )
-    names = (path.relative_to(root) for path in sorted(root.rglob("*")) if path.is_file())
-    return {
-        name: (root / name).read_bytes()
-        for name in names
-        if not any(part.startswith(".") or part == "__pycache__" for part in name.parts)
-    }
+def _say_copied(folder: Path, files: Mapping[str, bytes], copied: int) -> None:
+    print(f"{folder}: {copied} copied, {len(files) - copied} already there and kept.")
 
 
-def _create(path: Path, content: bytes) -> bool:
-    """Write a new file, or return False if the name is taken."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if os.path.lexists(path):
-        return False
-    file = path.open("xb")
+# Each command imports the course for itself: it is slow to load, and doctor needs none of it.
+def _hand_out(given: argparse.Namespace) -> int:
+    from clfuse.exercises.classroom import assignment, handout
+
+    files = handout.handout_files(assignment.choose(given.lessons, given.own))
+    _say_copied(given.folder, files, handout.write_missing(given.folder, files))
+    if others := handout.strangers(given.folder, files):
+        listed = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if others[5:] else "")
+        print(
+            f"clfuse: these were there before, and may hold answers or someone's work: {listed}. "
+            "Look at them, or use a new folder.",
+            file=sys.stderr,
+        )
+    return 0
+
+
+def _mark(given: argparse.Namespace) -> int:
+    """Succeed if every answer was judged, whatever the marks."""
+    from clfuse.exercises.classroom import assignment
+    from clfuse.exercises.classroom.marking import mark_class
+    from clfuse.exercises.classroom.sheet import as_text
+
+    chosen, unjudged = assignment.choose(given.lessons, given.own), 0
+    print(_NO_SANDBOX, flush=True)
+    students = mark_class(given.folder, chosen, given.output, given.time_limit, given.jobs)
+    with _ending_tidily(), contextlib.closing(students):
+        for student, marks in students:
+            counts = Counter(mark.status for mark in marks.values())
+            solved, unjudged = counts.pop("solved", 0), unjudged + counts["not judged"]
+            rest = "".join(f", {count} {status}" for status, count in sorted(counts.items()))
+            print(f"{as_text(student)}: {solved} of {len(marks)} solved{rest}", flush=True)
+    print(f"The marks are in {given.output}.")
+    if unjudged:
+        print(
+            f"clfuse: {unjudged} not judged, and left blank. Their rows say why.", file=sys.stderr
+        )
+    return int(unjudged > 0)
+
+
+@contextlib.contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Take a kill or a closed terminal as Ctrl-C, unless it is being ignored, as under nohup."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
     try:
-        with file:
-            file.write(content)
-    except BaseException:
-        path.unlink()  # Half a notebook would pass for the user's own next time.
-        raise
-    return True
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
-def _copy_notebooks(folder: Path) -> None:
-    try:
-        created = [_create(folder / name, content) for name, content in _notebooks().items()]
-    except OSError as error:
-        raise OptionError(
-            f"Cannot copy the notebooks to {folder}: {error}. Give a folder that you can write in."
-        ) from None
-    print(f"{folder}: {created.count(True)} copied, {created.count(False)} already there and kept.")
+def _lab(given: argparse.Namespace, options: Sequence[str]) -> int:
+    from clfuse.exercises.classroom import assignment, handout
+
+    if handout.is_handout(given.folder):
+        print(f"{given.folder} is a handout, so nothing is added to it.")
+    else:
+        files = assignment.course_files()
+        _say_copied(given.folder, files, handout.write_missing(given.folder, files))
+    if not given.copy_only:
+        _open_lab(given.folder, options)
+    return 0
 
 
 def _open_lab(folder: Path, options: Sequence[str]) -> None:
@@ -183,6 +218,54 @@ def _open_lab(folder: Path, options: Sequence[str]) -> None:
     LabApp.launch_instance(argv)  # type: ignore[no-untyped-call]
 
 
+def _path(text: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"give a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _add_teachers_commands(commands: Any) -> None:
+    hand_out = commands.add_parser(
+        "handout",
+        help="write the notebooks for a class, without their answers",
+        description="Write the notebooks with no outputs and no solutions, and with the answer to "
+        "each Predict folded away. No file is overwritten.",
+    )
+    hand_out.add_argument("folder", type=_path)
+    mark = commands.add_parser(
+        "mark",
+        help="run students' notebooks, judge their answers, and write a CSV file",
+        description=f"Run copies of students' notebooks, and judge their answers. {_NO_SANDBOX}",
+    )
+    mark.add_argument("folder", type=_path, help="with a folder or a zip file for each student")
+    for command in (hand_out, mark):
+        command.add_argument(
+            "--lessons", default="all", help="as in 0-4,7, where 0 is the primer; all; or none"
+        )
+        command.add_argument(
+            "--own",
+            type=_path,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="FILE",
+            help="your notebooks, the Python files that define their exercises, and any data",
+        )
+    mark.add_argument("-o", "--output", type=_path, default="marks.csv", help="default: marks.csv")
+    mark.add_argument(
+        "--time-limit",
+        type=_positive,
+        default=120,
+        metavar="SECONDS",
+        help="for each cell, and for judging each answer; default: 120",
+    )
+    mark.add_argument("--jobs", type=_positive, default=1, help="students at a time; default: 1")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="clfuse", description=cf.__doc__)
     parser.add_argument("--version", action="version", version=f"clfuse {version('clfuse')}")
@@ -194,8 +277,11 @@ def _parser() -> argparse.ArgumentParser:
         description="Copy the notebooks, never over a file of yours, and open them in JupyterLab.",
         epilog="Options after -- go to JupyterLab, as in: clfuse lab -- --no-browser --port=8899",
     )
-    lab.add_argument("folder", nargs="?", default="clfuse-notebooks", help="default: %(default)s")
+    lab.add_argument(
+        "folder", type=_path, nargs="?", default="clfuse-notebooks", help="default: %(default)s"
+    )
     lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    _add_teachers_commands(commands)
     return parser
 
 
@@ -206,16 +292,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if given.command == "doctor":
             return _doctor()
-        folder = Path(os.path.abspath(os.path.expanduser(given.folder)))
-        _copy_notebooks(folder)
-        if not given.copy_only:
-            _open_lab(folder, words[end + 1 :])
+        if given.command == "lab":
+            return _lab(given, words[end + 1 :])
+        return _hand_out(given) if given.command == "handout" else _mark(given)
     except cf.ClfuseError as error:
         print(f"clfuse: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
 
 
 if __name__ == "__main__":

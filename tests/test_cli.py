@@ -17,8 +17,10 @@ import pytest
 
 import clfuse as cf
 from clfuse import cli
+from clfuse.exercises.classroom import assignment
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+EMPTY = '{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}'
 
 
 @pytest.fixture
@@ -87,8 +89,8 @@ def as_from_a_wheel(tmp_path, monkeypatch):
     for name in ["a.ipynb", "b.ipynb", "data/c.png", ".ipynb_checkpoints/a", "__pycache__/d.pyc"]:
         path = tmp_path / "site/clfuse/notebooks" / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(name)
-    monkeypatch.setattr(cli, "__file__", str(tmp_path / "site/clfuse/cli.py"))
+        path.write_text(EMPTY if name.endswith(".ipynb") else name)
+    monkeypatch.setattr(assignment, "PACKAGE", tmp_path / "site/clfuse")
 
 
 @pytest.mark.usefixtures("as_from_a_wheel")
@@ -99,7 +101,7 @@ def test_lab_copies_what_is_missing_and_never_over_a_users_file(tmp_path, capsys
     assert cli.main(["lab", str(folder), "--copy-only"]) == 0
     assert files_in(folder) == {
         "a.ipynb": b"mine",
-        "b.ipynb": b"b.ipynb",
+        "b.ipynb": EMPTY.encode(),
         "data/c.png": b"data/c.png",
     }
     assert "2 copied, 1 already there" in capsys.readouterr().out
@@ -148,4 +150,4 @@ def test_lab_serves_the_copied_notebooks_behind_a_token(tmp_path):
         finally:
             server.kill()
     copied = {path.name for path in (tmp_path / "clfuse-notebooks").rglob("*.ipynb")}
-    assert copied >= {path.name for path in NOTEBOOKS.glob("*.ipynb")}
+    assert copied >= {path.name for path in NOTEBOOKS.glob("0[0-9]_*.ipynb")}
