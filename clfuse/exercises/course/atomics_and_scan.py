@@ -3,8 +3,8 @@
 import numpy as np
 
 from clfuse.analysis.trace.run import Trace
-from clfuse.core.layout import Array
 from clfuse.core.buffers import Out
+from clfuse.core.layout import Array
 from clfuse.exercises.demands import Objection, uncoalesced
 from clfuse.exercises.draws import Draw
 from clfuse.exercises.kernels import OpenCLKernel
@@ -109,7 +109,7 @@ EXERCISES = {
         hint="Follow the first warp: what does each lane load, and what does it store? Then the "
         "second. A warp has 32 lanes.",
         slips={
-            256: "That is what atomic_inc would give. Here the lanes of a warp load the same value.",
+            256: "That is what atomic_inc would give. Here all of a warp loads the same value.",
             1: "That needs all 256 to load before any stores. Each warp sees the one before it.",
             32: "That is the lanes of a warp. How many warps are there?",
             248: "That is how many updates are lost. How many are left?",
