@@ -60,6 +60,12 @@ class DTypeError(ClfuseError, TypeError):
     """A value has a type that does not fit."""
 
 
+class ParameterError(DTypeError):
+    """A reference takes `name`, and the kernel has no such parameter."""
+
+    name: str = ""
+
+
 class UnsupportedError(ClfuseError, TypeError):
     """The request is reasonable, but clfuse or the device cannot do it."""
 

@@ -29,6 +29,14 @@ def over_budget(trace: Trace, budget: int) -> Objection | None:
     return Objection(text, trace.plot())
 
 
+def unmeasured(trace: Trace) -> Objection | None:
+    """The model of a warp leaves out asynchronous copies, which could hide any pattern."""
+    for line in (cost.site.line for cost in trace.site_costs if cost.worst is None):
+        text = f"the cost of the copy on line {line} cannot be measured. Use loads and stores:"
+        return Objection(text + quoted(trace.launch, line), trace.plot())
+    return None
+
+
 def uncoalesced(trace: Trace) -> Objection | None:
     if cost := worst_site(filter(is_scattered, trace.site_costs), "global"):
         site = cost.site
@@ -41,7 +49,7 @@ def uncoalesced(trace: Trace) -> Objection | None:
     # A lane that goes to memory alone touches the fewest lines, and yet shares none.
     groups = Groups.of(trace.record.global_size, trace.record.local_size)
     warps = math.prod(groups.counts) * groups.warps
-    for cost in (each for each in trace.site_costs if each.worst and each.site.space == "global"):
+    for cost in (each for each in trace.site_costs if each.site.space == "global"):
         site = cost.site
         needed = max(warps, site.count / cost.lanes)
         if site.count / site.active_lanes > _IDLING * needed:

@@ -45,8 +45,8 @@ def unsolved(text: str, hint: str, figure: Figure | None = None) -> Verdict:
     return Verdict("unsolved", f"Not solved yet. {text}", hint, figure)
 
 
-def unanswered(hint: str) -> Verdict:
-    return Verdict("unanswered", "Not answered yet. Replace the three dots.", hint)
+def unanswered(hint: str, text: str = "Replace the three dots.") -> Verdict:
+    return Verdict("unanswered", f"Not answered yet. {text}", hint)
 
 
 def unjudged(text: str, hint: str) -> Verdict:

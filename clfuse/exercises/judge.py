@@ -11,21 +11,26 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from clfuse import binding
-from clfuse.analysis.check.audit import audit_of
+from clfuse.analysis.check.audit import MAX_AUDITED, audit_of
+from clfuse.analysis.check.quoting import quoted
 from clfuse.analysis.check.report import Report
 from clfuse.analysis.check.run import check_once
 from clfuse.analysis.harness import Harness
+from clfuse.analysis.trace.recorder import parsed
 from clfuse.analysis.trace.run import Trace
-from clfuse.core.errors import ClfuseError, DeviceError, DTypeError
+from clfuse.core.errors import ClfuseError, DeviceError, DTypeError, ParameterError
 from clfuse.core.formatting import counted
 from clfuse.core.layout import Spec
 from clfuse.exercises.draws import STYLES, Draw, Style
 from clfuse.exercises.raised import AnswerError
 from clfuse.lowering.plan import Plan
 from clfuse.program import Program, harness_for, plan_of
+from clfuse.runtime.guarded import build_alike
+from clfuse.runtime.job import logging_call
 
 Sizes = Mapping[str, Any]
 
+KEEP = "Keep the starter's parameters: their names, their types and their order."
 _LEAST_SHOWN = 6  # cells, for a picture to have a pattern
 
 
@@ -91,6 +96,15 @@ def _picture(report: Report) -> Figure | None:
     return None
 
 
+def _unset_variable(plan: Plan) -> Failure | None:
+    """A record has no private memory, and one driver may happen to start it at 0."""
+    unit, kernel = parsed(plan, plan.main)
+    for name, line in unit.unset_variables(kernel.name):
+        text = f"Line {line} reads {name} before anything has set it, so it may hold any value:"
+        return Failure(text + quoted(plan.main, line))
+    return None
+
+
 class Trials(contextlib.ExitStack):
     """One answer's runs, which share a child process. `trace` is that of the last size."""
 
@@ -115,12 +129,29 @@ class Trials(contextlib.ExitStack):
             args = _drawn_for(plan, draw)
         return _Case(program, *binding.bound(plan, args))
 
+    def _harness_for(self, program: Program) -> Harness:
+        self._harness = self._harness or self.enter_context(harness_for(program))
+        return self._harness
+
+    def _prepare(self) -> Failure | None:
+        """Look at text for what no run can show. Give written kernels one build, where they can."""
+        program, plan, _ = self._case(0, STYLES[0])
+        if plan.main.is_text:
+            return _unset_variable(plan)
+        harness = self._harness_for(program)
+        with contextlib.suppress(AnswerError, ClfuseError):  # Its own size's turn will tell of it.
+            plans = [self._case(place, STYLES[0]).plan for place in range(len(self._sizes))]
+            calls = [logging_call(each, each.main, MAX_AUDITED)[0] for each in plans]
+            harness.call(plan, build_alike, calls)
+        return None
+
     def _fault_at(self, place: int) -> Report | None:
         """If there is none, it notes why that may prove nothing."""
         reports, doubts = [], []
-        for style in STYLES:
+        # The last style is for faults that have little to do with the size.
+        for style in STYLES if place in (0, len(self._sizes) - 1) else STYLES[:-1]:
             program, plan, arguments = self._case(place, style)
-            harness = self._harness = self._harness or self.enter_context(harness_for(program))
+            harness = self._harness_for(program)
             with harness.quietly():
                 audit = audit_of(harness, plan, arguments, sweeping=True)
                 report = check_once(harness, plan, arguments, sweeping=True, audit=audit)
@@ -162,19 +193,20 @@ class Trials(contextlib.ExitStack):
         """None if the answer is proved right at every size. If it cannot be, this raises."""
         for place, sizes in enumerate(self._sizes):
             try:
+                if place == 0 and (failure := self._prepare()):
+                    return failure
                 report = self._fault_at(place)
             except AnswerError as error:
                 return Failure(f"At {named(sizes)}, your function raised an error.\n  {error}")
+            except ParameterError as error:
+                return Failure(f"Your kernel has no parameter {error.name}. {KEEP}")
             except ClfuseError as error:
-                if self._has_no_device(error):
+                if type(error) is DeviceError and self._harness is None:  # There is no device.
                     raise
-                keep = "\n  Keep the starter's parameters." * isinstance(error, DTypeError)
+                keep = f"\n  {KEEP}" * isinstance(error, DTypeError)
                 return Failure(f"At {named(sizes)}: {error.cause}{keep}")
             if report is not None:
                 return self._told(place, report, picture)
         if self._doubts:
             raise Unproved(f"No fault was found, but that proves nothing. {self._doubts[0]}")
         return None
-
-    def _has_no_device(self, error: ClfuseError) -> bool:
-        return type(error) is DeviceError and self._harness is None

@@ -1,6 +1,7 @@
 """Exercises whose answer is a kernel."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -9,9 +10,12 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.core.errors import DeviceError, DTypeError, OptionError
 from clfuse.exercises import demands
 from clfuse.exercises.demands import Objection
-from clfuse.exercises.feedback import Verdict, solved, unjudged, unsolved
-from clfuse.exercises.judge import Sizes, Trials, Unproved, named
+from clfuse.exercises.feedback import Verdict, solved, unanswered, unjudged, unsolved
+from clfuse.exercises.judge import KEEP, Sizes, Trials, Unproved, named
 from clfuse.exercises.raised import described, watched
+
+_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+_EMPTY_KERNEL = re.compile(r"[^{]*\)\s*\{\s*(\.\.\.\s*)?\}\s*")
 
 
 def _check_takes(what: str, function: Any, *args: str, sizes: Sizes) -> None:
@@ -60,6 +64,8 @@ class KernelExercise:
     def _objections(self, trace: Trace, sizes: Sizes) -> Iterator[Objection | None]:
         if self.max_loads:
             yield demands.over_budget(trace, self.max_loads(**sizes))
+        if self.coalesced or self.conflict_free:
+            yield demands.unmeasured(trace)
         if self.coalesced:
             yield demands.uncoalesced(trace)
         if self.conflict_free:
@@ -79,7 +85,7 @@ class KernelExercise:
         except (Unproved, DeviceError) as error:
             return unjudged(str(error), self.hint)
         except Exception as error:  # An answer may lead the exercise's own code to raise anything.
-            text = "The exercise could not check this answer. Keep the starter's parameters."
+            text = f"The exercise's own code failed on this answer. {KEEP}"
             return unjudged(f"{text}\n  {described(error)}", self.hint)
         count = len(self.sizes)
         where = f"all {count} shapes" if count > 1 else named(last)
@@ -97,6 +103,8 @@ class OpenCLKernel(KernelExercise):
         # cf.opencl would take a file's name too, but an answer is marked without the file.
         if not isinstance(answer, str) or "(" not in answer:
             return self._wrong_kind("OpenCL source, as a string", answer)
+        if _EMPTY_KERNEL.fullmatch(_COMMENT.sub("", answer)):
+            return unanswered(self.hint, "Write the kernel's body.")
         return self._judge(answer, picture)
 
 

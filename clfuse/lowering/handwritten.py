@@ -1,4 +1,4 @@
-"""The plan for a kernel that the user writes, with a `KernelWriter` or as text."""
+"""The plan for a kernel that the user writes with a `KernelWriter`."""
 
 import inspect
 import math
@@ -22,7 +22,7 @@ from clfuse.ir import nodes as ir
 from clfuse.ir import warps
 from clfuse.lowering.grids import grid_sizes, starts_of
 from clfuse.lowering.launch import Launch
-from clfuse.lowering.plan import HandWritten, Plan, Supplied, natural_results, result_specs
+from clfuse.lowering.plan import HandWritten, Plan, natural_results, result_specs
 from clfuse.lowering.schedule import Schedule, check_work_group
 from clfuse.lowering.sizes import Extent, graph_extents, guessed_extents
 from clfuse.lowering.workspace import Workspace, with_names
@@ -150,26 +150,8 @@ def _written(
     return replace(launch, is_tiled=origin.grid is None)
 
 
-def _supplied(
-    origin: Supplied,
-    parameters: Mapping[str, Argument],
-    results: Mapping[str, Spec],
-    schedule: Schedule,
-    workspace: Workspace,
-) -> Launch:
-    arguments = tuple(
-        ir.Argument(name, name, name, given.dtype, "out" if name in results else "in")
-        if isinstance(given, Spec)
-        else ir.Argument(name, name, name, workspace.scalars[name].dtype, "scalar")
-        for name, given in {**parameters, **results}.items()
-    )
-    grid = _grid(schedule.tiling)
-    local_size = (*schedule.work_group[::-1], 1)[: len(grid)]
-    return Launch(origin.name, origin.text, arguments, grid, local_size, schedule)
-
-
 def plan_by_hand(
-    origin: HandWritten | Supplied,
+    origin: HandWritten,
     reference: Callable[..., Any],
     parameters: Mapping[str, Argument],
     options: Options,
@@ -187,10 +169,8 @@ def plan_by_hand(
     tensors = {name: p for name, p in parameters.items() if isinstance(p, Spec)} | results
     shape, boundary = next(iter(results.values())).shape, options.boundary or "partial_last"
     tiling = Tiling(shape, options.tile or (1, 1), boundary, collapse=options.collapse or 1)
-    grid, starts = _grid(tiling), {}
-    if isinstance(origin, HandWritten):
-        grid = _in_opencl_order(*grid_sizes(origin.grid, parameters)) if origin.grid else grid
-        starts = starts_of(origin.start, results)
+    grid = _in_opencl_order(*grid_sizes(origin.grid, parameters)) if origin.grid else _grid(tiling)
+    starts = starts_of(origin.start, results)
     work_group = options.work_group or _work_group(grid, target)
     check_work_group(work_group, target)
 
@@ -201,10 +181,7 @@ def plan_by_hand(
         if not isinstance(given, Spec)
     }
     workspace, schedule = Workspace(target, tensors, scalars=scalars), Schedule(tiling, work_group)
-    if isinstance(origin, Supplied):
-        launch = _supplied(origin, parameters, results, schedule, workspace)
-    else:
-        launch = _written(origin, grid, graph, parameters, results, schedule, workspace)
+    launch = _written(origin, grid, graph, parameters, results, schedule, workspace)
     return Plan(
         origin,
         reference,

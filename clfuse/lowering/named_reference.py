@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clfuse.core.buffers import Local, Out, as_cells, field_type, from_cells
-from clfuse.core.errors import DTypeError, ShapeError, UnsupportedError
+from clfuse.core.errors import DTypeError, ParameterError, ShapeError, UnsupportedError
 from clfuse.graph.capture import function_name
 
 
@@ -32,10 +32,12 @@ def _wanted(fn: Callable[..., Any], arguments: Mapping[str, Any]) -> list[inspec
         ) from None
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if unknown := [p.name for p in named if p.name not in offered and p.default is p.empty]:
-        raise DTypeError(
+        error = ParameterError(
             f"The reference takes {unknown[0]}, but the kernel has no such parameter. They are "
             f"matched by name, so write it as {example}"
         )
+        error.name = unknown[0]
+        raise error
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         rest = (name for name in offered if name not in {p.name for p in named})
         named += [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in rest]

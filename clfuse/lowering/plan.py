@@ -41,14 +41,6 @@ class HandWritten:
 
 
 @dataclass(frozen=True)
-class Supplied:
-    """The user gave one kernel as text. It takes the arguments and then the results."""
-
-    name: str
-    text: Text
-
-
-@dataclass(frozen=True)
 class Launched:
     """The user gave a kernel as text, and also its arguments and its launch."""
 
@@ -69,7 +61,7 @@ class Edited:
     texts: Mapping[int, Text]
 
 
-Origin = Generated | HandWritten | Supplied | Launched | Edited
+Origin = Generated | HandWritten | Launched | Edited
 
 
 @dataclass(frozen=True)
@@ -158,7 +150,7 @@ class Plan(Immutable):
 
     @property
     def has_text(self) -> bool:
-        return isinstance(self.origin, Supplied | Launched | Edited)
+        return isinstance(self.origin, Launched | Edited)
 
     @property
     def may_stray(self) -> bool:

@@ -15,7 +15,7 @@ from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.handwritten import plan_by_hand
 from clfuse.lowering.launch import Launch, Role, Text
 from clfuse.lowering.launched import plan_launched
-from clfuse.lowering.plan import Edited, Generated, Launched, Plan, Supplied
+from clfuse.lowering.plan import Edited, Generated, Launched, Plan
 
 Changes = Mapping[str, Any]
 
@@ -111,12 +111,11 @@ def replan(
     with_sharers: bool = False,
     target: Target | None = None,
     specs: Mapping[str, Spec] = {},
-    sizes: Mapping[str, int] = {},
     launch: Mapping[str, Any] = {},
 ) -> Plan:
     """`changes` are options, for all kernels, or for one `kernel` and perhaps its other launches.
 
-    `specs` take the place of the tensors with those names, and supplied text has `sizes` defined.
+    `specs` take the place of the tensors with those names.
     `launch` has new fields for a `Launched` origin.
     """
     target = target or plan.target
@@ -162,6 +161,4 @@ def replan(
             origin = replace(origin, graph=capture(fn, parameters, stand_ins))
         return plan_generated(origin, fn, options, target, must_show=not specs)
     assert not isinstance(origin, Edited | Launched)
-    if isinstance(origin, Supplied) and sizes:
-        origin = replace(origin, text=_with_sizes(origin.text, sizes))
     return plan_by_hand(origin, fn, parameters, options, target)

@@ -139,6 +139,10 @@ class Builds:
                     self._keep(new[place][0], built._replace(numbers=numbers))
                 yield len(each.numbers)
 
+    def alike(self, calls: Sequence[Call]) -> None:
+        """Build as one the printed kernels that are new and differ only in numbers."""
+        list(self._in_general([x for x in distinct(calls).items() if x[0] not in self._kernels]))
+
     def together(self, calls: Sequence[Call]) -> None:
         """Build the printed kernels that are new, several in one program.
 

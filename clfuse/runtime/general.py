@@ -21,8 +21,8 @@ _LEAST = 4
 
 _GUARD = re.compile(r"^#if .*\n#error .*\n#endif\n|^ *\n", re.M)
 _NUMBER = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\w.$])\d(?:[eEpP][+-]|[\w.])*')
-_LITERAL = re.compile(r"(\d+(\.\d+)?(e[+-]\d+)?)([Lf]?)")
-_SUFFIXES: dict[str, DType] = {"L": np.dtype(np.int64), "f": np.dtype(np.float32)}
+_LITERAL = re.compile(r"(\d+(\.\d+)?(e[+-]\d+)?)([Lfu]?)")
+_SUFFIXES: dict[str, DType] = {"L": np.dtype(np.int64), "f": ir.FLOAT, "u": np.dtype(np.uint32)}
 _DEFINE = re.compile(r"^#define ([\w$]+) -?\d+$", re.M)
 # The compiler must know the length of an array, and that of a loop which it is to unroll.
 _CONSTANT = re.compile(r"^ *(?:__local )?\w+ [\w$]+\[.*\].*;|UNROLL for \([^;]*;[^;]*;[^)]*", re.M)

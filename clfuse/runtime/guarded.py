@@ -218,6 +218,10 @@ def build(session: Session, job: Job) -> None:
         session.builds.kernel(call)
 
 
+def build_alike(session: Session, calls: Sequence[Call]) -> None:
+    session.builds.alike(calls)
+
+
 def same_bits(a: Array, b: Array) -> bool:
     return a is b or np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
 

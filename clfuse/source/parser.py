@@ -15,7 +15,7 @@ from clfuse.source.tree import LOOPS, AddressSpace, CType, Syntax, Tree
 _MAIN, _HEADER = "/clfuse/kernel.cl", "/clfuse/prelude.h"
 _PROBE = "cl_required_size_"
 _FLAGS = [
-    *("-x", "cl", "-cl-std=CL1.2", "-cl-no-stdinc", "-target", "spir64", "-w"),
+    *("-x", "cl", "-cl-std=CL1.2", "-cl-no-stdinc", "-target", "spir64", "-Wuninitialized"),
     *("-Xclang", "-fdeclare-opencl-builtins", "-include", _HEADER),
     # Older compilers, such as NVIDIA's, only warn of these.
     *("-Wno-int-conversion", "-Wno-implicit-int"),
@@ -77,7 +77,8 @@ def parse_tree(expanded: Expanded, has_double: bool) -> Tree:
         owner = next(node for node in declarations if node.end > start)
         if owner.symbol in functions:
             functions[owner.symbol].required_local_size = sizes
-    return Tree(declarations[:own], functions)
+    unset = (d for d in unit.diagnostics if d.option == "-Wuninitialized" and _is_users(d))
+    return Tree(declarations[:own], functions, tuple(d.location.offset for d in unset))
 
 
 def _required_sizes(expanded: Expanded) -> Iterator[tuple[int, list[str]]]:

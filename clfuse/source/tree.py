@@ -106,6 +106,7 @@ class Syntax:
 class Tree:
     declarations: tuple[Syntax, ...]
     functions: dict[int, Syntax]  # the definitions, by symbol
+    unset: tuple[int, ...]  # where a variable is read that certainly has no value yet
 
     def callee(self, node: Syntax) -> Syntax | None:
         """The user's function that `node` calls, if it is such a call."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from clfuse.core.errors import LimitError, one_of
 from clfuse.core.layout import DType
 from clfuse.source import uniformity
+from clfuse.source.accumulators import unset_accumulators
 from clfuse.source.expanded import Expanded
 from clfuse.source.tree import AddressSpace, Syntax, Tree
 
@@ -46,6 +47,15 @@ class Unit:
     def definition(self, name: str) -> Syntax:
         one_of("The kernel's name", name, self.kernels)
         return next(node for node in self.tree.functions.values() if node.name == name)
+
+    def unset_variables(self, name: str) -> list[tuple[str, int]]:
+        """The name and line of each read of a variable that nothing can have set by then."""
+        starts = set[int]()
+        for function in self.tree.reachable(self.definition(name)):
+            starts.update(at for at in self.tree.unset if function.start <= at < function.end)
+            starts.update(unset_accumulators(function, self.expanded))
+        tokens = (next(iter(self.expanded.between(start))) for start in sorted(starts))
+        return [(token.text, token.position.user_line) for token in tokens]
 
     def barriers_are_uniform(self, name: str) -> bool:
         """True if no group can miss a barrier in part. False means only that it cannot tell."""

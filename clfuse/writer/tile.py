@@ -167,6 +167,12 @@ class Tile:
             "`with w.if_(condition):` or w.select(), and & | ~ in place of and, or, not."
         )
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise misuse(
+            "A tile has no values until the kernel runs, so NumPy's functions cannot take it. Use "
+            "the writer's, such as w.select(condition, a, b) for np.where."
+        )
+
     def __index__(self) -> NoReturn:
         raise misuse(
             "A tile has no value until the kernel runs, so it is no Python number. To loop up to "

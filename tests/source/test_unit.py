@@ -152,3 +152,28 @@ def test_threads_may_parse_at_once():
 def test_the_parser_is_loaded_only_to_parse():
     code = "import sys, clfuse.source.recording; print({'clang', 'pcpp'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "is_unset"),
+    [
+        ("float v; for (int k = 0; k < n; k++) v = v + x[k]; x[0] = v;", True),
+        ("float v; for (int k = 0; k < 4; k++) if (k < n) v += x[k]; x[0] = v;", True),
+        ("float v[2][2]; v[n][0] += 1; x[0] = v[0][0];", True),
+        ("float4 v; if (n) v.x++; x[0] = v.x;", True),
+        ("int v; x[v] = 0; v = 1;", True),
+        ("float v; for (int k = 0; k < n; k++) x[k] = v = k ? v + 1 : 0;", False),
+        ("float v; if (n) v = 1; if (n) x[0] = v;", False),
+        ("float v; for (int k = 0; k < n; k++) { if (!k) v = 0; v += x[k]; x[k] = v; }", False),
+        ("float v[2] = {0}; v[n] += 1; x[0] = v[0];", False),
+        ("float v[2][4]; vstore4((float4)0, 0, v[n]); v[n][0] += 1; x[0] = v[n][0];", False),
+        ("float v[2], *p = v; p[0] = 0; v[0] += 1; x[0] = v[0];", False),
+        ("float v; x[0] = sincos(x[1], &v); v += 1; x[1] = v;", False),
+        ("float4 v; v.x = 1; v.yzw = 2; v += 1; vstore4(v, 0, x);", False),
+        ("struct { float a[2]; } v; v.a[0] = 0; v.a[0] += 1; x[0] = v.a[0];", False),
+        ("__local float v[2]; v[n] += 1;", False),  # A record finds this one.
+    ],
+)
+def test_a_variable_that_is_read_and_cannot_have_been_set_is_found(body, is_unset):
+    unit = parse(f"__kernel void f(int n, __global float *x) {{\n{body}\n}}")
+    assert unit.unset_variables("f") == [("v", 2)] * is_unset
