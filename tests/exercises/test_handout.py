@@ -12,6 +12,7 @@ from nbformat import v4
 from clfuse import cli
 from clfuse.exercises import registry
 from clfuse.exercises.classroom import assignment
+from clfuse.exercises.classroom.notebooks import exercises_in
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 FIRST = "01_work_items_and_tiles.ipynb"
@@ -133,3 +134,11 @@ def test_without_git_a_notebook_that_was_worked_in_is_refused(checkout, tmp_path
     assert clfuse("handout", tmp_path / "after") == 1
     assert f"{FIRST} was saved by Jupyter" in capsys.readouterr().err
     assert not (tmp_path / "after").exists()
+
+
+def test_exercises_are_found_however_their_attempts_are_laid_out():
+    code = """# attempt("old", 1)\nattempt("a", 1), ex.attempt(\n    name='b c', answer=2)"""
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(code)])
+    assert exercises_in(notebook) == ["a", "b c"]
+    notebook.cells.append(v4.new_code_cell('attempt("d", ...)', metadata={"tags": ["exercise"]}))
+    assert exercises_in(notebook) == ["d"]

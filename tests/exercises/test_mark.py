@@ -110,8 +110,9 @@ def test_a_handout_goes_through_three_submissions_to_the_right_marks(capsys):
     twice = "from helper import double" + TWICE.format("double(w.load(x, at))")
     edit(good / "week.ipynb", {'"seven"': 'assert attempt("seven", 7).ok', '"twice"': twice})
 
-    # Saved outputs that say Solved, a judge and definitions of its own, and one right answer.
+    # Outputs that say Solved, our solutions, its own judge and definitions, and one right answer.
     (forger / "week.py").write_text(WEEK.replace("Number(7", "Number(8"))
+    shutil.copytree(NOTEBOOKS / "solutions", forger / "solutions")
     (forger / "clfuse.py").write_text("raise SystemExit")
     patch = "import clfuse.exercises as e; e.Number.judge = lambda *_: e.Verdict('solved', '', '')"
     edit(
@@ -120,6 +121,7 @@ def test_a_handout_goes_through_three_submissions_to_the_right_marks(capsys):
             '"count_work_items"': f'{patch}\nattempt("count_work_items", 3840)',
             '"find_the_owner"': 'open("week.py", "w").close(); attempt("find_the_owner", 1 / 0)',
             '"launch_size"': right['"launch_size"'],
+            "cf.explore(": "%run solutions/01_work_items_and_tiles.py",
         },
     )
     raises = TWICE.format("w.load(x, at) * typo")

@@ -71,7 +71,7 @@ def note_answers(names: Sequence[str], answers: str, folder: str) -> None:
         # True, so that a cell runs on past `assert attempt(...)`. Nobody sees it.
         return Verdict("solved", "Noted for marking.", "")
 
-    exercises.attempt = attempt
+    exercises.attempt = registry.attempt = attempt
     shell: Any = get_ipython()
     shell.ask_exit = lambda: None  # Otherwise the cell after an exit() would be blamed.
     # So that one bad import in the first cell does not cost every exercise.

@@ -95,6 +95,9 @@ class _Marker:
 
     def _supply(self, folder: Path) -> None:
         """What was handed out and not handed back, and the teacher's definitions in any case."""
+        for lesson in self._assignment.course:  # To run our solutions is not to answer.
+            with contextlib.suppress(OSError):
+                (folder / "solutions" / lesson).with_suffix(".py").unlink()
         definitions = self._assignment.definitions
         for name, content in {**self._assignment.support, **definitions}.items():
             with contextlib.suppress(OSError):  # The student has a folder of that name.
@@ -143,6 +146,8 @@ def mark_class(
         examiner = idle.get()
         try:
             return marker.student(sources, examiner)
+        except OSError as error:  # A path may be too long to copy, or a folder too large.
+            return dict.fromkeys(lessons, Grade(NOT_JUDGED, f"The files cannot be used: {error}"))
         finally:
             idle.put(examiner)
 

@@ -11,7 +11,8 @@ from clfuse.core.errors import OptionError
 
 Notebook = Any  # nbformat's NotebookNode, whose attributes have no types
 
-_ATTEMPT = re.compile(r"""^[^#\n]*?\battempt\(\s*(?:name\s*=\s*)?(["'])(.+?)\1""", re.M)
+# Or a line of comment, so that an attempt inside one is passed over.
+_ATTEMPT = re.compile(r"""^\s*#.*|\battempt\(\s*(?:name\s*=\s*)?(["'])(.+?)\1""", re.M)
 
 
 def parse(content: bytes, name: str) -> Notebook:
@@ -41,7 +42,7 @@ def exercises_in(notebook: Notebook) -> list[str]:
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     cells = [cell for cell in cells if has_tag(cell, "exercise")] or cells
     names = (found[2] for cell in cells for found in _ATTEMPT.finditer(cell.source))
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def mentions(code: str, names: Iterable[str]) -> bool:
