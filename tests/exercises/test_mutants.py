@@ -3,8 +3,8 @@
 A seeded few are judged. CLFUSE_MUTANTS=all judges every one.
 """
 
+import hashlib
 import os
-import random
 
 import mutants
 import pytest
@@ -12,13 +12,14 @@ from answers import EQUIVALENT, KERNELS, OTHER_ANSWERS, SOLUTIONS, mutants_of, v
 
 
 def some(cases, count):
-    if os.environ.get("CLFUSE_MUTANTS") == "all":
-        return cases
-    return random.Random(18).sample(cases, min(count, len(cases)))
+    """Chosen by a hash of each name, so that a new exercise leaves most of the choice as it was."""
+    names = sorted(cases, key=lambda name: hashlib.sha256(name.encode()).digest())
+    chosen = cases if os.environ.get("CLFUSE_MUTANTS") == "all" else names[:count]
+    return [pytest.param(*cases[name], id=name) for name in chosen]
 
 
-MUTANTS = [pytest.param(n, m, id=f"{n}: {m.label}") for n in KERNELS for m in mutants_of(n)]
-OTHERS = [(name, place) for name, own in OTHER_ANSWERS.items() for place in range(len(own))]
+MUTANTS = {f"{name}: {each.label}": (name, each) for name in KERNELS for each in mutants_of(name)}
+OTHERS = {f"{name} {n}": (name, n) for name, own in OTHER_ANSWERS.items() for n in range(len(own))}
 
 
 @pytest.mark.parametrize(("name", "mutant"), some(MUTANTS, 16))
