@@ -15,6 +15,7 @@ from nbval.plugin import get_sanitize_patterns
 
 import clfuse as cf
 from clfuse.analysis.timing import Timing
+from clfuse.analysis.trace.touches import landings_in
 from clfuse.exercises import attempt
 from clfuse.runtime import devices
 
@@ -55,8 +56,9 @@ def test_a_lesson_has_every_part(path):
     assert prose.startswith(f"# {number}. ")
     assert re.search(r"\*\*Goals.*\*\*Predict.*## Exercises.*## Recap", prose, re.DOTALL)
     assert "attempt(" in code
+    assert "](glossary.md#" in prose
     assert (NOTEBOOKS / "solutions" / f"{path.stem}.py").exists()
-    if number + 1 in LESSONS and number != 10:
+    if number + 1 in LESSONS:
         assert f"]({LESSONS[number + 1].name})" in prose.split("## Recap")[-1]
 
 
@@ -70,6 +72,19 @@ def test_every_link_leads_to_a_file_or_a_term_of_the_glossary(path):
         target = NOTEBOOKS / name if name else path
         assert target.exists() or re.match(r"(00|1[1-7])_", name), link
         assert target != GLOSSARY or not term or term in terms, link
+
+
+@every_lesson
+def test_each_predict_has_an_answer_that_a_handout_can_fold_away(path):
+    marks = ""
+    for cell in read(path).cells:
+        if "answer" in cell.metadata.get("tags", []):
+            assert cell.cell_type == "markdown"
+            assert not re.search(r"^#+ |\*\*Predict", cell.source, re.M)
+            marks += "A"
+        elif cell.cell_type == "markdown":
+            marks += "".join(re.findall(r"^(?:> )?\*\*(P)redict", cell.source, re.M))
+    assert re.fullmatch("(PA+)+", marks)
 
 
 @every_lesson
@@ -89,6 +104,28 @@ def test_excerpts_of_vector_accesses_are_found_where_those_are_spelt_as_casts(nu
     own = devices.target_of
     monkeypatch.setattr(devices, "target_of", lambda d: replace(own(d), casts_for_wide_access=True))
     run(number)  # An excerpt raises if it finds nothing.
+
+
+@pytest.mark.parametrize(
+    ("number", "programs"),
+    [
+        (
+            3,
+            lambda s: [
+                p.replace(boundary=name) for p in (s.prog, s.large) for name in s.strategies
+            ],
+        ),
+        (5, lambda s: [s.prog, s.reshaped, s.local]),
+    ],
+)
+def test_the_costs_shown_are_the_same_on_a_gpu(number, programs, request):
+    def shown(s):
+        costs = (program.cost() for program in programs(s))
+        return [(c.launches, c.cells_computed_twice, c.bytes_loaded, c.bytes_stored) for c in costs]
+
+    own = shown(lesson(number))
+    request.getfixturevalue("large_gpu")
+    assert shown(run(number)) == own
 
 
 def test_the_sanitiser_hides_times_and_nothing_that_is_counted():
@@ -165,6 +202,16 @@ def test_2_the_sweep_passes_only_where_the_tile_divides():
     results = lesson(2).no_edge.replace(tile=(2, 3)).sweep(progress=False).results
     assert results == {(m, n): m % 2 == n % 3 == 0 for m, n in results}
     assert results.keys() >= {(m, n) for m in range(1, 5) for n in range(1, 7)}
+
+
+def test_2_the_store_map_shows_both_stores_to_the_cells_on_the_left():
+    s = lesson(2)
+    trace = s.no_edge.trace()
+    landed = landings_in(
+        [each for each in trace.touches if each.kind == "store"], cf.Spec((10, 14))
+    )
+    assert block(np.argwhere(landed)) == (range(1, 10), range(2))
+    assert landed.sum() == 18
 
 
 def test_2_answers():
@@ -340,6 +387,22 @@ def test_9_only_the_careless_kernel_strays_and_only_at_its_edges():
     assert s.careful.check()
     assert s.summed.trace().violations == []
     assert s.mirrored.check()
+
+
+def test_9_a_sweep_finds_a_missing_barrier_that_no_value_need_show():
+    def sharing(has_barrier):
+        def build(w, x, out):
+            at, x, out = w.tile_origin(), *(t.sampler(rows="skip", cols="skip") for t in (x, out))
+            shared = w.local("shared", (2,))
+            w.store(shared, w.local_id(0), w.tile("zero", (1, 1)))
+            if has_barrier:
+                w.barrier()
+            w.store(out, at, w.load(x, at) + w.load(shared, 1 - w.local_id(0)))
+
+        return cf.kernel(build, cf.Spec((1, 2)), reference=same, tile=(1, 1), work_group=(1, 2))
+
+    assert sharing(True).check()
+    assert sharing(False).sweep(progress=False).report.trace.races
 
 
 def lines_touched(trace):

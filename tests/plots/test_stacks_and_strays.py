@@ -52,6 +52,22 @@ def test_a_load_that_lands_in_a_gap_is_counted_in_no_cell():
     assert numbers(shown) == dict(np.ndenumerate(np.array([[1, 1], [2, 1], [2, 1]])))
 
 
+def test_a_stray_that_spoils_no_value_is_drawn_in_place_of_a_blank_error_map():
+    def build(w, x, out):
+        at = w.tile_origin()
+        w.store(out.sampler(cols="skip"), at, w.load(x, at, w.tile_shape))
+
+    spec = cf.Spec((1, 1))
+    written = cf.kernel(build, spec, reference=lambda x: x + 0, tile=(1, 2), work_group=(1, 1))
+    assert [shown.title for shown in drawn(written.check()._repr_html_)] == [
+        "Loads of x, measured\n1 outside the tensor",
+        "Stores of out, measured",
+    ]
+    sweep = doubled(spec, tile=(1, 2), mistake="no_edge").sweep(progress=False)
+    assert sweep.report.headline == "Wrong, though the values are right."
+    assert not any("Error" in shown.title for shown in drawn(sweep._repr_html_))
+
+
 @pytest.mark.parametrize(
     ("collapse", "names"),
     [

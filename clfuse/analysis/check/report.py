@@ -116,8 +116,14 @@ class Report:
         return "\n  ".join([self.headline, *self.details])
 
     def _repr_html_(self) -> str:
-        figures = [self.trace.plot("races")] if self.trace and self.trace.races else []
-        return plots.html_page(repr(self), figures + ([self.plot()] if self._cells else []))
+        return plots.html_page(repr(self), self._figures())
+
+    def _figures(self) -> list[Figure]:
+        trace = self.trace
+        figures = [trace.plot("races")] if trace and trace.races else []
+        if self.problems and self._has_right_values:  # An error map would show no fault.
+            return figures + ([trace.plot("counts")] if trace and trace.violations else [])
+        return figures + ([self.plot()] if self._cells else [])
 
     def plot(self, result: str | None = None, *, ax: Axes | None = None) -> Figure:
         """The error map of one tensor, by default the first to go wrong or else the worst."""

@@ -80,7 +80,7 @@ class FamilySweep:
         return f"{start}Inconclusive: no fault was found at {cases}.\n{self._why}".strip()
 
     def _repr_html_(self) -> str:
-        figures = [self.report.plot()] if self.report is not None and self.report.results else []
+        figures = [] if self.report is None else self.report._figures()
         return plots.html_page(repr(self), [self.plot(), *figures])
 
     def plot(self, *, ax: Axes | None = None) -> Figure:

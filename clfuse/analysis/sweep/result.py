@@ -92,8 +92,7 @@ class Sweep:
         return "\n".join([text, *self._tally.notes])
 
     def _repr_html_(self) -> str:
-        has_cells = self.report is not None and self.report.results
-        figures = [self.report.plot()] if self.report is not None and has_cells else []
+        figures = [] if self.report is None else self.report._figures()
         return plots.html_page(repr(self), [self.plot(), *figures])
 
     def _codes(self, shapes: Sequence[Shape]) -> list[int]:
