@@ -70,7 +70,7 @@ def test_every_link_leads_to_a_file_or_a_term_of_the_glossary(path):
     for link in re.findall(r"\]\((.*?)\)", re.sub("`[^`]*`", "", prose)):
         name, _, term = link.partition("#")
         target = NOTEBOOKS / name if name else path
-        assert target.exists() or re.match(r"(00|1[1-7])_", name), link
+        assert target.exists(), link
         assert target != GLOSSARY or not term or term in terms, link
 
 
