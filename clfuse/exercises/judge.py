@@ -207,6 +207,6 @@ class Trials(contextlib.ExitStack):
                 return Failure(f"At {named(sizes)}: {error.cause}{keep}")
             if report is not None:
                 return self._told(place, report, picture)
-        if self._doubts:
-            raise Unproved(f"No fault was found, but that proves nothing. {self._doubts[0]}")
+        if self._doubts:  # The last names a cause, such as a missing reference, if there is one.
+            raise Unproved(f"No fault was found, but that proves nothing. {self._doubts[-1]}")
         return None

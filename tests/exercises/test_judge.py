@@ -70,7 +70,7 @@ def test_the_hint_for_the_unsigned_shift_works_to_the_letter():
 def test_a_failure_is_drawn_at_the_smallest_shape_that_shows_something():
     verdict = attempt("swapped_ids", solution("swapped_ids", "+ 1.0f", "- 1.0f"))
     assert_fails(verdict, "fails is M = 1, N = 1. It shows better at M = 2, N = 3:", "6 of 6 cells")
-    assert verdict.figure.axes[0].images[0].get_array().shape[:2] == (2, 3)
+    assert verdict.figure.axes[0].axis() == (0, 3, 2, 0)
 
     verdict = attempt("swapped_ids", solution("swapped_ids", "+ 1.0f", "+ (M * N > 1)"))
     assert_fails(verdict, "fails is M = 1, N = 1.\n")
@@ -235,7 +235,7 @@ def test_a_kernel_that_could_not_be_recorded_is_not_solved(monkeypatch):
     ("reference", "doubt"),
     [
         (None, "there is no reference"),
-        (lambda x: np.where(x > 1e6, 0, x).T, "never gives true"),
+        (lambda x: np.where(x > 1e6, 0, x).T, "never takes its first choice"),
         (lambda x: (x + 1e9 - 1e9).T, "rounding could hide a fault"),
     ],
 )

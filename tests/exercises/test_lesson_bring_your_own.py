@@ -8,7 +8,7 @@ import clfuse as cf
 
 
 def own():
-    return lesson(17, skipped=r"attempt\(|cf\.explore\(|MENDED\), \*\*sizes")
+    return lesson(17, skipped=r"attempt\(|cf\.explore\(")
 
 
 def test_the_sweep_fails_in_one_column_for_a_halo_that_was_not_copied():

@@ -49,11 +49,10 @@ def test_the_swizzle_frees_the_loads_and_leaves_the_stores_free():
 def test_the_table_of_chunks_is_where_the_kernel_puts_them():
     s = lesson(16)
     (stored,) = (t for t in s.swizzled_trace.touches if (t.tensor, t.kind) == ("a_block", "store"))
-    moved = stored.inside()
     # Work-item i copies chunk i % 8 of the rows i // 8, i // 8 + 4, ...
-    chunks, (rows, cols) = moved.of(stored.accesses.items) % 8, np.divmod(moved.positions, 64)
-    assert len(rows) == 16 * 64
-    assert (cols // 8 == s.places[rows % 8, chunks]).all()
+    chunks, (rows, places) = stored.accesses.items % 8, np.divmod(stored.accesses.offsets // 16, 8)
+    assert len(rows) == 16 * 8
+    assert (places == s.places[rows % 8, chunks]).all()
     assert dict(SOLUTIONS)["swizzled_position"] == 5 * 64 + s.places[5, 26 // 8] * 8 + 26 % 8
 
 

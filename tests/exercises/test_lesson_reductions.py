@@ -105,7 +105,7 @@ ALONE = """__kernel void f(__global const float *a, __global const float *v, __g
     ("name", "source", "complaint"),
     [
         ("group_max", LARGEST % "-INFINITY", "spread over 2 warps. They would fit in 1 warp"),
-        ("group_max", LARGEST % "-1e9f", "fails is n = 385"),
+        ("group_max", LARGEST % "-1e9f", "fails is n = 5."),
         ("row_dots", ALONE, "one work-item makes 71 loads"),
     ],
     ids=["the first tree", "no identity", "no tree"],

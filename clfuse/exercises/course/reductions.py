@@ -19,8 +19,10 @@ _ODD_GROUP = 48
 _MOST_LOADS = 40
 
 
-def _largest(source: str, draw: Draw, n: int, scale: float = 1) -> Program:
-    x, starts = draw(n) * np.float32(scale), range(0, n, _GROUP)
+def _largest(source: str, draw: Draw, n: int) -> Program:
+    x, starts = draw(n), range(0, n, _GROUP)
+    if x.max() < 0:  # Far enough down to show a stand-in for the identity, such as -1000.
+        x *= np.float32(1e30)
     # A maximum hides every cell but one, so each place in a run, the last too, has its turn.
     for number, start in enumerate(reversed(starts)):
         run = x[start : start + _GROUP]
@@ -106,8 +108,7 @@ EXERCISES = {
     ),
     "group_max": OpenCLKernel(
         _largest,
-        # The scale shows a stand-in for the identity, such as -1000. The last has 64 whole runs.
-        [{"n": 5}, {"n": 128}, {"n": 383}, {"n": 385, "scale": 1e30}, {"n": 64 * _GROUP + 23}],
+        [{"n": n} for n in (5, 128, 383, 385, 64 * _GROUP + 23)],  # The last has 64 whole runs.
         hint="Declare __local float part[64], and follow PACKED. A work-item with i >= n puts "
         "-INFINITY in its cell. The step is part[l] = fmax(part[l], part[l + s]), and work-item 0 "
         "stores to out[get_group_id(0)].",
