@@ -18,7 +18,6 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 SOURCES = ("wheel", "git")
-TIMINGS = "10_tuning.ipynb"  # It needs a real device.
 EXPORT = "import clfuse as cf; cf.fuse(lambda x: -x, cf.Spec(3)).export('exported')"
 OWN = 'from clfuse.exercises import Number, define\ndefine("own", Number(7, because="", hint=""))'
 
@@ -124,7 +123,7 @@ def main() -> None:
     parser.add_argument("--only", choices=SOURCES)
     parser.add_argument("--quick", action="store_true", help="run and mark only lesson 1")
     given = parser.parse_args()
-    every = sorted({path.name for path in CHECKOUT.glob("notebooks/[0-9]*.ipynb")} - {TIMINGS})
+    every = sorted(path.name for path in CHECKOUT.glob("notebooks/[0-9]*.ipynb"))
     for place, source in enumerate([given.only] if given.only else SOURCES):
         lessons = [name for name in every if name[:2] == "01" or not (given.quick or place)]
         print(f"From {source}:")
