@@ -73,7 +73,7 @@ def test_doctor_says_what_to_install_when_there_is_no_device(doctor):
 
 
 def test_doctor_gives_up_on_a_driver_that_hangs(doctor, monkeypatch):
-    monkeypatch.setattr(cli, "_TIME_LIMIT", 0.2)
+    monkeypatch.setattr("clfuse.doctor._TIME_LIMIT", 0.2)
     status, text = doctor("time.sleep(600)")
     assert status == 1
     assert "cannot be listed. The driver gave no answer" in text

@@ -60,7 +60,7 @@ def test_a_stray_that_spoils_no_value_is_drawn_in_place_of_a_blank_error_map():
     spec = cf.Spec((1, 1))
     written = cf.kernel(build, spec, reference=lambda x: x + 0, tile=(1, 2), work_group=(1, 1))
     assert [shown.title for shown in drawn(written.check()._repr_html_)] == [
-        "Loads of x, measured\n1 outside the tensor",
+        "Loads of x, measured\n1 cell outside",
         "Stores of out, measured",
     ]
     sweep = doubled(spec, tile=(1, 2), mistake="no_edge").sweep(progress=False)

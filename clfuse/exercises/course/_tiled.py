@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from clfuse.analysis.trace.warps import LANES
 from clfuse.core.buffers import Out
 from clfuse.core.errors import ClfuseError
 from clfuse.exercises import OpenCLKernel, WriterKernel
@@ -115,6 +116,7 @@ def by_writer(
 ) -> WriterKernel:
     def launch(build: Callable[..., Any], draw: Draw, **sizes: int) -> Program:
         arrays = inputs(draw, **sizes)
-        return kernel(build, *arrays, reference=reference, tile=tile, work_group=(1, 1))
+        across = LANES if sizes["N"] == LANES * tile[1] else 1  # So that a picture has a warp.
+        return kernel(build, *arrays, reference=reference, tile=tile, work_group=(1, across))
 
     return WriterKernel(launch, shapes(tile, k0, largest), hint, **demands)

@@ -9,7 +9,7 @@ from clfuse.exercises.course._tiled import brighten, by_writer, matrix
 
 
 def _loads_in_order(trace: Trace, M: int, N: int) -> str | tuple[str, Figure] | None:
-    """Each work-group here is one work-item, so neighbours in the launch stand for a warp."""
+    """Each row of the launch is one warp."""
     for row in range(M):
         cells = [trace.work_item(row, col).loads.get("x", np.empty(0)) for col in range(N)]
         if any(len(own) != 1 for own in cells):

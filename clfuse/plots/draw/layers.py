@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgba_array
 from numpy.typing import NDArray
 
 from clfuse.core.errors import ShapeError
+from clfuse.core.formatting import counted
 from clfuse.core.tiling import MAX_TILE
 from clfuse.plots.draw import style
 from clfuse.plots.draw.cells import CellMap
@@ -92,7 +93,7 @@ class Strays:
         shown = np.concatenate([near, padded, [(0, 0), self.shape - 1]])
         far = cells[is_far].clip(shown.min(axis=0) - 2, shown.max(axis=0) + 2)
         self.layers = [(padded, style.PADDING), (near, style.VIOLATION), (far, _FAR)]
-        self.note = f"\n{len(cells):,} outside the tensor" if len(cells) else ""
+        self.note = f"\n{counted(len(cells), 'cell')} outside" if len(cells) else ""
         if len(far):
             row, column = violations[int(is_far.argmax())]
             self.note += f", {len(far):,} far away, such as ({row}, {column})"
