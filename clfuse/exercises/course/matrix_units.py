@@ -11,6 +11,7 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.core.buffers import Local, Out
 from clfuse.core.errors import OptionError
 from clfuse.exercises import Number, OpenCLKernel, WriterKernel
+from clfuse.exercises.course.transposes import transposing
 from clfuse.exercises.draws import Draw
 from clfuse.making import kernel
 from clfuse.program import Program
@@ -37,13 +38,7 @@ def _deal(source: str, draw: Draw, m: int, n: int) -> Program:
 
 
 def _transpose(source: str, draw: Draw, m: int, n: int) -> Program:
-    return opencl(
-        source,
-        *(m, n, draw((m, n)), Out((n, m)), Local((32, 32))),
-        global_size=(32 * -(-n // 32), 8 * -(-m // 32)),
-        local_size=(32, 8),
-        reference=lambda x: x.T,
-    )
+    return transposing(source, draw, m, n, Local((32, 32)))
 
 
 def _has_one_tile(trace: Trace, **_: int) -> str | None:

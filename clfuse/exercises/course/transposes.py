@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clfuse.core.buffers import Out
+from clfuse.core.buffers import Local, Out
 from clfuse.exercises.draws import Draw
 from clfuse.exercises.kernels import OpenCLKernel
 from clfuse.exercises.number import Number
@@ -20,10 +20,10 @@ def _split(source: str, draw: Draw, n: int) -> Program:
     )
 
 
-def _transpose(source: str, draw: Draw, m: int, n: int) -> Program:
+def transposing(source: str, draw: Draw, m: int, n: int, *local: Local) -> Program:
     return opencl(
         source,
-        *(m, n, draw((m, n)), Out((n, m))),
+        *(m, n, draw((m, n)), Out((n, m)), *local),
         global_size=(32 * -(-n // 32), 8 * -(-m // 32)),
         local_size=(32, 8),
         reference=lambda x: x.T,
@@ -90,7 +90,7 @@ EXERCISES = {
         conflict_free=True,
     ),
     "ragged_transpose": OpenCLKernel(
-        _transpose,
+        transposing,
         sizes=[{"m": 2, "n": 3}, {"m": 35, "n": 5}, {"m": 3, "n": 33}, {"m": 77, "n": 115}],
         hint="Start from the lesson's kernel with the padded tile, and put an if inside each loop. "
         "The two differ: the load needs top + r < m && left + lane < n, but y has n rows and m "

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from clfuse.core.tiling import Tiling
+from clfuse.graph.interval import register_type
+from clfuse.graph.nodes import Node
+from clfuse.lowering.chain import Chain
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
-from clfuse.lowering.roots.attention.operands import AttentionSizes, tiling_of
+from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of, tiling_of
 from clfuse.lowering.schedule import Pair, Schedule, Wanted
 from clfuse.lowering.workspace import Workspace
 from clfuse.writer.control import Index
@@ -89,3 +92,17 @@ class BlockFrame(Frame):
         summary = summary.replace("one M0 x N0 tile of", "V0 * M0 whole rows of", 1)
         summary += "\nIt takes BLOCK_KEYS keys at a time, with a running softmax."
         super().finish(name, summary, role, is_tiled=False, **facts)
+
+
+class BlockKernel:
+    """The sizes that both forms for a CPU define."""
+
+    def __init__(self, chain: Chain, node: Node) -> None:
+        frame, w, sizes = chain.frame, chain.w, sizes_of(node)
+        assert isinstance(frame, BlockFrame)
+        self.chain, self.frame, self.w, self.node, self.sizes = chain, frame, w, node, sizes
+        self.dtype, schedule = register_type(node.dtype), frame.schedule
+        self.keys, self.depth = w.define("KEYS", sizes.keys), w.define("K", sizes.depth)
+        self.width, self.step = frame.columns.length, w.define("K0", schedule.k0)
+        self.queries = w.define("BLOCK_Q", schedule.block[0])
+        self.block = w.define("BLOCK_KEYS", schedule.block[1])

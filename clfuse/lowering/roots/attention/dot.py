@@ -10,7 +10,7 @@ from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
-from clfuse.lowering.roots.attention.blocks import BlockFrame, in_blocks, rounded_up
+from clfuse.lowering.roots.attention.blocks import BlockKernel, in_blocks, rounded_up
 from clfuse.lowering.roots.attention.operands import places, sizes_of
 from clfuse.lowering.roots.fold import combiner, fold_lanes
 from clfuse.lowering.schedule import Schedule, Wanted, fitted, power_of_two_within
@@ -38,16 +38,10 @@ def fitting(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sche
     return None
 
 
-class _Kernel:
+class _Kernel(BlockKernel):
     def __init__(self, chain: Chain, node: Node) -> None:
-        frame, w, sizes = chain.frame, chain.w, sizes_of(node)
-        assert isinstance(frame, BlockFrame)
-        self.chain, self.frame, self.w, self.node, self.sizes = chain, frame, w, node, sizes
-        self.dtype, schedule = register_type(node.dtype), frame.schedule
-        self.keys, self.depth = w.define("KEYS", sizes.keys), w.define("K", sizes.depth)
-        self.width, self.step = frame.columns.length, w.define("K0", schedule.k0)
-        self.queries = w.define("BLOCK_Q", schedule.block[0])
-        self.block = w.define("BLOCK_KEYS", schedule.block[1])
+        super().__init__(chain, node)
+        frame, w = self.frame, self.w
         q, k, v = places(frame, node)
         self.q, self.k, self.v = (
             frame.tensor(place, (None, *shape)).sampler(cols="partial_last")
