@@ -62,7 +62,9 @@ def shapes(tile: Tile, k0: int | None = None, largest: Tile | None = None) -> li
         return [{"M": m, "N": n} for m, n in ordered]
     # Each shape has the next depth, until every tail of K has followed one step and two.
     ordered += ordered[-1:] * (3 * k0 - 1 - len(ordered))
-    return [{"M": m, "N": n, "K": k} for k, (m, n) in enumerate(ordered, start=1)]
+    deepening = [{"M": m, "N": n, "K": k} for k, (m, n) in enumerate(ordered, start=1)]
+    shallow = {"M": 2 * k0 + 1, "N": 2 * k0 + 2, "K": k0 + 1}  # For a loop that runs to M or N.
+    return sorted([*deepening, shallow], key=lambda sizes: math.prod(sizes.values()))
 
 
 def in_opencl(

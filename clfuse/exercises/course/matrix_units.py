@@ -11,7 +11,7 @@ from clfuse.analysis.trace.run import Trace
 from clfuse.core.buffers import Local, Out
 from clfuse.core.errors import OptionError
 from clfuse.exercises import Number, OpenCLKernel, WriterKernel
-from clfuse.exercises.course.transposes import transposing
+from clfuse.exercises.course.transposes import TRANSPOSED, transposing
 from clfuse.exercises.draws import Draw
 from clfuse.making import kernel
 from clfuse.program import Program
@@ -111,7 +111,7 @@ EXERCISES = {
     ),
     "swizzled_transpose": OpenCLKernel(
         _transpose,
-        [{"m": m, "n": n} for m, n in [(3, 5), (40, 7), (35, 70)]],
+        TRANSPOSED,
         "Write lesson 13's transpose through a tile, with its guards and its barrier. Wherever "
         "that has tile[i][j], in the store and in the load, use tile[i * 32 + (j ^ i)].",
         max_loads=lambda m, n: m * n,
@@ -121,7 +121,7 @@ EXERCISES = {
     ),
     "own_mma": WriterKernel(
         _product,
-        [{"m": 16, "n": 16, "k": 32}, {"m": 35, "n": 51, "k": 21}],
+        [{"m": m, "n": n, "k": k} for m, n, k in [(16, 16, 32), (32, 48, 17), (35, 51, 21)]],
         "Make both blocks with swizzled=True, and sums before the loop. Put the copies, the "
         'barrier and the mma in `with w.for_("k", 0, a.shape[1], 16) as k:`, and end it with a '
         "second barrier. Copy from a at (row + line, k + cell) and from b at (k + line, col + "

@@ -9,6 +9,9 @@ from clfuse.exercises.number import Number
 from clfuse.program import Program
 from clfuse.text import opencl
 
+# Only several whole blocks show a step that is too short. A ragged last block has room to hide it.
+TRANSPOSED = [{"m": m, "n": n} for m, n in [(2, 3), (3, 33), (35, 5), (64, 96), (77, 115)]]
+
 
 def _split(source: str, draw: Draw, n: int) -> Program:
     return opencl(
@@ -91,7 +94,7 @@ EXERCISES = {
     ),
     "ragged_transpose": OpenCLKernel(
         transposing,
-        sizes=[{"m": 2, "n": 3}, {"m": 35, "n": 5}, {"m": 3, "n": 33}, {"m": 77, "n": 115}],
+        sizes=TRANSPOSED,
         hint="Start from the lesson's kernel with the padded tile, and put an if inside each loop. "
         "The two differ: the load needs top + r < m && left + lane < n, but y has n rows and m "
         "columns, so the store needs left + r < n && top + lane < m. Do not return early, since "

@@ -128,4 +128,17 @@ ANSWERS = {
     "keep_odd": [ODD_IN_RUNS, ODD_GATHERED],
 }
 
-EQUIVALENT = {}
+SAME_ROUNDS = {
+    "for (int reach = 1; reach <= 64; reach *= 2) {": "No cell has a neighbour 64 to its left.",
+    "for (int reach = 1; reach < 65; reach *= 2) {": "No cell has a neighbour 64 to its left.",
+    "for (int reach = 1; reach < 63; reach *= 2) {": "The last reach is still 32.",
+}
+EQUIVALENT = {
+    "hundred_bins": {"for (int b = l; b < 100; b += 63)": "One bin is cleared twice."},
+    "word_starts": SAME_ROUNDS
+    | {
+        f"const int own = l < n ? x[i] : {value};": "No stored total includes a spare cell."
+        for value in ("(-1)", "1")
+    },
+    "keep_odd": SAME_ROUNDS,
+}

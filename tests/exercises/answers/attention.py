@@ -102,3 +102,15 @@ ANSWERS = {
         }""",
     ],
 }
+
+
+def any_start(line):
+    return {line.format(value): "The first score shrinks it to 0." for value in ("(-1)", "1")}
+
+
+ANY_SUM = any_start("float row_max = -FLT_MAX, row_sum = {};")
+EQUIVALENT = {
+    "running_softmax": ANY_SUM,
+    "own_attention": ANY_SUM | any_start("float4 query = q[i], acc = {};"),
+    "log_sum_exp": ANY_SUM,
+}

@@ -21,3 +21,10 @@ ANSWERS = {
         }""",
     ],
 }
+
+EQUIVALENT = {
+    "k_tail": dict.fromkeys(
+        ["for (; k + 5 <= K; k += 4) {", "for (; k + 4 < K; k += 4) {"],
+        "The tail takes the last four terms.",
+    )
+}

@@ -85,3 +85,16 @@ ANSWERS = {
     ],
     "own_mma": [barrier_first, padded],
 }
+
+EQUIVALENT = {
+    "swizzled_transpose": {
+        "for (int c = get_local_id(1); c < 32; c += 7)": "Some rows are stored twice, alike."
+    },
+    "own_mma": {
+        'a_block = w.local("a_block", (17, 16), np.float16, swizzled=True)': "A row to spare.",
+        'b_block = w.local("b_block", (17, 16), np.float16, swizzled=True)': "A row to spare.",
+        "line, cell = w.local_id(0) // 2, w.global_id(0) % 2 * 8": "Groups start at even ids.",
+        'with w.for_("k", -1, a.shape[1], 16) as k:': "Each term is in one round, after a zero.",
+        'with w.for_("k", 0, a.shape[1] + 1, 16) as k:': "A further round adds only zeros.",
+    },
+}

@@ -93,4 +93,10 @@ ANSWERS = {
     ],
 }
 
-EQUIVALENT = {}
+EQUIVALENT = {
+    "centre_rows": {
+        "for (int j = l; j < k; j += 47) out[row * k + j] = x[row * k + j] - mean;": (
+            "Some cells are stored twice, alike."
+        )
+    }
+}

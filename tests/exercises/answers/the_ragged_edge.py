@@ -16,3 +16,15 @@ ANSWERS = {
         }""",
     ],
 }
+
+EQUIVALENT = {
+    "missing_guard": dict.fromkeys(
+        [
+            "for (int i = 0; i <= 2; i++) {",
+            "for (int i = 0; i < 3; i++) {",
+            "for (int j = 0; j <= 4; j++) {",
+            "for (int j = 0; j < 5; j++) {",
+        ],
+        "The tiles overlap inside the guard, and store the same values.",
+    )
+}

@@ -103,4 +103,14 @@ ANSWERS = {
     "row_for_each_lane": [ROWS_SUMMED_FIRST, ROWS_BY_TREES],
 }
 
-EQUIVALENT = {}
+TWICE = "Some cells are copied twice, alike."
+EQUIVALENT = {
+    "split_colours": {"for (int k = l; k < 192; k += 63)": TWICE},
+    "ragged_transpose": {
+        "for (int r = warp; r < 32; r += 7)": TWICE,
+        "for (int r = warp; r < 32; r += 7) #2": TWICE,
+    },
+    "row_for_each_lane": {
+        "for (int left = 0; left <= n; left += 32) {": "A round at n adds only zeros."
+    },
+}

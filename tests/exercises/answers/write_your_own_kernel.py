@@ -66,3 +66,11 @@ ANSWERS = {
     "load_once": [smooth_by_rows, smooth_by_columns],
     "own_gemm": [gemm_unrolled, gemm_in_pairs],
 }
+
+EQUIVALENT = {
+    "leaky": {
+        'w.store(out.sampler(rows="skip", cols="skip"), at, w.select(tile >= 0, tile, tile / 4))': (
+            "A quarter of 0 is 0."
+        )
+    }
+}
