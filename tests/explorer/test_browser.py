@@ -363,6 +363,8 @@ def test_the_map_fills_the_screen_until_escape(page):
 
 
 def test_an_edit_survives_a_reload_and_a_restart_and_stays_with_its_program(page, server):
+    browser.restart_kernel(page)  # A reload fetches every widget of the tests before this one.
+    explore(page)
     part(page, "tile-rows", ".noUi-handle").press("ArrowRight")
     expect(marked(page, "changed")).to_contain_text(["#define M0 5"])
     open_editor(page)
@@ -371,6 +373,7 @@ def test_an_edit_survives_a_reload_and_a_restart_and_stays_with_its_program(page
     browser.command(page, "docmanager:save")
     page.reload()
     browser.wait_for_kernel(page)
+    explore(page)  # As the manual says: a slow browser loses the live widgets.
     expect(editor(page)).to_have_value(text)
 
     browser.restart_kernel(page)
