@@ -39,6 +39,11 @@ def definitions(name: str) -> dict[str, list[str]]:
     return found | {name: _texts()[name].splitlines()}
 
 
+def swizzled_width(width: int) -> int:
+    """The next length of a row that can be swizzled."""
+    return next((n for n in (16, 32) if width <= n), -(-width // 64) * 64)
+
+
 def exchange_bytes(function: ir.Function) -> int:
     """The local memory that the kernel's twins take."""
     is_used = any(ir.exchanges(each) for each in ir.statements(function.body))

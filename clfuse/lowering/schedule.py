@@ -64,6 +64,10 @@ def power_of_two_within(most: float) -> int:
     return 1 << max(int(most), 1).bit_length() - 1
 
 
+def rounded_up(length: int, step: int) -> int:
+    return -(-length // step) * step
+
+
 def group_side(wanted: int, items: int) -> int:
     """Near `wanted`, and if possible with no idle work-items."""
     wanted = max(min(wanted, items), 1)
@@ -78,11 +82,11 @@ def streaming_group(tiling: Tiling, target: Target) -> Pair:
     return group_side(size // width, rows), width
 
 
-def retiled(tiling: Tiling, tile: Pair) -> Tiling:
+def retiled(tiling: Tiling, tile: Pair, boundary: str | tuple[str, str] | None = None) -> Tiling:
     return Tiling(
         tiling.shape,
         tile,
-        tiling.boundary,
+        boundary or tiling.boundary,
         collapse=tiling.collapse,
         column_axes=tiling.column_axes,
     )

@@ -72,9 +72,8 @@ def _key(call: Call) -> Hashable:
 
 
 class Built(NamedTuple):
-    program: (
-        cl.Program
-    )  # Once this is released, Intel's CPU driver refuses the kernel's own handle.
+    # Once this is released, Intel's CPU driver refuses the kernel's own handle.
+    program: cl.Program
     kernel: cl.Kernel
     numbers: tuple[np.generic, ...] = ()  # what a general kernel takes after the call's arguments
 

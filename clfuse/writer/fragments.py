@@ -21,7 +21,7 @@ def check_swizzle(name: str, view: ir.BufferView) -> None:
     shape = tuple(map(int, view.layout.shape))
     if view.dtype != ir.HALF or len(shape) < 2:
         raise misuse(f"Only a float16 matrix can be swizzled, but {name} is {shape} {view.dtype}.")
-    nearest = next((n for n in (16, 32) if shape[-1] <= n), -(-shape[-1] // 64) * 64)
+    nearest = warps.swizzled_width(shape[-1])
     if shape[-1] != nearest:
         raise misuse(
             f"A swizzled row has 16 or 32 cells, or a multiple of 64, but those of {name} have "

@@ -15,10 +15,6 @@ from clfuse.writer.writer import KernelWriter
 SCRATCH_BYTES = warps.EXCHANGE_BYTES  # of local memory for each work-item, which only twins use
 
 
-def lane(w: KernelWriter) -> Tile:
-    return w._item() % warps.LANES
-
-
 def warp(w: KernelWriter) -> Tile:
     """The warp's number in its work-group."""
     return w._item() // warps.LANES

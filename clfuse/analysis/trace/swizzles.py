@@ -13,7 +13,7 @@ from clfuse.core.errors import OptionError
 from clfuse.core.layout import Array
 from clfuse.ir import nodes as ir
 from clfuse.ir.opcodes import Opcode
-from clfuse.ir.warps import CHUNK
+from clfuse.ir.warps import CHUNK, swizzled_width
 from clfuse.lowering.launch import Launch
 
 CHUNK_BYTES = CHUNK * ir.HALF.itemsize
@@ -85,7 +85,7 @@ def swizzle_of(
     placements = [Placement(view.swizzled, True, slots)]
     if view.swizzled:
         placements.insert(0, Placement(False, False, numbers))
-    elif width in (16, 32) or width % 64 == 0:
+    elif width == swizzled_width(width):
         assert Opcode.SWIZZLED.meaning
         swizzled = Opcode.SWIZZLED.meaning(rows, columns, np.array(width)) // CHUNK
         placements.append(Placement(True, False, swizzled))

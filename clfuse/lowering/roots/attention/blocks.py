@@ -19,6 +19,7 @@ from clfuse.writer.tile import Tile
 
 
 def rounded_up(length: int, step: int) -> int:
+    """Unlike the schedule's, it prints well when `length` is a #define."""
     return (length + step - 1) // step * step if length % step else length
 
 

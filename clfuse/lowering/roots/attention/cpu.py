@@ -5,8 +5,7 @@ from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.nodes import Node
 from clfuse.lowering.roots.attention import dot, packed
-from clfuse.lowering.roots.attention.operands import sizes_of
-from clfuse.lowering.roots.product import HEAVY
+from clfuse.lowering.roots.attention.operands import is_open, sizes_of
 from clfuse.lowering.schedule import Schedule, Wanted
 
 _FITTING = {"packed": packed.fitting, "dot": dot.fitting}
@@ -33,9 +32,7 @@ def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Sch
     if options.gemm in _FITTING:
         return _as_asked(options.gemm, node, domain, options, target)
     sizes = sizes_of(node)
-    work = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
-    is_set = options.gemm or options.tile or options.work_group or options.mistake
-    if target.kind != "cpu" or is_set or work < HEAVY:
+    if target.kind != "cpu" or not is_open(sizes, options):
         return None
     # With a query in each lane, at least half of a vector should be in use.
     fills_lanes = 2 * sizes.queries > target.vector_bytes // max(node.dtype.itemsize, 4)

@@ -5,24 +5,21 @@ from clfuse.core.target import Target
 from clfuse.core.tiling import Tiling
 from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
-from clfuse.lowering.roots import product
 from clfuse.lowering.roots.attention import local_schedule, mma_schedule
-from clfuse.lowering.roots.attention.operands import sizes_of
+from clfuse.lowering.roots.attention.operands import is_open, sizes_of, tiling_of
 from clfuse.lowering.schedule import Schedule, Wanted
 
 
 def schedule(node: Node, domain: Tiling, options: Wanted, target: Target) -> Schedule | None:
     """The form that is asked for, or the default for a large attention on a GPU; else None."""
     sizes, itemsize = sizes_of(node), register_type(node.dtype).itemsize
-    terms = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
-    is_set = options.gemm or options.tile or options.work_group or options.mistake
-    is_open = target.kind == "gpu" and terms >= product.HEAVY and not is_set
+    may_choose = target.kind == "gpu" and is_open(sizes, options)
     # Tiles that move would take the blocks of queries off those of keys, and off aligned addresses.
-    domain = Tiling(domain.shape, domain.tile, options.boundary or "partial_last")
-    if options.gemm in MMA_FORMS or (is_open and mma_schedule.suits(node, options, target)):
+    domain = tiling_of(domain, domain.tile, options)
+    if options.gemm in MMA_FORMS or (may_choose and mma_schedule.suits(node, options, target)):
         return mma_schedule.schedule(node, domain, options, target)
     if options.gemm == "local" or (
-        is_open and local_schedule.best_block(sizes, options, target, itemsize)
+        may_choose and local_schedule.best_block(sizes, options, target, itemsize)
     ):
         return local_schedule.schedule(domain, sizes, options, target, itemsize)
     return None

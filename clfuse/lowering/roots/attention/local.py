@@ -16,8 +16,8 @@ from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention.local_schedule import VECTOR, KeyBlock
-from clfuse.lowering.roots.attention.running import KeyWalk, rounded_up
-from clfuse.lowering.schedule import Pair
+from clfuse.lowering.roots.attention.running import KeyWalk
+from clfuse.lowering.schedule import Pair, rounded_up
 from clfuse.writer import internal
 from clfuse.writer.sampler import Tensor
 from clfuse.writer.tile import Tile

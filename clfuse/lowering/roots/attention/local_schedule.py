@@ -8,8 +8,8 @@ from clfuse.core.errors import OptionError
 from clfuse.core.target import Target
 from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.lowering.roots.attention.operands import AttentionSizes
-from clfuse.lowering.roots.attention.running import rounded_up, warp_turns
-from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled
+from clfuse.lowering.roots.attention.running import warp_turns
+from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled, rounded_up
 
 VECTOR = 4
 _MOST_CELLS = 96  # of scores and results, in one item's registers

@@ -13,9 +13,10 @@ import numpy as np
 
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
+from clfuse.ir.warps import CHUNK, PIECE
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention import by_key
-from clfuse.lowering.roots.attention.mma_schedule import CHUNK, PIECE, WarpBlock
+from clfuse.lowering.roots.attention.mma_schedule import WarpBlock
 from clfuse.lowering.roots.attention.running import KeyWalk
 from clfuse.lowering.roots.fold import combiner, fold_lanes
 from clfuse.lowering.schedule import WARP

@@ -10,19 +10,14 @@ from clfuse.core.target import Target
 from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
+from clfuse.ir.warps import CHUNK, PIECE, swizzled_width
 from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of
-from clfuse.lowering.roots.attention.running import rounded_up, warp_turns
+from clfuse.lowering.roots.attention.running import warp_turns
 from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled
 from clfuse.writer import warps
 
-PIECE, CHUNK = 16, 8
 _MOST_PIECES = 16  # of scores and results in a warp; each takes 8 of a lane's 255 registers
 _OPTIONS = ("tile", "work_group", "k0")
-
-
-def _pitch(width: int) -> int:
-    """The next length of a row that can be swizzled."""
-    return next((n for n in (16, 32) if width <= n), rounded_up(width, 64))
 
 
 class WarpBlock(NamedTuple):
@@ -50,7 +45,8 @@ class WarpBlock(NamedTuple):
 
     def pitches(self, depth: int) -> dict[str, int]:
         """The lengths of the rows in local memory. The queries' rows take the result too."""
-        return {"q": _pitch(max(depth, self.width)), "k": _pitch(depth), "v": _pitch(self.width)}
+        widths = {"q": max(depth, self.width), "k": depth, "v": self.width}
+        return {name: swizzled_width(width) for name, width in widths.items()}
 
     def local_bytes(self, depth: int, target: Target) -> int:
         pitch, (queries, keys) = self.pitches(depth), self.shape

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from clfuse.core.tiling import Tiling
 from clfuse.graph.nodes import Attention, Node
 from clfuse.lowering.frame import Frame
+from clfuse.lowering.roots.product import HEAVY
 from clfuse.lowering.schedule import Pair, Wanted
 from clfuse.lowering.workspace import Place
 
@@ -23,6 +24,13 @@ def sizes_of(node: Node) -> AttentionSizes:
     assert isinstance(node, Attention)
     (*batch, queries, width), (keys, depth) = node.shape, node.inputs[1].shape[-2:]
     return AttentionSizes(math.prod(batch), queries, keys, depth, width, node.causal)
+
+
+def is_open(sizes: AttentionSizes, options: Wanted) -> bool:
+    """Whether it is large enough to be worth a special form, and no option has chosen another."""
+    work = sizes.batches * sizes.queries * sizes.keys * (sizes.depth + sizes.width)
+    is_set = options.gemm or options.tile or options.work_group or options.mistake
+    return work >= HEAVY and not is_set
 
 
 def tiling_of(domain: Tiling, tile: Pair, options: Wanted) -> Tiling:

@@ -15,10 +15,6 @@ from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
 
-def rounded_up(length: int, step: int) -> int:
-    return -(-length // step) * step
-
-
 def warp_turns(groups: int, items: int, local_bytes: int, target: Target) -> float:
     """How long a compute unit takes over its share of the groups, with one warp's work as 1.
 

@@ -6,13 +6,15 @@ A chunk of 8 channels never spans two pixels, so the channels are first padded t
 from functools import partial
 
 from clfuse.graph.nodes import Window
+from clfuse.ir.warps import CHUNK
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots.conv.local import describe_windows, find_tap
-from clfuse.lowering.roots.gemm.aligned import in_chunks, padded, rounded_up
+from clfuse.lowering.roots.gemm.aligned import in_chunks, padded
 from clfuse.lowering.roots.gemm.mma import multiply_mma
 from clfuse.lowering.roots.gemm.mma_operands import Operand
 from clfuse.lowering.roots.window import Image
+from clfuse.lowering.schedule import rounded_up
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal, warps
 from clfuse.writer.control import Index
@@ -63,9 +65,9 @@ def conv_mma(frame: Frame, node: Window) -> Tile:
     a, b = map(workspace.place, node.inputs)
     describe_windows(frame, a, b)
     own, outputs = b.layout.shape[2:]
-    if (channels := rounded_up(own)) > own:
+    if (channels := rounded_up(own, CHUNK)) > own:
         a = padded(workspace, a, a.layout.shape[2], channels)
-        b = padded(workspace, b, channels, rounded_up(outputs))
+        b = padded(workspace, b, channels, rounded_up(outputs, CHUNK))
     else:
         a = in_chunks(workspace, a, may_lengthen=False)
     matrix = b.layout.grouped([range(3), [3]])

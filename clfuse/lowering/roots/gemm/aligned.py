@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from clfuse.core.layout import Layout, merge_runs
 from clfuse.core.tiling import Tiling
+from clfuse.ir.warps import CHUNK
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
-from clfuse.lowering.schedule import Schedule, streaming_group
+from clfuse.lowering.schedule import Schedule, rounded_up, streaming_group
 from clfuse.lowering.workspace import Place, Workspace
 
-CHUNK = 8  # float16 cells in one copy
-_LINE = 64  # and in a cache line
+_LINE = 64  # float16 cells in a cache line
 
 
 def has_neighbours(layout: Layout, axis: int) -> bool:
@@ -22,10 +22,6 @@ def _is_aligned(place: Place) -> bool:
     steps = [stride for axis in place.layout.axes[:-1] for size, stride in axis if size > 1]
     steps += [place.layout.offset, place.start.multiple if place.start else 0]
     return all(step % CHUNK == 0 for step in steps)
-
-
-def rounded_up(length: int, step: int = CHUNK) -> int:
-    return -(-length // step) * step
 
 
 def _copy(workspace: Workspace, source: Place, shape: Sequence[int]) -> str:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
+from clfuse.ir.warps import PIECE
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.roots.gemm.mma_operands import Operand
-from clfuse.lowering.roots.gemm.mma_schedule import PIECE, Blocking
+from clfuse.lowering.roots.gemm.mma_schedule import Blocking
 from clfuse.lowering.schedule import WARP
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal, warps

@@ -9,10 +9,10 @@ from operator import and_
 
 from clfuse.core.layout import Layout
 from clfuse.ir import nodes as ir
+from clfuse.ir.warps import CHUNK, PIECE
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
-from clfuse.lowering.roots.gemm.aligned import CHUNK, has_neighbours, in_chunks
-from clfuse.lowering.roots.gemm.mma_schedule import PIECE
+from clfuse.lowering.roots.gemm.aligned import has_neighbours, in_chunks
 from clfuse.lowering.workspace import Place
 from clfuse.writer import internal, warps
 from clfuse.writer.control import Index

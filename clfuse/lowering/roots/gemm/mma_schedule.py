@@ -15,11 +15,11 @@ from clfuse.core.target import Target
 from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
+from clfuse.ir.warps import PIECE
 from clfuse.lowering.roots.product import Sizes
-from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted
+from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled
 from clfuse.writer import warps
 
-PIECE = 16
 _MOST_SUMS = 128  # for each work-item, which has 255 registers
 _MOST_ITEMS = 256
 # Two work-groups then share a unit's local memory, and one multiplies while the other waits.
@@ -163,11 +163,6 @@ def mma_schedule(
     room = min(target.mma_local_bytes, _MODEST_BYTES)
     useful = min(4 if target.has_mma else 3, -(-sizes.depth // k0))
     stages = next((n for n in range(useful, 2, -1) if block.local_bytes(k0, n, target) <= room), 2)
-    tiling = Tiling(
-        domain.shape,
-        block.tile,
-        options.boundary or "partial_last",  # Tiles that move would start off the aligned chunks.
-        collapse=domain.collapse,
-        column_axes=domain.column_axes,
-    )
+    # Tiles that move would start off the aligned chunks.
+    tiling = retiled(domain, block.tile, options.boundary or "partial_last")
     return Schedule(tiling, block.work_group, k0, form, stages=stages)

@@ -12,7 +12,7 @@ from clfuse.core.layout import DType
 from clfuse.core.target import Target
 from clfuse.ir import dots
 from clfuse.ir import nodes as ir
-from clfuse.lowering.edges import STRATEGIES, Edge
+from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
 from clfuse.lowering.schedule import Pair
@@ -72,8 +72,7 @@ class WordBlock:
         first = edge.start(w.group_id(edge.dimension) * self.items)
         self.first = w.let(f"group_{self.axis}", first)
         own = w.local_id(edge.dimension) * edge.tile
-        self.moves = edge.strategy.start is not STRATEGIES["guard"].start
-        if self.moves:
+        if edge.moves_tiles:
             own = edge.start(w.global_id(edge.dimension)) - self.first
         self.own = w.let(f"{self.name}_start", own)
 

@@ -19,7 +19,7 @@ from clfuse.lowering.roots import product
 from clfuse.lowering.roots.gemm.word_blocks import RUN, WORD, WordBlock, local_bytes, widened
 from clfuse.lowering.roots.gemm.zero_points import ZeroPoint, zero_tile
 from clfuse.lowering.roots.product import Sizes
-from clfuse.lowering.schedule import Pair, Schedule, Wanted, fitted
+from clfuse.lowering.schedule import Pair, Schedule, Wanted, fitted, retiled
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
 
@@ -60,14 +60,7 @@ def words_schedule(domain: Tiling, sizes: Sizes, options: Wanted, target: Target
         fills_device = sizes.batches * sizes.rows * sizes.columns >= 2**12 * target.compute_units
         tile, longest = fitted((8, 8) if fills_device else (4, 4), domain), 4
     # Tiles that do not move keep a block's loads aligned.
-    boundary = options.boundary or "partial_last"
-    tiling = Tiling(
-        domain.shape,
-        options.tile or tile,
-        boundary,
-        collapse=domain.collapse,
-        column_axes=domain.column_axes,
-    )
+    tiling = retiled(domain, options.tile or tile, options.boundary or "partial_last")
     tile, group = tiling.tile, options.work_group or _work_group(tiling, target)
     runs = -(-sizes.depth // RUN)
     depths = [options.k0] if options.k0 else [_even(runs, n) for n in range(longest, 0, -1)]
