@@ -49,6 +49,17 @@ def test_random_products_are_exact_aligned_and_in_bounds(simulator, monkeypatch,
         np.testing.assert_array_equal(got, expected, strict=True)
 
 
+@pytest.mark.parametrize("kinds", ["uu", "ui", "iu", "ii"])
+def test_the_dot_product_of_this_device_and_its_twin_are_exact(large_gpu, kinds):
+    """On NVIDIA the first run is of dp4a."""
+    rng = np.random.default_rng(0)
+    a, b = (any_integers(rng, (19, 19), np.dtype(kind + "1")) for kind in kinds)
+    program = cf.fuse(lambda a, b: wide(a) @ wide(b), a, b, gemm="local", tile=(2, 2), k0=1)
+    assert "dp4a" in program.source
+    for each in (program, program.with_source("#define NO_PTX\n" + program.source)):
+        np.testing.assert_array_equal(each(a, b), wide(a) @ wide(b), strict=True)
+
+
 SPELLINGS = {
     "run-time zero points": lambda a, b, z: (wide(a) - 7) @ (wide(b) - z),
     "dtype=": lambda a, b, z: np.matmul(a, b, dtype=np.int32),
