@@ -121,6 +121,7 @@ class Opcode(Enum):
     # Helpers of warps.cl that each lane calls for itself
     SWIZZLED = "swizzled", 3, "i", _swizzled
     TO_FRAGMENT = "to_fragment", 1, "u", None, Typing.FRAGMENT
+    EXP2_FLUSHED = "exp2_flushed", 1, "f", np.exp2  # of 8 floats
 
     # Functions of integers
     MIN = "min", 2, "iu", np.minimum

@@ -185,7 +185,7 @@ class Speller:
     def _function(self, call: ir.Op) -> str:
         """The name to call: OpenCL's own, or that of a helper that wraps or replaces it."""
         name, (dtype, width), kind = call.op.spelling, call.type, self.register_type(call.type)
-        if call.op in (Opcode.SWIZZLED, Opcode.TO_FRAGMENT):
+        if name in warps.helper_names():
             self.helpers |= warps.definitions(name)
         if (own := name + "_double" * (dtype == ir.DOUBLE)) in self.slow_functions:
             self.helpers |= elementary.definitions(own, width, self.slow_functions)
@@ -327,7 +327,8 @@ class Speller:
                     "FOR_B" if warps.variable_of(call.target) in self.right_factors else "FOR_A"
                 )
             else:
-                given.append(f"{view.buffer} + {self(ir.position(view, at), _SUM)}")
+                position = warps.multiplied_out(ir.position(view, at))
+                given.append(f"{view.buffer} + {self(position, _SUM)}")
         given += [*map(self, call.operands), *[warps.EXCHANGE] * op.exchanges]
         return f"{op.spelling}({', '.join(given)})"
 

@@ -34,7 +34,7 @@ enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
 INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, int order,
                             int row, int col, int turn, int use)
 {
-#define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
+#define PLACE_OF(i, j) (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j))
     const int lane = item_in_group() % 32;
 #ifdef USE_PTX
     // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells, a quarter to a
@@ -43,7 +43,9 @@ INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, i
     const bool down_first = (use == FOR_A) == (turn == AS_STORED);
     const int down = down_first ? lane / 8 % 2 : lane / 16;
     const int across = down_first ? lane / 16 : lane / 8 % 2;
-    const uint address = (uint)(size_t)CELL_AT(row + down * 8 + lane % 8, col + across * 8);
+    uint offset = 2 * PLACE_OF(row + down * 8 + lane % 8, col + across * 8);
+    asm("" : "+r"(offset));  // Keep it in a register. Else a loop works it out at every step.
+    const uint address = (uint)(size_t)block + offset;
     uint q0, q1, q2, q3;
     if (turn == TRANSPOSED)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -59,16 +61,16 @@ INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, i
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
         if (turn == TRANSPOSED) {
             // Odd rows take their second cell first, so the banks are asked as ldmatrix asks them.
-            const ushort first = *CELL_AT(row + j + i % 2, col + i);
-            const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
+            const ushort first = block[PLACE_OF(row + j + i % 2, col + i)];
+            const ushort second = block[PLACE_OF(row + j + 1 - i % 2, col + i)];
             pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
         } else {
-            pairs[pair] = *(volatile __local const uint *)CELL_AT(row + i, col + j);
+            pairs[pair] = *(volatile __local const uint *)(block + PLACE_OF(row + i, col + j));
         }
     }
     return vload4(0, pairs);
 #endif
-#undef CELL_AT
+#undef PLACE_OF
 }
 
 // A lane's 8 sums, rounded to halves. They are the very cells that it holds of a fragment.
@@ -85,6 +87,19 @@ INLINED uint4 to_fragment(float8 sums)
     ushort8 bits;
     vstore_half8(sums, 0, (__private half *)&bits);
     return as_uint4(bits);
+#endif
+}
+
+// exp2, for results that become halves. Those below 2^-126 may be zero, which saves 3 instructions.
+INLINED float8 exp2_flushed(float8 x)
+{
+#ifdef USE_PTX
+    float cells[8];
+    vstore8(x, 0, cells);
+    PTX_UNROLL for (int n = 0; n < 8; n++) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(cells[n]));
+    return vload8(0, cells);
+#else
+    return exp2(x);
 #endif
 }
 

@@ -37,8 +37,7 @@ class Frame:
         self.batch: Index = 0
         self.notes: list[str] = []  # further lines of the header
         self.worked_out: dict[Any, Tile] = {}  # coordinates that several loads of moves share
-        # In place of global ids 0 and 1, if the work-groups take their blocks in another order.
-        self.moved_ids: tuple[Tile, Tile] | None = None
+        self._moved_ids: dict[int, Tile] = {}  # in place of the global ids of these dimensions
         self._rounds_up = True  # whether work-items beyond the grid do no harm
         self._crops: list[tuple[Place, Place]] = []
         self._padded: dict[tuple[Place, str, tuple[int, ...]], str] = {}
@@ -75,6 +74,15 @@ class Frame:
         if self.tiling.batches > 1:
             self.batch = self.w.let("batch", (self.w.group_id if by_group else self.w.global_id)(2))
 
+    def move_group(self, dimension: int, block: Tile) -> None:
+        """This work-group takes the block of this number, and not that of its own id."""
+        items = self.w.define(f"GROUP_{'NM'[dimension]}", self.w.work_group[1 - dimension])
+        self._moved_ids[dimension] = block * items + self.w.local_id(dimension)
+
+    def item_id(self, dimension: int) -> Tile:
+        """The number of this item's tile: its global id, unless its group has moved."""
+        return self._moved_ids.get(dimension, self.w.global_id(dimension))
+
     def find_tile(self) -> None:
         """End the idle work-items, and give the others their row and column."""
         w = self.w
@@ -85,7 +93,7 @@ class Frame:
             if way
         )
         with self.section("place", "Find this work-item's tile." + told.replace("\n", " ", 1)):
-            ids = self.moved_ids or (w.global_id(0), w.global_id(1))
+            ids = self.item_id(0), self.item_id(1)
             idle = [
                 edge.is_idle(ids[edge.dimension])
                 for edge, group in zip((self.rows, self.columns), w.work_group, strict=True)
@@ -227,7 +235,7 @@ class Frame:
         function = internal.finish(self.w, self.workspace.kernel_name(name), summary, grid_rank)
         resizing = self._resizing() if self.resizable else None
         launch = self.workspace.launch(function, self.schedule, grid[:grid_rank], resizing)
-        facts = {"is_tiled": self.moved_ids is None, **facts}
+        facts = {"is_tiled": not self._moved_ids, **facts}
         self.workspace.launches.append(replace(launch, role=role, **facts))
         for padded, place in self._crops:
             _copy(self.workspace, f"crop_{place.tensor}", padded, place)

@@ -66,19 +66,28 @@ def wait(w: KernelWriter, pending: int = 0) -> None:
     w._builder.emit(ir.WarpCall(WarpOp.WAIT, (ir.as_expr(pending),)))
 
 
-def to_fragment(sums: Tile) -> Tile:
-    """Each row of 8 sums, rounded to float16, as a fragment of the same piece."""
+def _of_each_row(op: Opcode, sums: Tile, kind: ir.Type) -> Tile:
+    """The helper takes all 8 sums, however few of its results are used."""
     given = sums._ready()
     if (given.dtype, given.shape[1]) != warps.SUMS:
-        raise misuse(f"A fragment is made of 8 float32 columns, not of {sums!r}.")
+        raise misuse(f"{op.spelling} takes 8 float32 columns, not {sums!r}.")
 
     def spell(row: ir.Expr, start: int, width: int) -> ir.Expr:
-        whole = ir.Op(warps.FRAGMENT, Opcode.TO_FRAGMENT, (given.at(row, 0, 8),))
-        return ir.lanes(whole, start, width)
+        return ir.lanes(ir.Op(kind, op, (given.at(row, 0, 8),)), start, width)
 
-    fragments = Value(given.builder, (given.shape[0], 4), ir.UINT, spell, [given])
-    fragments.reads_at(None)
-    return Tile(fragments)
+    results = Value(given.builder, (given.shape[0], kind.width), kind.dtype, spell, [given])
+    results.reads_at(None)
+    return Tile(results)
+
+
+def to_fragment(sums: Tile) -> Tile:
+    """Each row of 8 sums, rounded to float16, as a fragment of the same piece."""
+    return _of_each_row(Opcode.TO_FRAGMENT, sums, warps.FRAGMENT)
+
+
+def exp2_flushed(sums: Tile) -> Tile:
+    """exp2, in which a denormal result may be zero."""
+    return _of_each_row(Opcode.EXP2_FLUSHED, sums, warps.SUMS)
 
 
 def shuffle_xor(w: KernelWriter, name: str, tile: Tile, mask: Index) -> Tile:

@@ -23,6 +23,8 @@
 #define Q_PITCH 68
 #define KV_PITCH 68
 #define WEIGHT_PITCH 24
+#define BLOCKS_M 4
+#define BAND 12
 
 __attribute__((reqd_work_group_size(8, 8, 1)))
 __kernel void attention_local(
@@ -39,10 +41,15 @@ __kernel void attention_local(
     // This item's first query, and column of v.
     const int item_row = (int)get_local_id(1);
     const int item_col = (int)get_local_id(0);
-    const int batch = (int)get_group_id(2);
-    const int query = (int)get_global_id(1) * M0;
+
+    // Later queries see more keys, so they go first: the short blocks then fill the gaps.
+    // That order holds in each band of BAND heads, whose keys and values stay in the cache.
+    const int group_number = (int)get_group_id(2) * BLOCKS_M + (int)get_group_id(1);
+    const int batch = group_number % BAND;
+    const int block_y = BLOCKS_M - 1 - group_number / BAND;
+    const int group_query = block_y * GROUP_M * M0;
+    const int query = (block_y * GROUP_M + (int)get_local_id(1)) * M0;
     const int v_col = (int)get_global_id(0) * N0;
-    const int group_query = (int)get_group_id(1) * GROUP_M * M0;
 
     // No query sees a later key, so the blocks past the group's last are skipped.
     const int key_stop = min(group_query + BLOCK_M, KEYS);
@@ -72,10 +79,10 @@ __kernel void attention_local(
     UNROLL for (int i = 0; i < M0; i++) acc[i] = 0.0f;
     for (int key_start = 0; key_start < key_stop; key_start += BLOCK_KEYS) {
         // Copy the block's keys: each row of items takes every GROUP_M-th.
-        UNROLL for (int key_turn = 0; key_turn < BLOCK_KEYS; key_turn += GROUP_M) {
-            const int key = key_turn + item_row;
-            UNROLL for (int d_turn = 0; d_turn < DEPTH; d_turn += GROUP_N * VECTOR) {
-                const int d = d_turn + item_col * VECTOR;
+        UNROLL for (int d_turn = 0; d_turn < DEPTH; d_turn += GROUP_N * VECTOR) {
+            const int d = d_turn + item_col * VECTOR;
+            UNROLL for (int key_turn = 0; key_turn < BLOCK_KEYS; key_turn += GROUP_M) {
+                const int key = key_turn + item_row;
                 float4 k_tile = 0.0f;
                 if (key_start + key < KEYS)
                     k_tile = vload4(0, k + batch * KEYS * DEPTH + (key_start + key) * DEPTH + d);
@@ -201,8 +208,8 @@ __kernel void attention_local(
     UNROLL for (int i = 0; i < M0; i++) acc[i] *= share[i];
 
     // Find this work-item's tile.
-    if ((int)get_global_id(1) * M0 >= M) return;
-    const int row = (int)get_global_id(1) * M0;
+    if ((block_y * GROUP_M + (int)get_local_id(1)) * M0 >= M) return;
+    const int row = (block_y * GROUP_M + (int)get_local_id(1)) * M0;
     const int col = (int)get_global_id(0) * N0;
 
     // Store the tile in out.

@@ -103,7 +103,7 @@ enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
 INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, int order,
                             int row, int col, int turn, int use)
 {
-#define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
+#define PLACE_OF(i, j) (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j))
     const int lane = item_in_group() % 32;
 #ifdef USE_PTX
     // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells, a quarter to a
@@ -112,7 +112,9 @@ INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, i
     const bool down_first = (use == FOR_A) == (turn == AS_STORED);
     const int down = down_first ? lane / 8 % 2 : lane / 16;
     const int across = down_first ? lane / 16 : lane / 8 % 2;
-    const uint address = (uint)(size_t)CELL_AT(row + down * 8 + lane % 8, col + across * 8);
+    uint offset = 2 * PLACE_OF(row + down * 8 + lane % 8, col + across * 8);
+    asm("" : "+r"(offset));  // Keep it in a register. Else a loop works it out at every step.
+    const uint address = (uint)(size_t)block + offset;
     uint q0, q1, q2, q3;
     if (turn == TRANSPOSED)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -128,16 +130,16 @@ INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, i
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
         if (turn == TRANSPOSED) {
             // Odd rows take their second cell first, so the banks are asked as ldmatrix asks them.
-            const ushort first = *CELL_AT(row + j + i % 2, col + i);
-            const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
+            const ushort first = block[PLACE_OF(row + j + i % 2, col + i)];
+            const ushort second = block[PLACE_OF(row + j + 1 - i % 2, col + i)];
             pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
         } else {
-            pairs[pair] = *(volatile __local const uint *)CELL_AT(row + i, col + j);
+            pairs[pair] = *(volatile __local const uint *)(block + PLACE_OF(row + i, col + j));
         }
     }
     return vload4(0, pairs);
 #endif
-#undef CELL_AT
+#undef PLACE_OF
 }
 #endif
 
@@ -200,6 +202,22 @@ INLINED float shuffle_xor(float value, int mask, volatile __local uint *exchange
 }
 #endif
 
+#ifndef HAS_EXP2_FLUSHED
+#define HAS_EXP2_FLUSHED
+// exp2, for results that become halves. Those below 2^-126 may be zero, which saves 3 instructions.
+INLINED float8 exp2_flushed(float8 x)
+{
+#ifdef USE_PTX
+    float cells[8];
+    vstore8(x, 0, cells);
+    PTX_UNROLL for (int n = 0; n < 8; n++) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(cells[n]));
+    return vload8(0, cells);
+#else
+    return exp2(x);
+#endif
+}
+#endif
+
 #ifndef HAS_TO_FRAGMENT
 #define HAS_TO_FRAGMENT
 // A lane's 8 sums, rounded to halves. They are the very cells that it holds of a fragment.
@@ -239,6 +257,8 @@ INLINED uint4 to_fragment(float8 sums)
 #define K_PITCH 64
 #define V_PITCH 64
 #define GROUP_N 8
+#define BLOCKS_M 4
+#define BAND 12
 #define GROUP_M 16
 #define WARP 32
 #define Q_CHUNKS 8
@@ -261,8 +281,13 @@ __kernel void attention_mma(
 
     // The place of this item's warp.
     const int item = (int)get_local_id(1) * GROUP_N + (int)get_local_id(0);
-    const int batch = (int)get_group_id(2);
-    const int group_query = (int)get_group_id(1) * GROUP_M * M0;
+
+    // Later queries see more keys, so they go first: the short blocks then fill the gaps.
+    // That order holds in each band of BAND heads, whose keys and values stay in the cache.
+    const int group_number = (int)get_group_id(2) * BLOCKS_M + (int)get_group_id(1);
+    const int batch = group_number % BAND;
+    const int block_y = BLOCKS_M - 1 - group_number / BAND;
+    const int group_query = block_y * GROUP_M * M0;
     const int warp_row = item / WARP * QUERY_PIECES * PIECE;
 
     // No query sees a later key, so the blocks past the group's last are skipped.
@@ -277,7 +302,7 @@ __kernel void attention_mma(
         const int line = chunk / Q_CHUNKS;
         const int cell = chunk % Q_CHUNKS * CHUNK;
         const int count = group_query + line < M ? CHUNK : 0;
-        start_copy(q_block + swizzled(line, cell, Q_PITCH), q + batch * M * DEPTH + (group_query + line) * DEPTH + cell, count);
+        start_copy(q_block + swizzled(line, cell, Q_PITCH), q + batch * M * DEPTH + group_query * DEPTH + line * DEPTH + cell, count);
     }
     UNROLL for (int turn = 0; turn < BLOCK_KEYS * K_CHUNKS; turn += GROUP_SIZE) {
         const int chunk = turn + item;
@@ -302,7 +327,7 @@ __kernel void attention_mma(
             const int line = chunk / V_CHUNKS;
             const int cell = chunk % V_CHUNKS * CHUNK;
             const int count = key_start + line < KEYS ? CHUNK : 0;
-            start_copy(v_block + swizzled(line, cell, V_PITCH), v + batch * KEYS * N + (key_start + line) * N + cell, count);
+            start_copy(v_block + swizzled(line, cell, V_PITCH), v + batch * KEYS * N + key_start * N + line * N + cell, count);
         }
 
         // scores = queries @ keys.T, 16 terms at a time.
@@ -327,7 +352,7 @@ __kernel void attention_mma(
                 const int line = chunk / K_CHUNKS;
                 const int cell = chunk % K_CHUNKS * CHUNK;
                 const int count = key_start + BLOCK_KEYS + line < KEYS ? CHUNK : 0;
-                start_copy(k_block + swizzled(line, cell, K_PITCH), k + batch * KEYS * DEPTH + (key_start + BLOCK_KEYS + line) * DEPTH + cell, count);
+                start_copy(k_block + swizzled(line, cell, K_PITCH), k + batch * KEYS * DEPTH + key_start * DEPTH + BLOCK_KEYS * DEPTH + line * DEPTH + cell, count);
             }
         }
         UNROLL for (int i = 0; i < QUERY_PIECES * KEY_PIECES; i++) scores[i] *= scale_log2e;
@@ -372,7 +397,7 @@ __kernel void attention_mma(
         uint4 weights[QUERY_PIECES * KEY_PIECES];
         UNROLL for (int m = 0; m < QUERY_PIECES; m++) {
             UNROLL for (int n = 0; n < KEY_PIECES; n++) {
-                float8 weight = exp2(scores[m * KEY_PIECES + n] - (float8)(row_max.s0, row_max.s0, row_max.s1, row_max.s1, row_max.s0, row_max.s0, row_max.s1, row_max.s1));
+                float8 weight = exp2_flushed(scores[m * KEY_PIECES + n] - (float8)(row_max.s0, row_max.s0, row_max.s1, row_max.s1, row_max.s0, row_max.s0, row_max.s1, row_max.s1));
                 row_sum += (float2)(weight.s0, weight.s2) + (float2)(weight.s1, weight.s3) + (float2)(weight.s4, weight.s6) + (float2)(weight.s5, weight.s7);
                 weights[n * QUERY_PIECES + m] = to_fragment(weight);
             }
@@ -410,8 +435,8 @@ __kernel void attention_mma(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     // Find this work-item's tile.
-    if ((int)get_global_id(1) * M0 >= M) return;
-    const int row = (int)get_global_id(1) * M0;
+    if ((block_y * GROUP_M + (int)get_local_id(1)) * M0 >= M) return;
+    const int row = (block_y * GROUP_M + (int)get_local_id(1)) * M0;
     const int col = (int)get_global_id(0) * N0;
 
     // Take this item's own tile from the block.

@@ -1,31 +1,30 @@
 // Each work-item computes one M0 x N0 tile of out, of shape (64, 128).
-// A work-group of 8 x 16 items computes one BLOCK_M x BLOCK_N block of the result.
+// A work-group of 16 x 16 items computes one BLOCK_M x BLOCK_N block of the result.
 // It walks along K in steps of BLOCK_K. At each step its items copy a block of each operand to local
 // memory, with TERMS neighbouring terms packed in each 32-bit word. Each item then multiplies its own
 // lines, a word at a time. A line is a row of a or a column of b; in a block, a column.
-// Launch with global size (32, 16) and local size (16, 8).
+// Launch with global size (64, 32) and local size (16, 16).
 #pragma OPENCL FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
-#define M0 4
-#define N0 4
+#define M0 2
+#define N0 2
 #define BLOCK_M 32
 #define M 64
-#define BLOCK_N 64
+#define BLOCK_N 32
 #define N 128
-#define BLOCK_K 64
+#define BLOCK_K 128
 #define K 128
 #define TERMS 4
 #define LANES 4
-#define BLOCK_WORDS 16
-#define GROUP_M 8
+#define BLOCK_WORDS 32
+#define GROUP_M 16
 #define A_PITCH 36
 #define GROUP_N 16
-#define B_PITCH 68
-#define GROUP_SIZE 128
+#define B_PITCH 36
+#define GROUP_SIZE 256
 #define RUN 16
-#define A_ACROSS 4
-#define B_ACROSS 16
-#define B_TURNS 2
+#define A_ACROSS 8
+#define B_ACROSS 8
 #define ONES 16843009
 
 #ifndef HAS_DOT4_U8_U8
@@ -97,19 +96,17 @@ uint dot4_u8_s8(uint a, uint b, uint sum)
 }
 #endif
 
-#ifndef HAS_DOT4_U8_S8_X4
-#define HAS_DOT4_U8_S8_X4
-uint4 dot4_u8_s8_x4(uint4 a, uint4 b, uint4 sum)
+#ifndef HAS_DOT4_U8_S8_X2
+#define HAS_DOT4_U8_S8_X2
+uint2 dot4_u8_s8_x2(uint2 a, uint2 b, uint2 sum)
 {
     sum.s0 = dot4_u8_s8(a.s0, b.s0, sum.s0);
     sum.s1 = dot4_u8_s8(a.s1, b.s1, sum.s1);
-    sum.s2 = dot4_u8_s8(a.s2, b.s2, sum.s2);
-    sum.s3 = dot4_u8_s8(a.s3, b.s3, sum.s3);
     return sum;
 }
 #endif
 
-__attribute__((reqd_work_group_size(16, 8, 1)))
+__attribute__((reqd_work_group_size(16, 16, 1)))
 __kernel void gemm_local_add_right_shift_clip_cast(
     __global const uchar *restrict a,
     __global const char *restrict b,
@@ -138,7 +135,7 @@ __kernel void gemm_local_add_right_shift_clip_cast(
         vstore4((uint4)(0u), 0, b_sums + line);
 
     // a @ b, on the 8-bit values as they are stored.
-    uint4 acc[M0];
+    uint2 acc[M0];
     UNROLL for (int i = 0; i < M0; i++) acc[i] = 0u;
     for (int k = 0; k < K; k += BLOCK_K) {
         // Copy the block of a, in pieces of 1 row by 16 terms.
@@ -158,7 +155,7 @@ __kernel void gemm_local_add_right_shift_clip_cast(
         }
 
         // Copy the block of b, in pieces of 4 columns by 4 terms.
-        UNROLL for (int turn = 0; turn < B_TURNS; turn++) {
+        UNROLL for (int turn = 0; turn < 1; turn++) {
             const int piece = turn * GROUP_SIZE + item;
             const int line = piece % B_ACROSS * LANES;
             const int term = piece / B_ACROSS * TERMS;
@@ -196,15 +193,13 @@ __kernel void gemm_local_add_right_shift_clip_cast(
         // Multiply the blocks: an outer product for each word.
         if (is_busy) {
             UNROLL for (int word = 0; word < BLOCK_WORDS; word++) {
-                const uint4 a_words = vload4(0, a_block + word * A_PITCH + a_start);
+                const uint2 a_words = vload2(0, a_block + word * A_PITCH + a_start);
                 uint a_column[M0];
                 a_column[0] = a_words.s0;
                 a_column[1] = a_words.s1;
-                a_column[2] = a_words.s2;
-                a_column[3] = a_words.s3;
-                const uint4 b_words = vload4(0, b_block + word * B_PITCH + b_start);
+                const uint2 b_words = vload2(0, b_block + word * B_PITCH + b_start);
                 UNROLL for (int i = 0; i < M0; i++)
-                    acc[i] = dot4_u8_s8_x4((uint4)(a_column[i]), b_words, acc[i]);
+                    acc[i] = dot4_u8_s8_x2((uint2)(a_column[i]), b_words, acc[i]);
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -218,29 +213,29 @@ __kernel void gemm_local_add_right_shift_clip_cast(
     // sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * (sum(a) - K * za).
     const uint a_zero = (uint)za;
     const uint b_zero = (uint)zb;
-    const uint4 b_sum = vload4(0, b_sums + b_start);
+    const uint2 b_sum = vload2(0, b_sums + b_start);
     UNROLL for (int i = 0; i < M0; i++) acc[i] -= a_zero * b_sum;
     uint a_sum[M0];
     UNROLL for (int i = 0; i < M0; i++) a_sum[i] = a_sums[a_start + i];
     UNROLL for (int i = 0; i < M0; i++) acc[i] -= b_zero * (a_sum[i] - (uint)K * a_zero);
 
     // add(acc, bias)
-    const int4 bias_tile = vload4(0, bias + col);
-    int4 acc_add[M0];
+    const int2 bias_tile = vload2(0, bias + col);
+    int2 acc_add[M0];
     UNROLL for (int i = 0; i < M0; i++)
-        acc_add[i] = convert_int4(convert_uint4(convert_int4(acc[i])) + convert_uint4(bias_tile));
+        acc_add[i] = convert_int2(convert_uint2(convert_int2(acc[i])) + convert_uint2(bias_tile));
 
     // right_shift(acc_add, 8)
     UNROLL for (int i = 0; i < M0; i++) acc_add[i] = acc_add[i] >> 8;
 
     // clip(acc_add, -128, 127)
     UNROLL for (int i = 0; i < M0; i++)
-        acc_add[i] = min(max(acc_add[i], (int4)(-128)), (int4)(127));
+        acc_add[i] = min(max(acc_add[i], (int2)(-128)), (int2)(127));
 
     // cast(acc_add)
-    char4 acc_int8[M0];
-    UNROLL for (int i = 0; i < M0; i++) acc_int8[i] = convert_char4(acc_add[i]);
+    char2 acc_int8[M0];
+    UNROLL for (int i = 0; i < M0; i++) acc_int8[i] = convert_char2(acc_add[i]);
 
     // Store the tile in out.
-    UNROLL for (int i = 0; i < M0; i++) vstore4(acc_int8[i], 0, out + (row + i) * N + col);
+    UNROLL for (int i = 0; i < M0; i++) vstore2(acc_int8[i], 0, out + (row + i) * N + col);
 }

@@ -21,17 +21,6 @@
 #define INLINED __attribute__((always_inline))
 #endif
 
-#ifndef HAS_WAIT_FOR_COPIES
-#define HAS_WAIT_FOR_COPIES
-// Wait for all of this work-item's batches but the newest `pending`. Others may read them only
-// after a barrier. The twin of start_copy has nothing to wait for.
-#ifdef USE_PTX
-#define wait_for_copies(pending) asm volatile("cp.async.wait_group %0;" : : "n"(pending) : "memory")
-#else
-INLINED void wait_for_copies(int pending) {}
-#endif
-#endif
-
 #ifndef HAS_FIRST_HALVES
 #define HAS_FIRST_HALVES
 // The bits of `count` halves from any address, and then zeros.
@@ -83,6 +72,17 @@ INLINED void commit_copies(void)
 }
 #endif
 
+#ifndef HAS_WAIT_FOR_COPIES
+#define HAS_WAIT_FOR_COPIES
+// Wait for all of this work-item's batches but the newest `pending`. Others may read them only
+// after a barrier. The twin of start_copy has nothing to wait for.
+#ifdef USE_PTX
+#define wait_for_copies(pending) asm volatile("cp.async.wait_group %0;" : : "n"(pending) : "memory")
+#else
+INLINED void wait_for_copies(int pending) {}
+#endif
+#endif
+
 #ifndef HAS_ITEM_IN_GROUP
 #define HAS_ITEM_IN_GROUP
 // A warp is 32 work-items in a row of this count, and a lane is an item's place in its warp.
@@ -103,7 +103,7 @@ enum { FOR_A, FOR_B };  // This changes no cell, only which registers hold them.
 INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, int order,
                             int row, int col, int turn, int use)
 {
-#define CELL_AT(i, j) (block + (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j)))
+#define PLACE_OF(i, j) (order == SWIZZLED ? swizzled(i, j, columns) : (i) * columns + (j))
     const int lane = item_in_group() % 32;
 #ifdef USE_PTX
     // Each lane names one row of an 8 x 8 quarter, and ldmatrix deals out the cells, a quarter to a
@@ -112,7 +112,9 @@ INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, i
     const bool down_first = (use == FOR_A) == (turn == AS_STORED);
     const int down = down_first ? lane / 8 % 2 : lane / 16;
     const int across = down_first ? lane / 16 : lane / 8 % 2;
-    const uint address = (uint)(size_t)CELL_AT(row + down * 8 + lane % 8, col + across * 8);
+    uint offset = 2 * PLACE_OF(row + down * 8 + lane % 8, col + across * 8);
+    asm("" : "+r"(offset));  // Keep it in a register. Else a loop works it out at every step.
+    const uint address = (uint)(size_t)block + offset;
     uint q0, q1, q2, q3;
     if (turn == TRANSPOSED)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -128,16 +130,16 @@ INLINED uint4 load_fragment(volatile __local const ushort *block, int columns, i
         const int i = lane / 4 + pair % 2 * 8, j = lane % 4 * 2 + pair / 2 * 8;
         if (turn == TRANSPOSED) {
             // Odd rows take their second cell first, so the banks are asked as ldmatrix asks them.
-            const ushort first = *CELL_AT(row + j + i % 2, col + i);
-            const ushort second = *CELL_AT(row + j + 1 - i % 2, col + i);
+            const ushort first = block[PLACE_OF(row + j + i % 2, col + i)];
+            const ushort second = block[PLACE_OF(row + j + 1 - i % 2, col + i)];
             pairs[pair] = i % 2 ? upsample(first, second) : upsample(second, first);
         } else {
-            pairs[pair] = *(volatile __local const uint *)CELL_AT(row + i, col + j);
+            pairs[pair] = *(volatile __local const uint *)(block + PLACE_OF(row + i, col + j));
         }
     }
     return vload4(0, pairs);
 #endif
-#undef CELL_AT
+#undef PLACE_OF
 }
 #endif
 
@@ -252,44 +254,65 @@ __kernel void gemm_mma_add_relu(
     // a @ b. Of each of its warp's pieces, a lane has 8 sums.
     float8 sums[PIECES_M * PIECES_N];
     UNROLL for (int i = 0; i < PIECES_M * PIECES_N; i++) sums[i] = 0.0f;
-    for (int step = 0; step < K_STEPS + LEAD; step++) {
-        // Wait for the blocks that were asked for LEAD steps ago. Past the barrier all
-        // have arrived, and every warp has finished with the stage that is filled next.
+
+    // Start to copy the blocks of the first steps. Cells past an edge count as zero.
+    for (int step = 0; step < LEAD; step++) {
+        const int k = step * K0;
+        UNROLL for (int turn = 0; turn < A_TURNS; turn++) {
+            const int count = block_row + a_line + turn * A_TURN_STEP < M ? CHUNK : 0;
+            start_copy(a_block + step * BLOCK_M * K0 + swizzled(a_line + turn * A_TURN_STEP, a_cell, K0), a + block_row * A_PITCH + a_line * A_PITCH + turn * A_TURN_STEP * A_PITCH + k + a_cell, count);
+        }
+        UNROLL for (int turn = 0; turn < B_TURNS; turn++)
+            start_copy(b_block + step * K0 * BLOCK_N + swizzled(b_line + turn * B_TURN_STEP, b_cell, BLOCK_N), b + k * B_PITCH + b_line * B_PITCH + turn * B_TURN_STEP * B_PITCH + block_col + b_cell, CHUNK);
+        commit_copies();
+    }
+
+    // Fragments are held for one turn, and multiplied while the next are loaded.
+    uint4 a_held[PIECES_M];
+    UNROLL for (int i = 0; i < PIECES_M; i++) a_held[i] = 0u;
+    uint4 b_held[PIECES_N];
+    UNROLL for (int i = 0; i < PIECES_N; i++) b_held[i] = 0u;
+    for (int step = 0; step < K_STEPS; step++) {
+        // Wait for this step's blocks. Past the barrier all have arrived, and every
+        // warp has finished with the stage that is filled next.
         wait_for_copies(IN_FLIGHT);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (step < K_STEPS) {
-            // Start to copy this step's blocks. Cells past an edge count as zero.
-            const int k = step * K0;
-            const int write_stage = step % STAGES;
-            UNROLL for (int turn = 0; turn < A_TURNS; turn++) {
-                const int a_row = block_row + a_line + turn * A_TURN_STEP;
-                const int a_k = k + a_cell;
-                const int count = a_row < M ? CHUNK : 0;
-                start_copy(a_block + write_stage * BLOCK_M * K0 + swizzled(a_line + turn * A_TURN_STEP, a_cell, K0), a + a_row * A_PITCH + a_k, count);
+        const int read_stage = step % STAGES;
+
+        // Multiply the blocks, 16 terms at a time.
+        PTX_UNROLL for (int term = 0; term < K0; term += PIECE) {
+            uint4 a_fragments[PIECES_M];
+            UNROLL for (int i = 0; i < PIECES_M; i++)
+                a_fragments[i] = load_fragment(a_block + read_stage * BLOCK_M * K0, K0, SWIZZLED, warp_row + i * PIECE, term, AS_STORED, FOR_A);
+            uint4 b_fragments[PIECES_N];
+            UNROLL for (int i = 0; i < PIECES_N; i++)
+                b_fragments[i] = load_fragment(b_block + read_stage * K0 * BLOCK_N, BLOCK_N, SWIZZLED, term, warp_col + i * PIECE, TRANSPOSED, FOR_B);
+            PTX_UNROLL for (int i = 0; i < PIECES_M; i++) {
+                PTX_UNROLL for (int j = 0; j < PIECES_N; j++)
+                    sums[i * PIECES_N + j] = mma_16x16(sums[i * PIECES_N + j], a_held[i], b_held[j], lane_exchange);
             }
-            UNROLL for (int turn = 0; turn < B_TURNS; turn++) {
-                const int b_k = k + b_line + turn * B_TURN_STEP;
-                const int b_col = block_col + b_cell;
-                start_copy(b_block + write_stage * K0 * BLOCK_N + swizzled(b_line + turn * B_TURN_STEP, b_cell, BLOCK_N), b + b_k * B_PITCH + b_col, CHUNK);
+            UNROLL for (int i = 0; i < PIECES_M; i++) a_held[i] = a_fragments[i];
+            UNROLL for (int i = 0; i < PIECES_N; i++) b_held[i] = b_fragments[i];
+            if (term == 0 && step + LEAD < K_STEPS) {
+                // While the matrix unit is busy, start to copy a later step's blocks.
+                const int later = step + LEAD;
+                const int write_stage = later % STAGES;
+                const int k = later * K0;
+                UNROLL for (int turn = 0; turn < A_TURNS; turn++) {
+                    const int count = block_row + a_line + turn * A_TURN_STEP < M ? CHUNK : 0;
+                    start_copy(a_block + write_stage * BLOCK_M * K0 + swizzled(a_line + turn * A_TURN_STEP, a_cell, K0), a + block_row * A_PITCH + a_line * A_PITCH + turn * A_TURN_STEP * A_PITCH + k + a_cell, count);
+                }
+                UNROLL for (int turn = 0; turn < B_TURNS; turn++)
+                    start_copy(b_block + write_stage * K0 * BLOCK_N + swizzled(b_line + turn * B_TURN_STEP, b_cell, BLOCK_N), b + k * B_PITCH + b_line * B_PITCH + turn * B_TURN_STEP * B_PITCH + block_col + b_cell, CHUNK);
             }
         }
         commit_copies();
-        if (step >= LEAD) {
-            // Multiply the blocks that have arrived, 16 terms at a time.
-            const int read_stage = (step + 1) % STAGES;
-            PTX_UNROLL for (int term = 0; term < K0; term += PIECE) {
-                uint4 a_fragments[PIECES_M];
-                UNROLL for (int i = 0; i < PIECES_M; i++)
-                    a_fragments[i] = load_fragment(a_block + read_stage * BLOCK_M * K0, K0, SWIZZLED, warp_row + i * PIECE, term, AS_STORED, FOR_A);
-                uint4 b_fragments[PIECES_N];
-                UNROLL for (int i = 0; i < PIECES_N; i++)
-                    b_fragments[i] = load_fragment(b_block + read_stage * K0 * BLOCK_N, BLOCK_N, SWIZZLED, term, warp_col + i * PIECE, TRANSPOSED, FOR_B);
-                PTX_UNROLL for (int i = 0; i < PIECES_M; i++) {
-                    PTX_UNROLL for (int j = 0; j < PIECES_N; j++)
-                        sums[i * PIECES_N + j] = mma_16x16(sums[i * PIECES_N + j], a_fragments[i], b_fragments[j], lane_exchange);
-                }
-            }
-        }
+    }
+
+    // The last fragments are still held.
+    PTX_UNROLL for (int i = 0; i < PIECES_M; i++) {
+        PTX_UNROLL for (int j = 0; j < PIECES_N; j++)
+            sums[i * PIECES_N + j] = mma_16x16(sums[i * PIECES_N + j], a_held[i], b_held[j], lane_exchange);
     }
 
     // A lane's sums are scattered. Put them in their places in c_block, as float16.

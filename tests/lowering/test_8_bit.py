@@ -86,6 +86,14 @@ def test_every_shape_is_one_kernel(sizes, schedules):
     assert len(cf.fuse(layer, *arrays(*sizes)).kernels) == 1
 
 
+@pytest.mark.parametrize("sizes", [(1, 1000, 300), (700, 3, 500), (11, 4100, 40)])
+def test_a_thin_product_has_whole_groups_to_copy_its_blocks(large_gpu, sizes):
+    given = arrays(*sizes)
+    program = cf.fuse(layer, *given)
+    assert program.options.work_group == (16, 16)
+    np.testing.assert_array_equal(program(*given), layer(*given), strict=True)
+
+
 def test_the_default_schedule_is_exact_on_ragged_shapes(schedules):
     given = arrays(67, 131, 301)
     program = cf.fuse(layer, *given)

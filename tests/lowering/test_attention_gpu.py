@@ -8,7 +8,10 @@ import pytest
 from support import assert_right
 
 import clfuse as cf
+from clfuse.analysis.trace.visits import key_visits
 from clfuse.core.errors import OptionError
+from clfuse.lowering.roots.attention import running
+from clfuse.program import plan_of
 from clfuse.runtime import devices
 
 H100 = {
@@ -94,6 +97,35 @@ def test_later_keys_are_skipped_and_have_no_effect(form):
     assert np.array_equal(spoilt[:16], clean[:16])
     assert np.isposinf(spoilt[20:37, 1]).all()
     assert np.isnan(spoilt[37:]).all()
+
+
+@forms
+@pytest.mark.parametrize(
+    ("band", "order"),
+    [(2, [[4, 2, 0], [5, 3, 1], [8, 7, 6]]), (3, [[6, 3, 0], [7, 4, 1], [8, 5, 2]])],
+)
+def test_a_full_gpu_starts_each_band_of_heads_with_its_last_queries(form, band, order, monkeypatch):
+    pretend(monkeypatch, kind="gpu", compute_units=8)
+    given = specs(40, 40, 4, 4, DTYPES[form], heads=(3,))
+    monkeypatch.setattr(running, "_CACHE_BYTES", band * 40 * 8 * given[0].dtype.itemsize)
+    program = cf.fuse(causal, *given, **SMALL[form])
+    assert_right(program)
+    trace = program.trace()
+    assert (trace.violations, trace.races) == ([], [])
+    assert (trace.stores["out"] == 1).all()
+    firsts = trace.owner["out"][:, ::16, 0]  # for each head and block of queries
+    assert np.argsort(firsts, axis=None).argsort().reshape(3, 3).tolist() == order
+    visits = key_visits(trace, plan_of(program), 2)
+    assert visits.visited.tolist() == visits.needed.tolist() == np.tri(3).tolist()
+
+
+@pytest.mark.parametrize(("form", "width"), [("local", 96), ("mma", 256)])
+def test_an_h100_computes_the_scores_of_a_wide_head_once(form, width, monkeypatch):
+    pretend(monkeypatch, **H100)
+    options = cf.fuse(plain, *specs(4096, 4096, width, width, DTYPES[form], (8,))).options
+    assert options.tile[1] * options.work_group[1] == width
+    chosen = {name: options[name] for name in SMALL[form]}
+    assert_right(cf.fuse(plain, *specs(19, 35, 8, width - 1, DTYPES[form]), **chosen))
 
 
 def test_the_bound_in_float16_still_catches_a_small_fault():

@@ -73,6 +73,17 @@ def test_an_h100s_largest_block_is_exact_on_rows_that_are_not_aligned(h100, monk
     np.testing.assert_array_equal(program(*arrays), affine(*arrays))
 
 
+@pytest.mark.parametrize(("k0", "depth"), [(16, 16), (16, 40), (16, 120), (32, 200), (64, 250)])
+def test_a_pipeline_that_holds_its_fragments_is_exact_and_has_no_race(h100, k0, depth):
+    """On NVIDIA the first run is of the PTX, and the second of its twins."""
+    arrays = small_integers(*halves(19, 24, depth), dtype=np.float16)
+    program = cf.fuse(affine, *arrays, **{**ONE_WARP, "tile": (4, 8), "k0": k0})
+    for each in (program, program.with_source("#define NO_PTX\n" + program.source)):
+        np.testing.assert_array_equal(each(*arrays), affine(*arrays))
+    trace = program.trace(*arrays)
+    assert (trace.races, trace.violations) == ([], [])
+
+
 def test_groups_that_go_down_bands_store_each_cell_once():
     program = cf.fuse(np.matmul, *halves(18, 16 * 34 + 3, 8)[:2], **ONE_WARP)
     assert_right(program)
@@ -88,6 +99,7 @@ def test_it_is_the_default_only_for_large_float16_where_the_instruction_exists(h
 
     layer = [cf.Spec(shape, np.float16) for shape in [(8, 56, 56, 64), (3, 3, 64, 64)]]
     assert form(*halves(4096, 4096, 4096)) == form(*layer, fn=convolve) == "mma"
+    assert [form(*halves(rows, 4096, 4096)) for rows in (8, 9)] == ["local_split", "mma"]
     assert form(*operands(4096, 4096, 4096)) == "local"
     assert form(*halves(4096, 4096, 4096), accumulate="float16") == "local"
     assert form(*halves(37, 53, 21)) == "native"
@@ -129,7 +141,9 @@ def test_a_device_with_no_room_for_a_warp_is_refused(monkeypatch):
 
 def test_a_long_step_is_for_the_product_alone():
     program = cf.fuse(lambda a, b: (a @ b).sum(0), *halves(40, 40, 70)[:2], gemm="mma", k0=64)
-    first, *others = (kernel.schedule.k0 for kernel in plan_of(program).kernels)
+    schedules = [kernel.schedule for kernel in plan_of(program).kernels]
+    (first,) = (each.k0 for each in schedules if each.gemm == "mma")
+    others = [each.k0 for each in schedules if each.gemm != "mma"]
     assert (first, max(others) <= 16) == (64, True)
 
 
@@ -159,7 +173,10 @@ def test_wide_float16_accesses_are_aligned_under_oclgrind(simulator, monkeypatch
     np.testing.assert_array_equal(simulated(simulator, program, *arrays)[0], affine(*arrays))
 
 
-def test_each_fragment_is_loaded_in_the_order_that_its_factor_needs():
-    source = cf.fuse(lambda a, b: a.T @ b.T, *halves(32, 32, 32)[:2], gemm="mma").source
+@pytest.mark.parametrize("tile", [(2, 4), (4, 8)])
+def test_each_fragment_is_loaded_in_the_order_that_its_factor_needs(tile):
+    options = {**ONE_WARP, "tile": tile}
+    source = cf.fuse(lambda a, b: a.T @ b.T, *halves(32, 32, 32)[:2], **options).source
+    assert ("b_held" in source) == (tile != ONE_WARP["tile"])
     assert re.search(r"load_fragment\(a_block.*TRANSPOSED, FOR_A\)", source)
     assert re.search(r"load_fragment\(b_block.*AS_STORED, FOR_B\)", source)

@@ -66,7 +66,7 @@ def test_the_text_of_ldmatrix_gives_the_lanes_the_cells_that_mma_wants(transpose
     known |= {"turn": transposed, "AS_STORED": False, **{f"q{n}": f"q{n}" for n in range(4)}}
     for name in ("down_first", "down", "across"):
         known[name] = eval(re.search(rf"const \w+ {name} = (.*);", text)[1], known)
-    named = re.search(r"\(size_t\)CELL_AT(\(.*\));", text)[1]
+    named = re.search(r"offset = 2 \* PLACE_OF(\(.*\));", text)[1]
     rows, columns = eval(named, known)
     # CUTLASS counts through the 8 halves at lane 0's address, then those at lane 1's, and so on.
     dealt = cute((16, 1), (8, 64, 128)) if transposed else cute((2, 8), (1, 64, 128))
@@ -158,6 +158,17 @@ def test_the_helpers_of_this_device_and_their_twins_give_each_lane_the_manuals_c
     wanted = every_helper_in_numpy(*given)
     assert_same(prog(*given), wanted)
     assert_same(prog.with_source("#define NO_PTX\n" + prog.source)(*given), wanted)
+
+
+def test_the_quick_exp2_and_its_twin_round_to_the_same_halves():
+    def powers(w, x, out):
+        at = w.local_id(0), 0
+        w.store(out, at, warps.exp2_flushed(w.load(x, at, (1, 8))))
+
+    x = np.append(-np.arange(255), -np.inf).astype(np.float32).reshape(32, 8)
+    prog = cf.kernel(powers, x, reference=lambda x: np.exp2(x).astype(np.float16), **WARP)
+    for each in (prog, prog.with_source("#define NO_PTX\n" + prog.source)):
+        assert np.array_equal(each(x), np.exp2(x).astype(np.float16))
 
 
 def test_oclgrind_has_the_same_cells_and_finds_no_fault_in_the_twins(on_oclgrind, simulator):

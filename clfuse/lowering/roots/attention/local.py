@@ -56,8 +56,10 @@ class _Walk(KeyWalk):
     def find_place(self) -> None:
         w, frame = self.w, self.frame
         self.y, self.x = w.let("item_row", w.local_id(1)), w.let("item_col", w.local_id(0))
-        frame.find_batch(by_group=True)
-        self.query = w.let("query", frame.rows.start(w.global_id(1)))
+        self.first_query = self.find_block()
+        if self.sizes.causal:
+            self.first_query = w.let("group_query", self.first_query)
+        self.query = w.let("query", frame.rows.start(frame.item_id(1)))
         self.v_col = w.let("v_col", frame.columns.start(w.global_id(0)))
 
     def own_rows(self, column: Tile) -> tuple[Tile, Tile, Tile]:
@@ -105,8 +107,8 @@ class _Walk(KeyWalk):
     def stage_keys(self, start: Tile) -> None:
         self.w.comment("Copy the block's keys: each row of items takes every GROUP_M-th.")
         tested = self.has_last_keys, self.depth < self.padded_depth
-        with self._turns("key", self.y, self.group_m, self.block_keys) as key:
-            for d in self._depth_turns():
+        for d in self._depth_turns():  # A test of d between the loads would make each wait.
+            with self._turns("key", self.y, self.group_m, self.block_keys) as key:
                 cells = self._fetch(self.k, (start + key, d), (1, self.vector), tested)
                 self.w.store(self.kv_block, (key, d), cells)
 
@@ -203,9 +205,6 @@ class _Walk(KeyWalk):
     def run(self) -> Tile:
         w = self.w
         self.find_place()
-        self.first_query = self.group_start(self.frame.rows)
-        if self.sizes.causal:
-            self.first_query = w.let("group_query", self.first_query)
         stop, factor = self.key_stop(self.first_query), self.factor(self.dtype)
         self.stage_queries()
         w.comment("Each query's highest score, this item's part of its weights' sum, and the tile.")

@@ -1,4 +1,4 @@
-"""The blocks of attention through local memory. They are chosen by count, and not by timing."""
+"""The blocks of attention through local memory."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ from clfuse.lowering.roots.attention.running import warp_turns
 from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled, rounded_up
 
 VECTOR = 4
-_MOST_CELLS = 96  # of scores and results, in one item's registers
+_MOST_CELLS = 128  # of scores and results, in one item's registers
+_MOST_KEYS = 128  # in a block, unless more are asked for
 
 
 class KeyBlock(NamedTuple):
@@ -53,12 +54,13 @@ def _cycles(block: KeyBlock, sizes: AttentionSizes, target: Target, itemsize: in
 
 
 def _candidates(options: Wanted, itemsize: int) -> Iterator[KeyBlock]:
-    tiles = [(m0, n0) for m0 in (8, 4, 2, 1) for n0 in (8, 4)]
-    groups = [(r, c) for c in (8, 16, 32) for r in (8, 4, 2, 1) if WARP <= r * c <= 4 * WARP]
+    tiles = [(m0, n0) for m0 in (8, 4, 2, 1) for n0 in (8, 4, 12)]
+    groups = [(r, c) for c in (8, 16, 32) for r in (16, 8, 4, 2, 1) if WARP <= r * c <= 4 * WARP]
     for m0, n0 in [options.tile] if options.tile else tiles:
         for work_group in [options.work_group] if options.work_group else [*groups, (1, 8)]:
-            for k0 in [options.k0] if options.k0 else (4, 2, 1):
-                if options.tile or m0 * (n0 + min(k0, 4)) * itemsize <= 4 * _MOST_CELLS:
+            steps = [n for n in (8, 4, 2, 1) if n == 1 or n * work_group[1] <= _MOST_KEYS]
+            for k0 in [options.k0] if options.k0 else steps:
+                if options.tile or m0 * (n0 + min(k0, 8)) * itemsize <= 4 * _MOST_CELLS:
                     yield KeyBlock((m0, n0), work_group, k0)
 
 

@@ -87,11 +87,10 @@ class _Walk(KeyWalk):
         w, frame = self.w, self.frame
         across = w.define("GROUP_N", w.work_group[1])
         self.item = w.let("item", w.local_id(1) * across + w.local_id(0))
-        frame.find_batch(by_group=True)
-        self.first_query = w.let("group_query", self.group_start(frame.rows))
+        self.first_query = w.let("group_query", self.find_block())
         self.first_col: Index = 0
         if self.has_column_groups:
-            self.first_col = w.let("group_col", self.group_start(frame.columns))
+            self.first_col = w.let("group_col", self.group_start(frame.columns, w.group_id(0)))
         warp = self.item // w.define("WARP", WARP)
         self.warp_row = w.let("warp_row", warp * self.query_pieces * self.piece)
 
@@ -195,7 +194,7 @@ class _Walk(KeyWalk):
         weights = internal.unset_tile(w, "weights", (scores.shape[0], len(_DOWN) // 2), ir.UINT)
         with self._each_piece(across) as (m, n):
             below = _row(scores, m * across + n) - _for_each_cell(_row(row_max, m))
-            weight, total = w.let("weight", self.exp2(below)), _row(row_sum, m)
+            weight, total = w.let("weight", warps.exp2_flushed(below)), _row(row_sum, m)
             total += _for_each_row(weight, add)
             _row(weights, n * self.query_pieces + m)[:] = warps.to_fragment(weight)
         return weights

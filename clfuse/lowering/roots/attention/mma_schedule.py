@@ -1,4 +1,4 @@
-"""The blocks of attention on matrix units. They are chosen by count, and not by timing."""
+"""The blocks of attention on matrix units."""
 
 import itertools
 import math
@@ -57,13 +57,14 @@ class WarpBlock(NamedTuple):
 def _blocks(sizes: AttentionSizes, target: Target) -> Iterator[WarpBlock]:
     """All that the device has room for."""
     for count, pieces, width, columns, k0 in itertools.product(
-        (4, 2, 1, 8), (1, 2), (16, 32, 64, 128), (2, 4, 8, 16), (1, 2, 4, 8)
+        (4, 2, 1, 8), (1, 2), (16, 32, 64, 128, 256), (2, 4, 8, 16, 32), (1, 2, 4, 8)
     ):
         tile = (pieces * PIECE * columns // WARP, width // columns)
         block = WarpBlock(tile, (count * WARP // columns, columns), k0)
         if (
-            tile[1] <= MAX_TILE[1]
-            and pieces * (k0 + width // PIECE) <= _MOST_PIECES
+            all(0 < side <= most for side, most in zip(tile, MAX_TILE, strict=True))
+            # The widest results leave little room, but spare computing the scores twice.
+            and pieces * (k0 + width // PIECE) <= max(_MOST_PIECES, width // PIECE + 2)
             and block.items <= target.max_work_group
             and block.local_bytes(sizes.depth, target) <= target.mma_local_bytes
         ):
@@ -71,10 +72,10 @@ def _blocks(sizes: AttentionSizes, target: Target) -> Iterator[WarpBlock]:
 
 
 def _cycles(block: WarpBlock, sizes: AttentionSizes, target: Target) -> float:
-    """A rough count for one compute unit, in which loading a piece costs as much as a product."""
+    """For one compute unit, with a product of two pieces as 1. The weights fit an H200."""
     (queries, keys), pieces = block.shape, block.query_pieces
     loaded = block.k0 * (-(-sizes.depth // PIECE) + block.width // PIECE)
-    per_warp = loaded * (pieces + 1 + 2 * WARP / block.items) + pieces * (6 * block.k0 + 8) + 16
+    per_warp = loaded * (pieces + 1 + 4 * WARP / block.items) + pieces * (6 * block.k0 + 8) + 16
     groups = sizes.batches * -(-sizes.queries // queries) * -(-sizes.width // block.width)
     turns = warp_turns(groups, block.items, block.local_bytes(sizes.depth, target), target)
     return turns * (-(-sizes.keys // keys) + 1) * per_warp
@@ -90,7 +91,8 @@ def _distance(block: WarpBlock, options: Wanted) -> float:
 def _nearest(sizes: AttentionSizes, options: Wanted, target: Target) -> WarpBlock | None:
     def rank(block: WarpBlock) -> tuple[float, ...]:
         # With a row of 16 bytes, a tile is stored in whole cache lines.
-        is_usual = block.tile[1] == CHUNK and block.items <= 4 * WARP and block.k0 <= 4
+        is_usual = block.tile[1] == CHUNK and block.items <= 4 * WARP
+        is_usual &= block.k0 <= (8 if max(sizes.depth, block.width) <= 64 else 4)
         return _distance(block, options), not is_usual, _cycles(block, sizes, target)
 
     return min(_blocks(sizes, target), key=rank, default=None)
@@ -115,9 +117,9 @@ def _objection(node: Node, options: Wanted, target: Target) -> str | None:
         asked = ", ".join(f"{name}={options[name]}" for name in _OPTIONS if options[name])
         return (
             f"cannot take {asked}. A block of tile × work_group must give each warp of {WARP} "
-            "items 16 or 32 queries and 16, 32, 64 or 128 columns, and with k0 × 16 keys it must "
-            f"fit the registers and local memory. The nearest is tile={block.tile}, "
-            f"work_group={block.work_group}, k0={block.k0}"
+            "items 16 or 32 queries and a power of two from 16 to 256 columns, and with k0 × 16 "
+            "keys it must fit the registers and local memory. The nearest is "
+            f"tile={block.tile}, work_group={block.work_group}, k0={block.k0}"
         )
     return None
 

@@ -10,9 +10,12 @@ from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.roots.attention.operands import places, sizes_of
+from clfuse.lowering.roots.bands import down_bands
 from clfuse.lowering.schedule import WARP
 from clfuse.writer import internal
 from clfuse.writer.tile import Tile
+
+_CACHE_BYTES = 2**25  # of a large GPU's second-level cache
 
 
 def warp_turns(groups: int, items: int, local_bytes: int, target: Target) -> float:
@@ -44,10 +47,32 @@ class KeyWalk:
         self.k = frame.tensor(k, (None, self.keys, self.depth))
         self.v = frame.tensor(v, (None, self.keys, frame.columns.length))
 
-    def group_start(self, edge: Edge) -> Tile:
-        """The first row or column of the tile of the group's first item."""
+    def group_start(self, edge: Edge, block: Tile) -> Tile:
+        """The first row or column of the tile of a block's first item."""
         items = self.w.define(f"GROUP_{edge.letter}", self.w.work_group[1 - edge.dimension])
-        return edge.start(self.w.group_id(edge.dimension) * items)
+        return edge.start(block * items)
+
+    def find_block(self) -> Tile:
+        """Find the group's batch, and give its first query."""
+        w, frame, sizes, target = self.w, self.frame, self.sizes, self.frame.workspace.target
+        down = -(-frame.rows.items // w.work_group[0])
+        is_uneven = sizes.causal and down > 1 and sizes.batches > 1
+        if not (is_uneven and target.kind == "gpu" and down * sizes.batches > target.compute_units):
+            frame.find_batch(by_group=True)
+            return self.group_start(frame.rows, w.group_id(1))
+        w.comment(
+            "Later queries see more keys, so they go first: the short blocks then fill the gaps.\n"
+            "That order holds in each band of BAND heads, whose keys and values stay in the cache."
+        )
+        head_bytes = sizes.keys * (sizes.depth + sizes.width) * self.node.dtype.itemsize
+        bands = -(-sizes.batches // max(_CACHE_BYTES // max(head_bytes, 1), 1))
+        down, heads = w.define("BLOCKS_M", down), w.define("HEADS", sizes.batches)
+        number = w.group_id(2) * down + w.group_id(1)
+        row, head = down_bands(w, number, (down, heads), -(-sizes.batches // bands))
+        frame.batch, block = w.let("batch", head), w.let("block_y", down - 1 - row)
+        internal.value_of(block).never_negative = True
+        frame.move_group(1, block)
+        return self.group_start(frame.rows, block)
 
     def key_stop(self, first_query: Tile) -> Tile | int:
         if not self.sizes.causal:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
-from clfuse.ir.warps import PIECE
+from clfuse.ir.warps import FRAGMENT, PIECE
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots import product
+from clfuse.lowering.roots.bands import down_bands
 from clfuse.lowering.roots.gemm.mma_operands import Operand
 from clfuse.lowering.roots.gemm.mma_schedule import Blocking
 from clfuse.lowering.schedule import WARP
@@ -54,20 +55,11 @@ def _find_block(frame: Frame) -> tuple[Tile, Tile]:
         "Groups go down a band of BAND columns of blocks before they start the next.\n"
         "Those that run at once then share rows of A and columns of B in the second-level cache."
     )
-    band, across = w.define("BAND", _BAND), w.define("BLOCKS_N", across)
-    per_band = band * w.define("BLOCKS_M", down)
-    number = w.let("group_number", w.group_id(1) * across + w.group_id(0))
-    first, place = w.let("band_start", number // per_band * band), number % per_band
-    width: Index = band
-    if across % band:
-        width = w.let("band_width", w.min(across - first, band))
-        internal.value_of(width).never_negative = internal.value_of(width).is_positive = True
-    row, column = w.let("block_y", place // width), w.let("block_x", first + place % width)
-    rows, columns = w.work_group
-    frame.moved_ids = (
-        column * w.define("GROUP_N", columns) + w.local_id(0),
-        row * w.define("GROUP_M", rows) + w.local_id(1),
-    )
+    down, across = w.define("BLOCKS_M", down), w.define("BLOCKS_N", across)
+    row, column = down_bands(w, w.group_id(1) * across + w.group_id(0), (down, across), _BAND)
+    row, column = w.let("block_y", row), w.let("block_x", column)
+    frame.move_group(0, column)
+    frame.move_group(1, row)
     return row, column
 
 
@@ -89,29 +81,49 @@ def _find_parts(frame: Frame, item: Tile) -> tuple[_Part, _Part]:
 
 
 def _pipeline(frame: Frame, a: Operand, b: Operand, parts: tuple[_Part, _Part], sums: Tile) -> None:
-    w, step = frame.w, a.step
+    w, k0, piece = frame.w, a.step, frame.w.define("PIECE", PIECE)
     stages = w.define("STAGES", frame.schedule.stages)
-    lead, steps = w.define("LEAD", stages - 1), w.define("K_STEPS", -(-int(a.depth) // int(step)))
-    with w.for_("step", 0, steps + lead) as number:
+    lead, steps = w.define("LEAD", stages - 1), w.define("K_STEPS", -(-int(a.depth) // int(k0)))
+
+    def copy(step: Tile, stage: Tile) -> None:
+        k = w.let("k", step * k0)
+        a.copy(stage, k)
+        b.copy(stage, k)
+
+    w.comment("Start to copy the blocks of the first steps. Cells past an edge count as zero.")
+    with w.for_("step", 0, lead) as step:
+        copy(step, step)
+        warps.commit(w)
+    held = []
+    if sums.shape[0] > 1:
+        w.comment("Fragments are held for one turn, and multiplied while the next are loaded.")
+        held = [
+            w.tile(f"{operand.name}_held", (part.pieces, FRAGMENT.width), FRAGMENT.dtype)
+            for operand, part in zip((a, b), parts, strict=True)
+        ]
+    with w.for_("step", 0, steps) as step:
         w.comment(
-            "Wait for the blocks that were asked for LEAD steps ago. Past the barrier all\n"
-            "have arrived, and every warp has finished with the stage that is filled next."
+            "Wait for this step's blocks. Past the barrier all have arrived, and every\n"
+            "warp has finished with the stage that is filled next."
         )
         warps.wait(w, w.define("IN_FLIGHT", stages - 2))
         w.barrier()
-        with w.if_(number < steps):
-            w.comment("Start to copy this step's blocks. Cells past an edge count as zero.")
-            k, stage = w.let("k", number * step), w.let("write_stage", number % stages)
-            a.copy(stage, k)
-            b.copy(stage, k)
+        stage = w.let("read_stage", step % stages)
+        w.comment("Multiply the blocks, 16 terms at a time.")
+        with w.for_("term", 0, k0, piece, unroll=True) as term:
+            loaded = a.fragments(stage, *parts[0], term), b.fragments(stage, *parts[1], term)
+            w.mma(sums, *(held or loaded))
+            for old, new in zip(held, loaded, strict=False):
+                old[:] = new
+            if steps > lead:
+                with w.if_((term == 0) & (step + lead < steps)):
+                    w.comment("While the matrix unit is busy, start to copy a later step's blocks.")
+                    later = w.let("later", step + lead)
+                    copy(later, w.let("write_stage", later % stages))
         warps.commit(w)
-        with w.if_(number >= lead):
-            w.comment("Multiply the blocks that have arrived, 16 terms at a time.")
-            stage = w.let("read_stage", (number + 1) % stages)
-            with w.for_("term", 0, step, w.define("PIECE", PIECE), unroll=True) as term:
-                w.mma(
-                    sums, a.fragments(stage, *parts[0], term), b.fragments(stage, *parts[1], term)
-                )
+    if held:
+        w.comment("The last fragments are still held.")
+        w.mma(sums, *held)
 
 
 def _own_tile(frame: Frame, a: Operand, b: Operand, parts: tuple[_Part, _Part], sums: Tile) -> Tile:

@@ -119,10 +119,9 @@ class Operand:
         w, order = self.w, 1 if self.along_k else -1
         top, left = (self.origin, k)[::order]
         height, width = (self.edge.length, self.depth)[::order]
-        names = (f"{self.name}_{self.axis}", f"{self.name}_k")[::order]
         with self.each_turn() as turn:
             line = self.line_at(turn)
-            down, across = w.let(names[0], top + line), w.let(names[1], left + self.cell)
+            down, across = top + line, left + self.cell
             tests, count = [down < height] if height % self.lines else [], None
             is_shifted = self.edge.moves_tiles and not self.along_k
             if is_shifted or (width % CHUNK and not self.is_padded):

@@ -16,7 +16,7 @@ from clfuse.core.tiling import MAX_TILE, Tiling
 from clfuse.graph.nodes import Node
 from clfuse.ir import nodes as ir
 from clfuse.ir.warps import PIECE
-from clfuse.lowering.roots.product import Sizes
+from clfuse.lowering.roots.product import FEW, Sizes
 from clfuse.lowering.schedule import WARP, Pair, Schedule, Wanted, retiled
 from clfuse.writer import warps
 
@@ -60,8 +60,8 @@ class Blocking(NamedTuple):
 # From 128 x 128 down to one piece. A row of each tile is 16 bytes, for one store.
 _USUAL = (
     Blocking((16, 8), (8, 16)),
-    Blocking((8, 8), (16, 8)),
     Blocking((8, 8), (8, 16)),
+    Blocking((8, 8), (16, 8)),
     Blocking((4, 8), (16, 8)),
     Blocking((2, 8), (32, 4)),
     Blocking((2, 8), (16, 8)),
@@ -84,9 +84,18 @@ def _possible() -> Iterator[Blocking]:
 
 
 def _time(block: Blocking, sizes: Sizes, target: Target) -> int:
-    """For each k, a group multiplies its block's area and moves its sides. Not fitted to a GPU."""
+    """For each k, a group multiplies its block's area and moves its sides."""
     turns = -(-block.groups(sizes) // target.compute_units)
     return turns * (math.prod(block.shape) + 64 * sum(block.shape))
+
+
+def _step(sizes: Sizes, options: Wanted, target: Target) -> int:
+    """A unit with few results has little to do while it waits, so it asks for more at once."""
+    has_few = sizes.batches * sizes.rows * sizes.columns <= 2**13 * target.compute_units
+    is_free = not (options.tile or options.work_group)
+    if target.has_mma and has_few and sizes.depth >= 256 and is_free:
+        return 64
+    return 32 if sizes.depth > PIECE else PIECE
 
 
 def _distance(block: Blocking, options: Wanted) -> float:
@@ -148,9 +157,8 @@ def suits_mma(node: Node, sizes: Sizes, options: Wanted, target: Target) -> bool
         return False
     # It never cuts K, so a long sum in a few blocks would leave the device idle.
     is_idle = 4 * Blocking((1, 8), (32, 4)).groups(sizes) < target.compute_units
-    return min(sizes.rows, sizes.columns, sizes.depth) >= PIECE and not (
-        is_idle and sizes.depth > 1024
-    )
+    fills_pieces = sizes.rows > FEW and min(sizes.columns, sizes.depth) >= PIECE
+    return fills_pieces and not (is_idle and sizes.depth > 1024)
 
 
 def mma_schedule(
@@ -158,9 +166,11 @@ def mma_schedule(
 ) -> Schedule:
     if objection := _objection(node, options):
         raise OptionError(f'gemm="{form}" {objection}.')
-    k0 = options.k0 or (32 if sizes.depth > PIECE else PIECE)
+    k0 = options.k0 or _step(sizes, options, target)
     block = _block(sizes, options, target, k0)
-    room = min(target.mma_local_bytes, _MODEST_BYTES)
+    # The largest groups take all of a unit's registers, so they may have its local memory too.
+    is_alone = math.prod(block.shape) > _MOST_SUMS * _MOST_ITEMS // 2
+    room = target.mma_local_bytes if is_alone else min(target.mma_local_bytes, _MODEST_BYTES)
     useful = min(4 if target.has_mma else 3, -(-sizes.depth // k0))
     stages = next((n for n in range(useful, 2, -1) if block.local_bytes(k0, n, target) <= room), 2)
     # Tiles that move would start off the aligned chunks.

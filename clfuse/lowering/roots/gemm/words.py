@@ -53,15 +53,38 @@ def _work_group(tiling: Tiling, target: Target) -> Pair:
         most[longer] = -(-(rows, columns)[longer] // 2)
 
 
+def _gpu_blocks(domain: Tiling, sizes: Sizes, target: Target) -> tuple[Pair, Pair | None, int]:
+    """The tile, the work-group if it is not the usual one, and the most runs in a step.
+
+    Nothing is fetched ahead, so a unit needs many items to hide its loads. Those that have no tile
+    still help to copy. The limits were timed on an H200.
+    """
+    results = sizes.batches * sizes.rows * sizes.columns
+    if results >= 24_000 * target.compute_units:
+        return fitted((8, 8), domain), None, 4
+    is_small = results * sizes.depth < product.HEAVY
+    if is_small or sizes.batches >= target.compute_units or target.max_work_group < 256:
+        return fitted((4, 4), domain), None, 4
+
+    def fills_device(side: int) -> bool:
+        groups = sizes.batches * -(-sizes.rows // (16 * side)) * -(-sizes.columns // (16 * side))
+        return 4 * groups >= 3 * target.compute_units
+
+    side = next(filter(fills_device, (4, 2)), 1)
+    return fitted((side, side), domain), (16, 16), 8 if side == 4 else 16
+
+
 def words_schedule(domain: Tiling, sizes: Sizes, options: Wanted, target: Target) -> Schedule:
     if target.kind == "cpu":  # The sums fill three quarters of the registers.
-        tile, longest = fitted((6, 64 if target.vector_bytes >= 64 else 16), domain), 16
+        width = 64 if target.vector_bytes >= 64 else 16
+        tile, group, longest = fitted((6, width), domain), None, 16
     else:
-        fills_device = sizes.batches * sizes.rows * sizes.columns >= 2**12 * target.compute_units
-        tile, longest = fitted((8, 8) if fills_device else (4, 4), domain), 4
+        tile, group, longest = _gpu_blocks(domain, sizes, target)
+    if options.tile:
+        tile, group = options.tile, None
     # Tiles that do not move keep a block's loads aligned.
-    tiling = retiled(domain, options.tile or tile, options.boundary or "partial_last")
-    tile, group = tiling.tile, options.work_group or _work_group(tiling, target)
+    tiling = retiled(domain, tile, options.boundary or "partial_last")
+    tile, group = tiling.tile, options.work_group or group or _work_group(tiling, target)
     runs = -(-sizes.depth // RUN)
     depths = [options.k0] if options.k0 else [_even(runs, n) for n in range(longest, 0, -1)]
     fitting = [n for n in depths if local_bytes(tile, group, n, target) <= target.local_bytes]
