@@ -60,6 +60,14 @@ def _quantised_layer(a: Any, b: Any, bias: Any, za: Any, zb: Any, product: Any =
     return np.clip(np.rint(sums.astype(np.float32) / 4096) + 3, -128, 127).astype(np.int8)
 
 
+def _by_rows(a: Any, b: Any, bias: Any, za: Any, zb: Any) -> Any:
+    return _quantised_layer(a, b, bias, za, zb)
+
+
+def _turned(a: Any, b: Any, bias: Any, za: Any, zb: Any) -> Any:
+    return _quantised_layer(a, b.T, bias, za, zb)
+
+
 def quantised_products() -> Iterator[str]:
     """uint8 by int8 with zero points and a saturating tail, beside our own float32 layer."""
     rng = np.random.default_rng(0)
@@ -71,11 +79,12 @@ def quantised_products() -> Iterator[str]:
         expected = _quantised_layer(a, b, *rest, product=lambda x, y: x.astype(float) @ y)
         floats = load.product_arrays(sizes)
         peer = on_device(cf.fuse(load.layer, *floats), floats, load.in_float64(load.layer, floats))
-        for order, words in (("C", "B by rows"), ("F", "B transposed")):
-            given: list[Any] = [a, np.asarray(b, order=order), *rest]
-            program = cf.fuse(
-                lambda a, b, bias, za, zb: _quantised_layer(a, b, bias, za, zb), *given
-            )
+        for words, fn, stored in (
+            ("B by rows", _by_rows, b),
+            ("B transposed", _turned, b.T.copy()),
+        ):
+            given: list[Any] = [a, stored, *rest]
+            program = cf.fuse(fn, *given)
             if not np.array_equal(program(*given), expected):
                 raise SystemExit("The 8-bit product is wrong.")
             results = race_of({"clfuse": launches(program, given), "our float32": peer})
