@@ -30,7 +30,7 @@ __kernel void attention(
     float8 acc[M0];
     UNROLL for (int i = 0; i < M0; i++) acc[i] = 0.0f;
 
-    // The keys after this item's last query are skipped.
+    // A query sees no later key, so the keys past the last of these queries are skipped.
     const int key_stop = min(row + M0, KEYS);
     for (int key = 0; key < key_stop; key++) {
         // The key's score for each query: their dot product, scaled.

@@ -51,7 +51,7 @@ __kernel void attention_local(
     const int query = (block_y * GROUP_M + (int)get_local_id(1)) * M0;
     const int v_col = (int)get_global_id(0) * N0;
 
-    // No query sees a later key, so the blocks past the group's last are skipped.
+    // A query sees no later key, so the keys past the last of these queries are skipped.
     const int key_stop = min(group_query + BLOCK_M, KEYS);
 
     // exp(x) is exp2(x * log2(e)), which a GPU has an instruction for.

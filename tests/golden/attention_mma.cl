@@ -290,7 +290,7 @@ __kernel void attention_mma(
     const int group_query = block_y * GROUP_M * M0;
     const int warp_row = item / WARP * QUERY_PIECES * PIECE;
 
-    // No query sees a later key, so the blocks past the group's last are skipped.
+    // A query sees no later key, so the keys past the last of these queries are skipped.
     const int key_stop = min(group_query + BLOCK_M, KEYS);
 
     // exp(x) is exp2(x * log2(e)), which a GPU has an instruction for.
@@ -466,7 +466,7 @@ __kernel void attention_mma(
         float8 acc[M0];
         UNROLL for (int i = 0; i < M0; i++) acc[i] = 0.0f;
 
-        // The keys after this item's last query are skipped.
+        // A query sees no later key, so the keys past the last of these queries are skipped.
         const int key_stop_2 = min(row + M0, KEYS);
         for (int key = 0; key < key_stop_2; key++) {
             // The key's score for each query: their dot product, scaled.

@@ -67,7 +67,7 @@ __kernel void attention_packed(
     float8 row_sum = 0.0f;
     for (int col = 0; col < N; col++) vstore8(row_sum, 0, results + col * BLOCK_Q);
 
-    // A query sees no later key, so the blocks past the diagonal are skipped.
+    // A query sees no later key, so the keys past the last of these queries are skipped.
     const int key_stop = min(first_query + V0 * M0, KEYS);
     const int8 lane = (int8)(0, 1, 2, 3, 4, 5, 6, 7);
     const int8 query = first_query + lane;

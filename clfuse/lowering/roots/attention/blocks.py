@@ -11,10 +11,9 @@ from clfuse.lowering.chain import Chain
 from clfuse.lowering.edges import Edge
 from clfuse.lowering.frame import Frame
 from clfuse.lowering.launch import Role
-from clfuse.lowering.roots.attention.operands import AttentionSizes, sizes_of, tiling_of
+from clfuse.lowering.roots.attention.operands import sizes_of, tiling_of
 from clfuse.lowering.schedule import Pair, Schedule, Wanted
 from clfuse.lowering.workspace import Workspace
-from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
 
@@ -62,18 +61,9 @@ class BlockFrame(Frame):
         w = self.w
         with self.section("place", "Find this work-item's block of queries: V0 rows of tiles."):
             self._first = w.let("first_tile", w.global_id(1) * w.define("V0", self.rows.each))
-            self._first_query = w.let("first_query", self.rows.start(self._first))
+            first_query = w.let("first_query", self.rows.start(self._first))
             self.find_batch()
-        return self._first_query
-
-    def key_stop(self, sizes: AttentionSizes, queries: Index) -> Index:
-        """Where the keys end that any of the item's queries sees."""
-        w, keys = self.w, self.w.define("KEYS", sizes.keys)
-        if not sizes.causal:
-            return keys
-        w.comment("A query sees no later key, so the blocks past the diagonal are skipped.")
-        last = keys if sizes.keys <= sizes.queries else self.rows.length
-        return w.let("key_stop", w.min(self._first_query + queries, last))
+        return first_query
 
     def enter_tiles(self) -> None:
         w, rows, columns = self.w, self.rows, self.columns

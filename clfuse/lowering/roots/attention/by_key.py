@@ -10,11 +10,16 @@ from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots import product
-from clfuse.lowering.roots.attention.operands import AttentionSizes, places, sizes_of, tiling_of
+from clfuse.lowering.roots.attention.operands import (
+    AttentionSizes,
+    key_stop,
+    places,
+    sizes_of,
+    tiling_of,
+)
 from clfuse.lowering.roots.fold import combiner, fold_lanes
 from clfuse.lowering.schedule import Schedule, Wanted, fitted, looping, power_of_two_within
 from clfuse.writer import internal
-from clfuse.writer.control import Index
 from clfuse.writer.tile import Tile
 
 
@@ -38,15 +43,6 @@ def attend(chain: Chain, node: Node) -> Tile:
     k = frame.tensor(k_place, (None, keys, depth))
     v = frame.tensor(v_place, (None, keys, frame.columns))
     rows, cols = frame.load_modes()
-
-    def key_stop() -> Index:
-        if not sizes.causal:
-            return keys
-        w.comment("The keys after this item's last query are skipped.")
-        end = frame.row + m0
-        if frame.rows.is_ragged and sizes.keys > sizes.queries:
-            end = w.min(end, frame.rows.length)
-        return w.let("key_stop", w.min(end, keys))
 
     def add_terms(lanes: Tile, key: Tile, start: int, stop: int) -> None:
         count = step if lanes.shape[1] > 1 else 1
@@ -74,7 +70,7 @@ def attend(chain: Chain, node: Node) -> Tile:
         row_max = w.tile("row_max", (m0, 1), dtype, float(np.finfo(dtype).min))
         row_sum = w.tile("row_sum", (m0, 1), dtype)
         acc = w.tile("acc", w.tile_shape, dtype)
-        with w.for_("key", 0, key_stop()) as key:
+        with w.for_("key", 0, key_stop(frame, sizes, frame.row, m0)) as key:
             score, is_seen = scores(key), None
             if sizes.causal and m0 > 1:
                 w.comment("A query sees no later key.")

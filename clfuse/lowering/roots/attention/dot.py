@@ -11,7 +11,7 @@ from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention.blocks import BlockKernel, in_blocks, rounded_up
-from clfuse.lowering.roots.attention.operands import places, sizes_of
+from clfuse.lowering.roots.attention.operands import key_stop, places, sizes_of
 from clfuse.lowering.roots.fold import combiner, fold_lanes
 from clfuse.lowering.schedule import Schedule, Wanted, fitted, power_of_two_within
 from clfuse.writer import internal
@@ -135,7 +135,7 @@ class _Kernel(BlockKernel):
             queries: Index = self.queries
             if length % self.queries or frame.rows.is_ragged:
                 queries = w.let("queries", w.min(length - self.first_query, self.queries))
-            stop = frame.key_stop(self.sizes, queries)
+            stop = key_stop(frame, self.sizes, self.first_query, queries)
             w.comment("The queries take turns at each block of keys, while it is in the cache.")
             with (
                 w.for_("first_key", 0, stop, self.block) as first,

@@ -16,6 +16,7 @@ from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention.local_schedule import VECTOR, KeyBlock
+from clfuse.lowering.roots.attention.operands import key_stop
 from clfuse.lowering.roots.attention.running import KeyWalk
 from clfuse.lowering.schedule import Pair, rounded_up
 from clfuse.writer import internal
@@ -205,7 +206,8 @@ class _Walk(KeyWalk):
     def run(self) -> Tile:
         w = self.w
         self.find_place()
-        stop, factor = self.key_stop(self.first_query), self.factor(self.dtype)
+        stop = key_stop(self.frame, self.sizes, self.first_query, self.block_m)
+        factor = self.factor(self.dtype)
         self.stage_queries()
         w.comment("Each query's highest score, this item's part of its weights' sum, and the tile.")
         row_max, row_sum = self.no_scores_yet((self.m0, 1), self.dtype)

@@ -17,6 +17,7 @@ from clfuse.ir.warps import CHUNK, PIECE
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention import by_key
 from clfuse.lowering.roots.attention.mma_schedule import WarpBlock
+from clfuse.lowering.roots.attention.operands import key_stop
 from clfuse.lowering.roots.attention.running import KeyWalk
 from clfuse.lowering.roots.fold import combiner, fold_lanes
 from clfuse.lowering.schedule import WARP
@@ -240,7 +241,8 @@ class _Walk(KeyWalk):
     def run(self) -> Tile:
         w = self.w
         self.find_place()
-        stop, factor = self.key_stop(self.first_query), self.factor(ir.FLOAT)
+        stop = key_stop(self.frame, self.sizes, self.first_query, self.block_m)
+        factor = self.factor(ir.FLOAT)
         w.comment("Start to copy the queries and the first keys, in chunks of 16 bytes.")
         self._stage(self.q_block, self.q, self.first_query, 0, self.depth_pieces)
         self.stage_keys(0)

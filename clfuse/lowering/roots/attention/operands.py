@@ -9,6 +9,7 @@ from clfuse.lowering.frame import Frame
 from clfuse.lowering.roots.product import HEAVY
 from clfuse.lowering.schedule import Pair, Wanted
 from clfuse.lowering.workspace import Place
+from clfuse.writer.control import Index
 
 
 class AttentionSizes(NamedTuple):
@@ -36,6 +37,19 @@ def is_open(sizes: AttentionSizes, options: Wanted) -> bool:
 def tiling_of(domain: Tiling, tile: Pair, options: Wanted) -> Tiling:
     """With the partial tile last, the blocks of queries start where those of the keys do."""
     return Tiling(domain.shape, tile, options.boundary or "partial_last")
+
+
+def key_stop(frame: Frame, sizes: AttentionSizes, first_query: Index, queries: Index) -> Index:
+    """Where the keys end that any of these queries sees. A count in a tile must be exact."""
+    w, keys = frame.w, frame.w.define("KEYS", sizes.keys)
+    if not sizes.causal:
+        return keys
+    w.comment("A query sees no later key, so the keys past the last of these queries are skipped.")
+    end = first_query + queries
+    overhangs = isinstance(queries, int) and sizes.queries % queries
+    if overhangs and sizes.keys > sizes.queries:
+        end = w.min(end, frame.rows.length)
+    return w.let("key_stop", w.min(end, keys))
 
 
 def places(frame: Frame, node: Node) -> list[Place]:

@@ -16,7 +16,7 @@ from clfuse.graph.interval import register_type
 from clfuse.graph.nodes import Node, memory_layout
 from clfuse.lowering.chain import Chain
 from clfuse.lowering.roots.attention.blocks import BlockKernel, in_blocks, rounded_up
-from clfuse.lowering.roots.attention.operands import places, sizes_of
+from clfuse.lowering.roots.attention.operands import key_stop, places, sizes_of
 from clfuse.lowering.schedule import Schedule, Wanted, fitted, power_of_two_within
 from clfuse.writer import internal
 from clfuse.writer.control import Index
@@ -220,7 +220,9 @@ class _Kernel(BlockKernel):
             row_sum = self._row("row_sum")
             with w.for_("col", 0, self.results.shape[0]) as col:
                 w.store(self.results, (col, 0), row_sum)
-            stop = frame.key_stop(self.sizes, w.define("V0", frame.rows.each) * m0)
+            stop = key_stop(
+                frame, self.sizes, self.first_query, w.define("V0", frame.rows.each) * m0
+            )
             if self.sizes.causal:
                 self.query = w.let("query", self.first_query + internal.lane_numbers(w, self.lanes))
             with w.for_("first_key", 0, stop, self.block) as first:

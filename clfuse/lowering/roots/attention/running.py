@@ -74,14 +74,6 @@ class KeyWalk:
         frame.move_group(1, block)
         return self.group_start(frame.rows, block)
 
-    def key_stop(self, first_query: Tile) -> Tile | int:
-        if not self.sizes.causal:
-            return self.keys
-        w = self.w
-        w.comment("No query sees a later key, so the blocks past the group's last are skipped.")
-        last = self.keys if self.sizes.keys <= self.sizes.queries else self.frame.rows.length
-        return w.let("key_stop", w.min(first_query + self.block_m, last))
-
     def factor(self, dtype: DType) -> Tile:
         self.w.comment("exp(x) is exp2(x * log2(e)), which a GPU has an instruction for.")
         scale = self.chain.convert(self.chain.value(self.node.inputs[3]), dtype)
