@@ -212,9 +212,12 @@ static void run(const Test *test, uint8_t poison, Image images[]) {
             free(content);
         }
         cl_int status;
-        whole[b] = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, size,
-                                  images[b].before, &status);
+        // With CL_MEM_COPY_HOST_PTR, NVIDIA's driver would not show us a store to a guard zone.
+        whole[b] = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
         must(status, "clCreateBuffer");
+        must(clEnqueueWriteBuffer(queue, whole[b], CL_TRUE, 0, size, images[b].before, 0, NULL,
+                                  NULL),
+             "clEnqueueWriteBuffer");
         inner[b] = clCreateSubBuffer(whole[b], 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &status);
         must(status, "clCreateSubBuffer");
     }
