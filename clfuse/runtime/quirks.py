@@ -228,6 +228,11 @@ def understates_limits(device: cl.Device) -> bool:
     return driver is Driver.NVIDIA or (driver is Driver.RUSTICL and kind_of(device) == "cpu")
 
 
+def tells_of_crash(device: cl.Device, error: cl.Error) -> bool:
+    """After a kernel's illegal access, NVIDIA's driver only says that the queue is invalid."""
+    return driver_of(device) is Driver.NVIDIA and "INVALID_COMMAND_QUEUE" in str(error)
+
+
 def has_begun(device: cl.Device, launch: cl.Event) -> bool:
     """Whether the first unfinished launch of a queue is running.
 

@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 import pyopencl as cl
 
-from clfuse.core.errors import BuildError, DeviceError, KernelLimitError
+from clfuse.core.errors import BuildError, CrashError, DeviceError, KernelLimitError
 from clfuse.core.layout import Array, Spec, bytes_of
 from clfuse.runtime import devices, quirks
 from clfuse.runtime.builds import MOST_KEPT, Builds, Built
@@ -47,6 +47,11 @@ class Session:
         try:
             yield
         except cl.Error as error:
+            if quirks.tells_of_crash(self.device, error):
+                raise CrashError(
+                    f"A kernel crashed on {devices.describe(self.device)}. The usual cause is a "
+                    "load or store far outside a buffer."
+                ) from None
             raise DeviceError(
                 f"{devices.describe(self.device)} could not run the kernel: {error}. If it is "
                 "short of resources, use a smaller tile, work_group or tensor."

@@ -6,9 +6,11 @@ import pyopencl as cl
 import pytest
 
 import clfuse as cf
+from clfuse.core.errors import DeviceError
 from clfuse.core.target import Target
 from clfuse.ir.printer import listing
 from clfuse.runtime import devices, quirks
+from clfuse.runtime.session import Session
 from clfuse.writer import internal
 
 POCL, CPU, GPU = "Portable Computing Language", cl.device_type.CPU, cl.device_type.GPU
@@ -174,3 +176,18 @@ def test_vectors_cast_at_odd_addresses_are_right_and_can_be_traced_as_text(monke
     assert "loose_" in program.source
     np.testing.assert_array_equal(program(x), x[1:, 1:] - x[:-1, :-1])
     assert program.with_source(program.source + "\n// edited").check(x).ok
+
+
+@pytest.mark.parametrize(
+    ("platform", "status", "said"),
+    [
+        ("NVIDIA CUDA", "INVALID_COMMAND_QUEUE", "crashed.*far outside a buffer"),
+        ("NVIDIA CUDA", "OUT_OF_RESOURCES", "smaller tile"),
+        (POCL, "INVALID_COMMAND_QUEUE", "smaller tile"),
+    ],
+)
+def test_a_queue_that_nvidia_has_given_up_is_told_as_a_crash(monkeypatch, platform, status, said):
+    monkeypatch.setattr(devices, "describe", lambda device: "a device")
+    session = SimpleNamespace(device=device(platform, GPU))
+    with pytest.raises(DeviceError, match=said), Session.explaining(session):
+        raise cl.LogicError(f"clFinish failed: {status}")
