@@ -12,9 +12,16 @@ from benchmarks import workloads as load
 from benchmarks.contenders import launches, on_device, pytorch
 from benchmarks.kernels import KIND, race_of, result_lines, schedule_of
 
-# (batch, M, N, K): the cube, a transformer's layer, and rows that start at odd addresses.
-HALF_PRODUCTS = [((), 4096, 4096, 4096), ((), 8192, 3072, 768), ((), 4093, 4091, 4099)]
-QUANTISED_PRODUCTS = [((), 1024, 1024, 1024), ((), 1021, 1019, 1031)]
+# (batch, M, N, K)
+HALF_PRODUCTS = [
+    ((), 4096, 4096, 4096),
+    ((), 8192, 3072, 768),  # a transformer's layer
+    ((), 4093, 4091, 4099),  # rows that start at odd addresses
+    ((), 3000, 3000, 3000),  # a last round of groups that leaves most units idle
+    ((), 128, 4096, 4096),
+    ((), 256, 256, 32768),
+]
+QUANTISED_PRODUCTS = [((), 1024, 1024, 1024), ((), 1021, 1019, 1031), ((), 1, 4096, 4096)]
 # (heads, queries, keys, width), the dtype, and whether it is causal.
 ATTENTIONS = {
     "cpu": [
@@ -33,6 +40,7 @@ ATTENTIONS = {
             ((96, 1024, 1024, 64), False),
             ((96, 1024, 1024, 64), True),
             ((40, 333, 1021, 72), False),
+            ((32, 2048, 2048, 128), False),
             ((256, 1, 4096, 128), False),
         ]
     ],
