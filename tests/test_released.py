@@ -13,6 +13,17 @@ import pytest
 import clfuse as cf
 from clfuse import exercises
 
+# Members that only clfuse's own modules use, and that the manual does not name.
+INTERNAL = {
+    "Cells": {"codes", "count", "is_"},
+    "Trace": {"faults", "launch", "racing", "record", "site_costs", "touches"},
+    "Violation": {"missed_by", "other_line"},
+    "Race": {"same_group"},
+    "Racer": {"is_copy", "is_staged", "who"},
+    "AccessSite": {"what"},
+    "GroupTrace": {"local_arrays", "shapes", "title"},
+}
+
 
 @functools.cache
 def offered():
@@ -28,6 +39,9 @@ def offered():
     stray = cf.fuse(cf.relu, cf.Spec(3), tile=(1, 2), boundary="partial_last", mistake="no_edge")
     report, trace, tiling = program.check(), stray.trace(), cf.Tiling((3, 3), (2, 2))
     tuning = program.tune(budget=1e-6, progress=False)
+    text = "__kernel void k(__global int *out) { out[0] = get_global_id(0); }"
+    racy = cf.opencl(text, cf.Out(1, "int32"), global_size=2, local_size=2)
+    (race,) = racy.trace().races
     return found | {
         "clfuse": cf,
         "clfuse.exercises": exercises,
@@ -54,6 +68,12 @@ def offered():
         "Comparison": cf.compare(program, stray),
         "Verdict": exercises.attempt("count_work_items", 1),
         "Explorer": cf.explore(program),
+        "Jitted": cf.jit(cf.relu),
+        "Race": race,
+        "Racer": race.first,
+        "AccessSite": trace.sites[0],
+        "GroupTrace": trace.group(0, 0),
+        "Step": racy.steps(work_item=(0, 0))[0],
     }
 
 
@@ -69,10 +89,11 @@ def parameters(member):
     ]
 
 
-def surface(thing):
+def surface(kind):
+    thing = offered()[kind]
     names = getattr(thing, "__all__", None) if inspect.ismodule(thing) else dir(thing)
     is_property = {name for name in names if isinstance(getattr(type(thing), name, 0), property)}
-    public = (name for name in names if not name.startswith("_"))
+    public = (name for name in names if name[0] != "_" and name not in INTERNAL.get(kind, ()))
     return {n: None if n in is_property else parameters(getattr(thing, n)) for n in public}
 
 
@@ -86,7 +107,7 @@ def released():
 
 @pytest.mark.parametrize("kind", released() if __name__ != "__main__" else ())
 def test_released_names_and_signatures_still_hold(kind):
-    now = surface(offered()[kind])
+    now = surface(kind)
     for name, old in released()[kind].items():
         assert name in now
         if old is not None:
@@ -98,5 +119,5 @@ def test_released_names_and_signatures_still_hold(kind):
 
 
 if __name__ == "__main__":
-    rows = (f" {json.dumps(kind)}: {json.dumps(surface(x))}" for kind, x in offered().items())
+    rows = (f" {json.dumps(kind)}: {json.dumps(surface(kind))}" for kind in offered())
     print("{\n" + ",\n".join(rows) + "\n}")

@@ -463,16 +463,21 @@ def test_the_version_is_2_only_where_a_reader_of_1_would_go_wrong(tmp_path):
     assert version(copying(4)) == 2
 
 
-def test_a_released_export_still_opens_and_means_the_same(compiler, tmp_path):
-    old, w = Path(__file__).parent / "version1", np.float32([1, 2, 3])
-    manifest = manifest_of(old)
-    folder = shutil.copytree(old, tmp_path / "old")
+@pytest.mark.parametrize(("version", "said"), [(1, "out has 6 right"), (2, "sums has 24 right")])
+def test_a_released_export_passes_under_todays_host(compiler, tmp_path, version, said):
+    folder = shutil.copytree(Path(__file__).parent / f"version{version}", tmp_path / "old")
+    assert manifest_of(folder)["format_version"] == version
     shutil.copy(Path(export.__file__).with_name("host.c"), folder)
-    (folder / "program.h").write_text(header(manifest))
+    (folder / "program.h").write_text(header(manifest_of(folder)))
     subprocess.run(compiler, cwd=folder, check=True)
     done = rerun(folder)
     assert_passed(done)
-    assert "out has 6 right" in done.stdout
+    assert said in done.stdout
+
+
+def test_a_released_export_still_opens_and_means_the_same(tmp_path):
+    old, w = Path(__file__).parent / "version1", np.float32([1, 2, 3])
+    manifest = manifest_of(old)
 
     def scaled(x, scale):
         return x * scale + w
