@@ -1,8 +1,12 @@
+import tempfile
+import uuid
 from dataclasses import replace
 
+import nbval.kernel
 import pytest
 from float64 import is_for_lack_of_float64
 from hypothesis import HealthCheck, settings
+from jupyter_client import KernelManager
 
 from clfuse.core.errors import UnsupportedError
 from clfuse.runtime import devices
@@ -17,6 +21,15 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def _on_socket_files(**options):
+    """A TCP port that is chosen for a notebook's kernel may be taken before the kernel starts."""
+    path = f"{tempfile.gettempdir()}/clfuse-{uuid.uuid4().hex[:8]}"
+    return KernelManager(transport="ipc", ip=path, **options)
+
+
+nbval.kernel.KernelManager = _on_socket_files
 
 
 @pytest.fixture(scope="session")
