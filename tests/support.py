@@ -1,5 +1,7 @@
 """What several test files share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import clfuse as cf
@@ -10,11 +12,18 @@ from clfuse.core.target import Target
 from clfuse.graph.capture import capture, parameter_names
 from clfuse.lowering.generated import plan_generated
 from clfuse.lowering.plan import Generated, source_of
+from clfuse.runtime import devices
 from clfuse.runtime.guarded import run_guarded
 from clfuse.runtime.job import job_inputs, plain_job
 
 # The forms that take any dtype, tile and work-group.
 GENERAL_FORMS = [form for form in GEMM_FORMS if form not in MMA_FORMS]
+
+
+def pretend(monkeypatch, **facts):
+    """Plan for a device that has these facts, and run on the real one."""
+    own = devices.target_of
+    monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **facts))
 
 
 def layer(a, b, bias):

@@ -1,18 +1,16 @@
 """Attention through local memory and on matrix units. The random cases are in test_attention.py."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_right
+from support import assert_right, pretend
 
 import clfuse as cf
 from clfuse.analysis.trace.visits import key_visits
 from clfuse.core.errors import OptionError
 from clfuse.lowering.roots.attention import running
 from clfuse.program import plan_of
-from clfuse.runtime import devices
 
 H100 = {
     "kind": "gpu",
@@ -47,11 +45,6 @@ def specs(queries, keys, depth, width, dtype, heads=()):
 def normal(given, seed=0):
     rng = np.random.default_rng(seed)
     return [rng.normal(size=spec.shape).astype(spec.dtype) for spec in given]
-
-
-def pretend(monkeypatch, **facts):
-    own = devices.target_of
-    monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **facts))
 
 
 @forms

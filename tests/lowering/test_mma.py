@@ -2,19 +2,17 @@
 
 import os
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from random_products import PRODUCTS, random_product
-from support import affine, assert_right, operands, simulated, small_integers
+from support import affine, assert_right, operands, pretend, simulated, small_integers
 
 import clfuse as cf
 from clfuse.core.errors import OptionError
 from clfuse.core.tiling import STRATEGIES
 from clfuse.lowering import workspace
 from clfuse.program import plan_of
-from clfuse.runtime import devices
 
 SEEDS = range(*map(int, os.environ.get("CLFUSE_PRODUCTS", str(len(PRODUCTS))).split(":")))
 ONE_WARP = {"gemm": "mma", "tile": (2, 4), "work_group": (8, 4)}
@@ -26,11 +24,6 @@ def halves(m, n, k):
 
 def convolve(x, w):
     return cf.conv2d(x, w, padding=1)
-
-
-def pretend(monkeypatch, **facts):
-    own = devices.target_of
-    monkeypatch.setattr(devices, "target_of", lambda device: replace(own(device), **facts))
 
 
 @pytest.fixture
